@@ -1,48 +1,100 @@
+"""Django's settings. docs/settings.md describes the variables that they are read from."""
+
+import os
 from pathlib import Path
 
-import environ
+from config import environment
+from config.database import connection
+from config.environment import boolean, names, one_of, positive_integer, setting
+from config.logs import logging_settings
 
-env = environ.Env()
 BASE_DIR = Path(__file__).resolve().parent.parent
+DEMO = setting("TALLYRUN_DEMO", boolean, False)
+TALLYRUN_HOME = environment.open_home(demo=DEMO)
 
-SECRET_KEY = env.str("SECRET_KEY", "replaced-by-a-generated-key")
-DEBUG = env.bool("DEBUG", False)
-ALLOWED_HOSTS = ["localhost", "127.0.0.1"]
-DATABASES = {"default": env.db("DATABASE_URL") | {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
-DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-TIME_ZONE = env.str("TIME_ZONE", "UTC")
+DEBUG = setting("DEBUG", boolean, False)
+SECRET_KEY = setting("SECRET_KEY", str, "") or environment.stored_secret_key(TALLYRUN_HOME)
+TIME_ZONE = setting("TIME_ZONE", environment.time_zone, "UTC")
+USE_I18N = False
+LOGGING = logging_settings(
+    level=setting("LOG_LEVEL", one_of("debug", "info", "warning", "error"), "info"),
+    style=setting("LOG_FORMAT", one_of("text", "json"), "text"),
+)
 
 INSTALLED_APPS = [
     "unfold",
     "unfold.contrib.filters",
     "unfold.contrib.forms",
-    "django.contrib.admin",
+    "config.lazy_admin.LazyAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "django.contrib.postgres",
+    "axes",
     "django_q",
     "pgtrigger",
+    "config",
     "background",
     "billing",
+    *setting("EXTRA_APPS", names, []),
 ]
+
+# Database
+
+_database = setting("DATABASE_URL", connection.parse_url, None)
+PRIVATE_DATABASE = _database is None
+if _database is None:
+    from config.database.private import PrivateServer
+
+    _database = PrivateServer(TALLYRUN_HOME).connection_settings()
+    for _name in ("PGHOSTADDR", "PGSERVICE"):  # libpq would follow these past the private socket.
+        os.environ.pop(_name, None)
+DATABASES = {"default": connection.with_defaults(_database)}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# Mail
+
+_mail_server = setting("EMAIL_URL", environment.mail_server, {})
+EMAIL_CONFIGURED = bool(_mail_server)
+EMAIL_BACKEND = "config.mail.RefusingBackend"
+vars().update(_mail_server)
+EMAIL_TIMEOUT = setting("EMAIL_TIMEOUT", positive_integer, 30)
+DEFAULT_FROM_EMAIL = SERVER_EMAIL = setting("DEFAULT_FROM_EMAIL", environment.mail_address, "tallyrun@localhost")
+
+# Web
+
+_site = setting("SITE_URL", environment.site_url, None)
+SITE_URL = _site.geturl() if _site else ""
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *setting("ALLOWED_HOSTS", names, [])]
+if _site:
+    ALLOWED_HOSTS.append(_site.netloc.removesuffix(f":{_site.port}"))
+    CSRF_TRUSTED_ORIGINS = [SITE_URL]
+if _site and _site.scheme == "https":
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_SSL_HOST = _site.netloc
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
+ROOT_URLCONF = "config.urls"
+WSGI_APPLICATION = "config.wsgi.application"
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
-ROOT_URLCONF = "config.urls"
-STATIC_URL = "/static/"
+TEMPLATE_FOLDERS = [TALLYRUN_HOME / "templates", BASE_DIR / "templates"]
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [BASE_DIR / "templates"],
+        "DIRS": TEMPLATE_FOLDERS,
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
@@ -53,5 +105,30 @@ TEMPLATES = [
         },
     }
 ]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # Served from the apps' own folders, with no collectstatic step.
+# A contract of 1,000 lines posts some 25 fields a line.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 100_000
+DATA_UPLOAD_MAX_MEMORY_SIZE = 20 * 2**20
+
+# Signing in
+
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "admin:index"
+# Browsers share cookies between ports, so the demo would otherwise sign its user out of the real thing.
+SESSION_COOKIE_NAME = "tallyrun_demo_session" if DEMO else "tallyrun_session"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = 0.25  # hours
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+# By name and address together: behind a proxy all users share one address, and must not lock each other out.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+
+# Workers
 
 Q_CLUSTER = {"name": "tallyrun", "orm": "default", "timeout": 300, "retry": 1200}

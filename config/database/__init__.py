@@ -1,0 +1,1 @@
+"""Reaching PostgreSQL: connection settings, the private server, the schema's state and dumps."""

@@ -1,0 +1,46 @@
+"""Django's settings for the connection, and the same for PostgreSQL's own programs."""
+
+import os
+import sys
+from typing import Any
+
+import environ
+
+APPLICATION_NAME = "tallyrun"
+ENGINE = "django.db.backends.postgresql"
+
+SESSION_SETTINGS = {
+    # Compiling a statement takes longer than running any of ours.
+    "jit": "off",
+    # Otherwise the query of a dead worker, or of a machine that vanished, keeps its locks.
+    "client_connection_check_interval": "1s",
+    "tcp_keepalives_idle": "30",
+    "tcp_keepalives_interval": "10",
+    "tcp_keepalives_count": "3",
+}
+
+
+def parse_url(url: str) -> dict[str, Any]:
+    advice = "write it as postgres://USER:PASSWORD@HOST:PORT/NAME, with any special characters percent-encoded"
+    if not url.startswith(("postgres://", "postgresql://")):
+        raise ValueError(f"Tallyrun needs PostgreSQL; {advice}")
+    try:
+        database: dict[str, Any] = environ.Env.db_url_config(url)
+    except ValueError:
+        raise ValueError(advice) from None  # The library's message may quote the password.
+    if not database["NAME"]:
+        raise ValueError(f"it names no database; {advice}")
+    return database
+
+
+def with_defaults(database: dict[str, Any]) -> dict[str, Any]:
+    """Add our connection options, except where the user has chosen otherwise."""
+    given = database.get("OPTIONS", {})
+    chosen = str(given.get("options", os.environ.get("PGOPTIONS", "")))
+    ours = [f"-c {name}={value}" for name, value in SESSION_SETTINGS.items() if f"{name}=" not in chosen]
+    options = {"application_name": APPLICATION_NAME, "connect_timeout": 10}
+    if sys.platform == "darwin":
+        options["gssencmode"] = "disable"  # Looking for Kerberos credentials crashes a forked process.
+    options |= given | {"options": " ".join([*ours, chosen]).strip()}
+    # No pool: it does not survive the fork of a worker.
+    return {"ENGINE": ENGINE, "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True} | database | {"OPTIONS": options}

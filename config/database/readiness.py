@@ -1,0 +1,94 @@
+"""Has the database running and migrated before a command needs it."""
+
+import pkgutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from django.apps import apps
+from django.conf import settings
+from django.core.management import call_command
+from django.db import DatabaseError, NotSupportedError, OperationalError, connection
+
+from config.database.private import PrivateServer
+from config.database.programs import OLDEST_VERSION
+from config.errors import SetupError, one_line
+
+SCHEMA_LOCK = int.from_bytes(b"tallyrun")
+
+
+def private_server() -> PrivateServer | None:
+    return PrivateServer(settings.TALLYRUN_HOME) if settings.PRIVATE_DATABASE else None
+
+
+def connect() -> bool:
+    """Open the connection. True if the private server had to be started for it."""
+    started = False
+    try:
+        try:
+            connection.ensure_connection()
+        except OperationalError:
+            if not (server := private_server()):
+                raise
+            started = server.start()
+            connection.ensure_connection()
+        if connection.pg_version < OLDEST_VERSION * 10_000:  # type: ignore[attr-defined]
+            raise NotSupportedError(f"PostgreSQL {OLDEST_VERSION} or later is needed.")
+    except DatabaseError as error:
+        source = "the private database" if settings.PRIVATE_DATABASE else "the database in DATABASE_URL"
+        raise SetupError(f"Cannot connect to {source}: {one_line(error)}") from error
+    return started
+
+
+def require_schema(*, may_migrate: bool) -> None:
+    """Refuse to go on while a migration is pending. A new private database is migrated in any case."""
+    shipped = _shipped_migrations()
+    if shipped <= _applied_migrations():
+        return
+    with schema_lock():
+        applied = _applied_migrations()
+        if shipped <= applied:
+            return
+        if not (may_migrate or (settings.PRIVATE_DATABASE and not applied)):
+            raise SetupError(f"The database is not up to date. Run `{command_line('migrate')}`.")
+        print("Updating the database..." if applied else "Creating the database...", file=sys.stderr)
+        call_command("migrate", interactive=False, verbosity=0)
+
+
+@contextmanager
+def schema_lock() -> Iterator[None]:
+    """Commands that start together, on any machine, take turns to migrate."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [SCHEMA_LOCK])
+    try:
+        yield
+    finally:
+        connection.close()  # Releases the lock, whatever state a failure left the session in.
+
+
+def command_line(command: str) -> str:
+    """What this user types to run a command on this database."""
+    program = sys.argv[0] if sys.argv[0].endswith("manage.py") else "tallyrun"
+    if program != "tallyrun":
+        program = f"python {program}"
+    return f"{program} --demo {command}" if settings.DEMO else f"{program} {command}"
+
+
+def _shipped_migrations() -> set[tuple[str, str]]:
+    """By file name: Django's own loader imports every migration, which would slow each command."""
+    return {
+        (app.label, module.name)
+        for app in apps.get_app_configs()
+        for module in pkgutil.iter_modules([str(Path(app.path, "migrations"))])
+        if not module.ispkg and module.name[0] not in "_~"
+    }
+
+
+def _applied_migrations() -> set[tuple[str, str]]:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT to_regclass('django_migrations')")
+        if cursor.fetchone() == (None,):
+            return set()
+        cursor.execute("SELECT app, name FROM django_migrations")
+        return set(cursor.fetchall())

@@ -1,0 +1,135 @@
+"""Reads settings from the environment and the home folder, and names any that is wrong."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from email.utils import parseaddr
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import SplitResult, urlsplit
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+from config.errors import SetupError
+
+T = TypeVar("T")
+
+env = environ.Env()
+
+# What would lead the demo to real data or real people.
+NOT_FOR_THE_DEMO = ("DATABASE_URL", "EMAIL_URL", "SECRET_KEY", "SITE_URL")
+
+
+def setting(name: str, parse: Callable[[str], T], default: T) -> T:
+    """The parsed value of a variable. An empty one counts as unset."""
+    # Not through `env`, which would read a value that starts with "$" as the name of another variable.
+    text = os.environ.get(name, "").strip()
+    try:
+        return parse(text) if text else default
+    except (ValueError, ImproperlyConfigured) as error:
+        raise SetupError(f"Bad setting {name}: {error}.") from error
+
+
+def open_home(*, demo: bool) -> Path:
+    """Make the home folder if need be, and add its settings.env to the environment."""
+    home = setting("TALLYRUN_HOME", lambda text: Path(text).expanduser(), None) or _default_home()
+    home = home.resolve()
+    os.environ["TALLYRUN_HOME"] = str(home)  # The same folder for child processes, wherever they start.
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if demo:
+            home /= "demo"
+            home.mkdir(mode=0o700, exist_ok=True)
+        if (file := home / "settings.env").exists():
+            # Given a path, read_env would pass over a file that it may not read.
+            env.read_env(file.open(encoding="utf-8-sig"))
+    except (OSError, UnicodeError) as error:
+        raise SetupError(f"Bad setting TALLYRUN_HOME: {error}.") from error
+    if demo:
+        for name in NOT_FOR_THE_DEMO:
+            os.environ.pop(name, None)
+    return home
+
+
+def _default_home() -> Path:
+    from platformdirs import user_data_path
+
+    return user_data_path("tallyrun")
+
+
+def stored_secret_key(home: Path) -> str:
+    """The key in the home folder, generated on first use."""
+    file = home / "secret_key"
+    try:
+        if not file.exists():
+            # Linked into place when whole, so that commands started together agree on one key.
+            with tempfile.NamedTemporaryFile("w", dir=home) as draft, suppress(FileExistsError):
+                print(secrets.token_urlsafe(48), file=draft, flush=True)
+                os.fsync(draft.fileno())
+                os.link(draft.name, file)
+        key = file.read_text().strip()
+    except OSError as error:
+        raise SetupError(f"Cannot keep the secret key in {home}: {error.strerror}.") from error
+    if not key:
+        raise SetupError(f"{file} is empty. Put the key back, or delete the file to have a new one made.")
+    return key
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise ValueError(f"{text!r} is not one of {', '.join(choices)}")
+        return text.lower()
+
+    return parse
+
+
+def boolean(text: str) -> bool:
+    true, false = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+    return one_of(*true, *false)(text) in true
+
+
+def positive_integer(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ValueError(f"{text!r} is not a whole number above zero")
+    return int(text)
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def time_zone(text: str) -> str:
+    try:
+        return ZoneInfo(text).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"{text!r} is not a time zone such as Europe/Paris") from None
+
+
+def site_url(text: str) -> SplitResult:
+    url = urlsplit(text.rstrip("/"))
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or url.path or url.query:
+        raise ValueError(f"{text!r} is not an address with no path, such as https://billing.example.com")
+    return url
+
+
+def mail_address(text: str) -> str:
+    if "@" not in parseaddr(text)[1] or "\n" in text:
+        raise ValueError(f"{text!r} is not an e-mail address")
+    return text
+
+
+def mail_server(text: str) -> dict[str, Any]:
+    """Django's EMAIL_* settings. Only SMTP is taken: other backends would have undelivered mail marked as sent."""
+    try:
+        server: dict[str, Any] = env.email_url_config(text)
+    except (ValueError, ImproperlyConfigured):
+        server = {}  # The library's message may quote the password.
+    if not text.startswith("smtp") or not server.get("EMAIL_HOST"):
+        raise ValueError("write it as smtp+tls://USER:PASSWORD@HOST:PORT (or smtp+ssl://, or smtp://)")
+    usual_port = 465 if server.get("EMAIL_USE_SSL") else 587 if server.get("EMAIL_USE_TLS") else 25
+    return server | {"EMAIL_PORT": server["EMAIL_PORT"] or usual_port}

@@ -1,0 +1,19 @@
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.admin.apps import SimpleAdminConfig
+from django.contrib.admin.checks import check_admin_app, check_dependencies
+from django.core import checks
+
+
+class LazyAdminConfig(SimpleAdminConfig):
+    """Leaves the apps' admin modules to the URLconf and the system checks, so that commands need not import them."""
+
+    def ready(self) -> None:
+        checks.register(check_dependencies, checks.Tags.admin)
+        checks.register(check_discovered_admin, checks.Tags.admin)
+
+
+def check_discovered_admin(**arguments: Any) -> list[checks.CheckMessage]:
+    admin.autodiscover()
+    return check_admin_app(**arguments)

@@ -1,0 +1,40 @@
+"""Logging to standard error, as text or as one JSON object a line."""
+
+import json
+import logging
+from datetime import UTC, datetime
+from typing import Any
+
+STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+
+
+class JsonFormatter(logging.Formatter):
+    """Fields passed in `extra`, such as a run's id, become keys."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {name: value for name, value in vars(record).items() if name not in STANDARD_FIELDS} | {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname,
+            "logger": record.name,
+            "pid": record.process,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        return json.dumps(entry, default=str)
+
+
+def logging_settings(*, level: str, style: str) -> dict[str, Any]:
+    chatty = ("axes", "django", "django-q", "factur-x", "gunicorn.error", "psycopg")
+    library = {"level": "WARNING" if level == "info" else level.upper(), "handlers": [], "propagate": True}
+    return {
+        "version": 1,
+        "disable_existing_loggers": False,
+        "formatters": {
+            "text": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s", "datefmt": "%Y-%m-%d %H:%M:%S"},
+            "json": {"()": JsonFormatter},
+        },
+        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": style}},
+        "root": {"handlers": ["stderr"], "level": level.upper()},
+        "loggers": dict.fromkeys(chatty, library),
+    }
