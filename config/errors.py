@@ -1,3 +1,7 @@
+# Exit codes.
+FAILED, REFUSED, INTERRUPTED = 1, 2, 130
+
+
 class SetupError(Exception):
     """Something an operator has to put right. The message says what, in one line."""
 

@@ -79,6 +79,7 @@ if _site and _site.scheme == "https":
 
 ROOT_URLCONF = "config.urls"
 WSGI_APPLICATION = "config.wsgi.application"
+WEB_PROCESSES = setting("WEB_PROCESSES", positive_integer, 2)
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",

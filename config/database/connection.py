@@ -3,11 +3,14 @@
 import os
 import sys
 from typing import Any
+from urllib.parse import unquote
 
 import environ
+from psycopg import pq
 
 APPLICATION_NAME = "tallyrun"
 ENGINE = "django.db.backends.postgresql"
+ADDRESS = ("host", "port", "user", "password")
 
 SESSION_SETTINGS = {
     # Compiling a statement takes longer than running any of ours.
@@ -30,7 +33,10 @@ def parse_url(url: str) -> dict[str, Any]:
         raise ValueError(advice) from None  # The library's message may quote the password.
     if not database["NAME"]:
         raise ValueError(f"it names no database; {advice}")
-    return database
+    # A socket's folder comes percent-encoded as the host, or in the query, as libpq allows for any of these.
+    database["HOST"] = unquote(database["HOST"])
+    options = database.get("OPTIONS", {})
+    return database | {name.upper(): str(options.pop(name)) for name in ADDRESS if name in options}
 
 
 def with_defaults(database: dict[str, Any]) -> dict[str, Any]:
@@ -44,3 +50,10 @@ def with_defaults(database: dict[str, Any]) -> dict[str, Any]:
     options |= given | {"options": " ".join([*ours, chosen]).strip()}
     # No pool: it does not survive the fork of a worker.
     return {"ENGINE": ENGINE, "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True} | database | {"OPTIONS": options}
+
+
+def libpq_parameters(database: dict[str, Any]) -> dict[str, str]:
+    """The same connection for psql and pg_dump, without the options that only Django and psycopg know."""
+    known = {option.keyword.decode() for option in pq.Conninfo.get_defaults()}
+    given = database["OPTIONS"] | {name: database.get(name.upper()) for name in ADDRESS} | {"dbname": database["NAME"]}
+    return {name: str(value) for name, value in given.items() if name in known and value not in (None, "")}

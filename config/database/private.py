@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import psycopg
 
@@ -64,6 +65,10 @@ class PrivateServer:
             raise SetupError(f"{links} is not a folder of yours alone. Remove it, or choose a shorter TALLYRUN_HOME.")
         return links / hashlib.sha256(path).hexdigest()[:16]
 
+    @property
+    def url(self) -> str:
+        return f"postgres://{NAME}@{quote(str(self.host), safe='')}:{PORT}/{NAME}"
+
     def connection_settings(self) -> dict[str, Any]:
         return {"HOST": str(self.host), "PORT": PORT, "NAME": NAME, "USER": NAME}
 
@@ -110,7 +115,7 @@ class PrivateServer:
         # Byte order is quick and survives system upgrades; Unicode case rules keep searches case-blind.
         locale = ("--locale=C", f"--lc-ctype={'en_US.UTF-8' if os.uname().sysname == 'Darwin' else 'C.UTF-8'}")
         arguments = (f"--username={NAME}", "--auth=trust", "--encoding=UTF8", "--data-checksums", *locale)
-        if (result := self._run(initdb, *arguments, data=draft.name)).returncode:
+        if (result := self._run(initdb, *arguments, pgdata=draft)).returncode:
             raise SetupError(f"Cannot create the private PostgreSQL server: {one_line(result.stderr)}")
         with (draft / "postgresql.conf").open("a") as file:
             file.writelines(f"{name} = {value}\n" for name, value in TUNING.items())
@@ -119,7 +124,7 @@ class PrivateServer:
     def _launch(self) -> None:
         options = shlex.join(f"--{name}={value}" for name, value in FIXED.items())
         log = self.folder / "server.log"
-        if self._control("start", f"--log={log.name}", f"--options={options}").returncode:
+        if self._control("start", f"--options={options}", log=log).returncode:
             faults = [
                 line for line in log.read_text(errors="replace").splitlines() if "FATAL" in line or "PANIC" in line
             ]
@@ -137,7 +142,7 @@ class PrivateServer:
     def _is_running(self) -> bool:
         return self._control("status").returncode == 0
 
-    def _control(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+    def _control(self, *arguments: str, **paths: Path) -> subprocess.CompletedProcess[str]:
         """Run the pg_ctl of the version that made the data."""
         version = int((self.data / "PG_VERSION").read_text())
         if not (folder := programs.installed("pg_ctl").get(version)):
@@ -146,10 +151,10 @@ class PrivateServer:
                 f"changed. Install that version. To move on to a newer one, then run `database backup` and "
                 f"`database stop`, move that folder away, and run `database restore`."
             )
-        return self._run(folder / "pg_ctl", *arguments, f"--timeout={PATIENCE_SECONDS}", data=self.data.name)
+        return self._run(folder / "pg_ctl", *arguments, f"--timeout={PATIENCE_SECONDS}", pgdata=self.data, **paths)
 
-    def _run(self, program: Path, *arguments: str, data: str) -> subprocess.CompletedProcess[str]:
-        """Run a server program, as `postgres` if we are root.
+    def _run(self, program: Path, *arguments: str, **paths: Path) -> subprocess.CompletedProcess[str]:
+        """Run a server program, as `postgres` if we are root. Each of the paths in our folder becomes an option.
 
         That account may have no way through the folders above ours, such as /root. So it is handed ours alone,
         already open: the data stays in the home folder, and no permission is loosened.
@@ -159,11 +164,7 @@ class PrivateServer:
         folder = f"/proc/self/fd/{handle}" if account else self.folder
         try:
             return subprocess.run(
-                [
-                    program,
-                    f"--pgdata={folder}/{data}",
-                    *(each.replace("--log=", f"--log={folder}/") for each in arguments),
-                ],
+                [program, *arguments, *(f"--{option}={folder}/{path.name}" for option, path in paths.items())],
                 user=account.pw_uid if account else None,
                 group=account.pw_gid if account else None,
                 extra_groups=[] if account else None,

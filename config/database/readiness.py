@@ -2,8 +2,9 @@
 
 import pkgutil
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from django.apps import apps
@@ -41,6 +42,27 @@ def connect() -> bool:
     return started
 
 
+def other_sessions() -> int:
+    """How many other Tallyrun processes are connected, after a moment for those that have just ended."""
+    for _ in range(10):
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid() "
+                "AND application_name = current_setting('application_name')"
+            )
+            if not (count := cursor.rowcount):
+                break
+        time.sleep(0.05)
+    return count
+
+
+def stop_private_server_if_idle() -> None:
+    with suppress(OperationalError):  # It is down already.
+        if (server := private_server()) and not other_sessions():
+            connection.close()
+            server.stop()
+
+
 def require_schema(*, may_migrate: bool) -> None:
     """Refuse to go on while a migration is pending. A new private database is migrated in any case."""
     shipped = _shipped_migrations()
@@ -69,9 +91,7 @@ def schema_lock() -> Iterator[None]:
 
 def command_line(command: str) -> str:
     """What this user types to run a command on this database."""
-    program = sys.argv[0] if sys.argv[0].endswith("manage.py") else "tallyrun"
-    if program != "tallyrun":
-        program = f"python {program}"
+    program = f"python {sys.argv[0]}" if sys.argv[0].endswith("manage.py") else "tallyrun"
     return f"{program} --demo {command}" if settings.DEMO else f"{program} {command}"
 
 

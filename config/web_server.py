@@ -1,0 +1,35 @@
+from django.conf import settings
+from django.core.handlers.wsgi import WSGIHandler
+from django.urls import reverse
+from gunicorn.app.base import BaseApplication
+
+from config.wsgi import application
+
+
+class WebServer(BaseApplication):
+    """gunicorn, on a socket that is listening already."""
+
+    def __init__(self, *, listener: int) -> None:
+        self.listener = listener
+        super().__init__()
+
+    def load_config(self) -> None:
+        options = {
+            "bind": f"fd://{self.listener}",
+            # With threads, a long export neither blocks other pages nor counts as a hung process.
+            "worker_class": "gthread",
+            "workers": settings.WEB_PROCESSES,
+            "threads": 8,
+            "preload_app": True,
+            "graceful_timeout": 10,
+            "limit_request_line": 8190,  # The admin keeps its filters in the address.
+            "control_socket_disable": True,
+            "logconfig_dict": settings.LOGGING,
+            "loglevel": "warning",
+        }
+        for name, value in options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> WSGIHandler:
+        reverse("admin:index")  # Loads the admin once, before the fork, instead of in each process's first request.
+        return application
