@@ -17,6 +17,7 @@ from django.core.exceptions import ImproperlyConfigured
 from config.errors import SetupError
 
 T = TypeVar("T")
+D = TypeVar("D")
 
 env = environ.Env()
 
@@ -24,7 +25,7 @@ env = environ.Env()
 NOT_FOR_THE_DEMO = ("DATABASE_URL", "EMAIL_URL", "SECRET_KEY", "SITE_URL")
 
 
-def setting(name: str, parse: Callable[[str], T], default: T) -> T:
+def setting(name: str, parse: Callable[[str], T], default: D) -> T | D:
     """The parsed value of a variable. An empty one counts as unset."""
     # Not through `env`, which would read a value that starts with "$" as the name of another variable.
     text = os.environ.get(name, "").strip()

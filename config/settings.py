@@ -38,7 +38,7 @@ INSTALLED_APPS = [
     "config",
     "background",
     "billing",
-    *setting("EXTRA_APPS", names, []),
+    *setting("EXTRA_APPS", names, ()),
 ]
 
 # Database
@@ -56,10 +56,10 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 # Mail
 
-_mail_server = setting("EMAIL_URL", environment.mail_server, {})
-EMAIL_CONFIGURED = bool(_mail_server)
+_mail_server = setting("EMAIL_URL", environment.mail_server, None)
+EMAIL_CONFIGURED = _mail_server is not None
 EMAIL_BACKEND = "config.mail.RefusingBackend"
-vars().update(_mail_server)
+vars().update(_mail_server or {})
 EMAIL_TIMEOUT = setting("EMAIL_TIMEOUT", positive_integer, 30)
 DEFAULT_FROM_EMAIL = SERVER_EMAIL = setting("DEFAULT_FROM_EMAIL", environment.mail_address, "tallyrun@localhost")
 
@@ -67,7 +67,7 @@ DEFAULT_FROM_EMAIL = SERVER_EMAIL = setting("DEFAULT_FROM_EMAIL", environment.ma
 
 _site = setting("SITE_URL", environment.site_url, None)
 SITE_URL = _site.geturl() if _site else ""
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *setting("ALLOWED_HOSTS", names, [])]
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *setting("ALLOWED_HOSTS", names, ())]
 if _site:
     ALLOWED_HOSTS.append(_site.netloc.removesuffix(f":{_site.port}"))
     CSRF_TRUSTED_ORIGINS = [SITE_URL]
