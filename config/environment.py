@@ -1,11 +1,14 @@
 """Reads settings from the environment and the home folder, and names any that is wrong."""
 
+import io
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from email.utils import parseaddr
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import SplitResult, urlsplit
@@ -46,14 +49,24 @@ def open_home(*, demo: bool) -> Path:
             home /= "demo"
             home.mkdir(mode=0o700, exist_ok=True)
         if (file := home / "settings.env").exists():
-            # Given a path, read_env would pass over a file that it may not read.
-            env.read_env(file.open(encoding="utf-8-sig"))
+            _read_settings_file(file)
     except (OSError, UnicodeError) as error:
         raise SetupError(f"Bad setting TALLYRUN_HOME: {error}.") from error
     if demo:
         for name in NOT_FOR_THE_DEMO:
             os.environ.pop(name, None)
     return home
+
+
+def _read_settings_file(file: Path) -> None:
+    text = file.read_text(encoding="utf-8-sig")
+    # django-environ would pass over such a line, and a mistyped DATABASE_URL would mean another database.
+    for number, line in enumerate(text.splitlines(), start=1):
+        if line.strip() and not line.startswith("#") and not re.match(r"(export )?[A-Z][A-Z0-9_]*=", line):
+            raise SetupError(f"Line {number} of {file} is not NAME=value, with no spaces before the value.")
+        if line.removeprefix("export ").startswith("TALLYRUN_"):
+            raise SetupError(f"Line {number} of {file} sets what only the environment can.")
+    env.read_env(io.StringIO(text))
 
 
 def _default_home() -> Path:
@@ -102,6 +115,12 @@ def positive_integer(text: str) -> int:
 
 def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def app_names(text: str) -> list[str]:
+    if missing := [name for name in names(text) if not find_spec(name.partition(".")[0])]:
+        raise ValueError(f"{', '.join(missing)} is neither installed nor on PYTHONPATH")
+    return names(text)
 
 
 def time_zone(text: str) -> str:

@@ -10,4 +10,4 @@ class RefusingBackend(BaseEmailBackend):
     """Stands in while no mail server is set, so that no message can seem to have been sent."""
 
     def send_messages(self, email_messages: Sequence[EmailMessage]) -> int:
-        raise SetupError("No mail server is configured: set EMAIL_URL and DEFAULT_FROM_EMAIL.")
+        raise SetupError("No mail server is configured: set EMAIL_URL.")

@@ -38,7 +38,7 @@ INSTALLED_APPS = [
     "config",
     "background",
     "billing",
-    *setting("EXTRA_APPS", names, ()),
+    *setting("EXTRA_APPS", environment.app_names, ()),
 ]
 
 # Database
@@ -73,6 +73,7 @@ if _site:
     CSRF_TRUSTED_ORIGINS = [SITE_URL]
 if _site and _site.scheme == "https":
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_REDIRECT_EXEMPT = ["^health/?$"]
     SECURE_SSL_HOST = _site.netloc
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True

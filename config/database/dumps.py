@@ -42,7 +42,7 @@ def backup(file: Path) -> None:
 
 def restore(file: Path, *, replace: bool) -> None:
     """Swap the database's contents for the dump's, in one transaction."""
-    pg_restore, file = programs.newest("pg_restore"), file.absolute()
+    pg_restore, file = _program("pg_restore"), file.absolute()
     contents = subprocess.run([pg_restore, "--list", file], capture_output=True, text=True, errors="replace")
     if contents.returncode:
         raise SetupError(f"{file} cannot be read as a backup: {one_line(contents.stderr)}")
@@ -81,9 +81,13 @@ def _run_script(opening: str, writer: list[str]) -> None:
             raise DumpError(f"The restore failed, and the database is as it was: {one_line(errors.read(500))}")
 
 
+def _program(name: str) -> Path:
+    return programs.for_server(name, readiness.server_version())
+
+
 def _client(program: str, *arguments: str) -> dict[str, Any]:
     """How to run a client program on our database, with no password on its command line."""
     parameters = libpq_parameters(connection.settings_dict)
     password = {"PGPASSWORD": parameters.pop("password")} if "password" in parameters else {}
     address = f"--dbname={make_conninfo(**parameters)}"
-    return {"args": [programs.newest(program), address, "--no-password", *arguments], "env": os.environ | password}
+    return {"args": [_program(program), address, "--no-password", *arguments], "env": os.environ | password}

@@ -17,6 +17,7 @@ from typing import Any
 from urllib.parse import quote
 
 import psycopg
+from psycopg.pq import PGconn, Ping
 
 from config.database import programs
 from config.errors import SetupError, one_line
@@ -33,6 +34,7 @@ TUNING = {
     "shared_buffers": "512MB",
     "work_mem": "32MB",
     "maintenance_work_mem": "256MB",
+    "min_dynamic_shared_memory": "256MB",  # Parallel queries would outgrow a container's small /dev/shm.
     "max_wal_size": "4GB",
     "checkpoint_timeout": "15min",
     "random_page_cost": "1.1",
@@ -77,9 +79,7 @@ class PrivateServer:
         with self._locked():
             if not self.data.exists():
                 self._create()
-            if not self.host.exists():
-                self.host.symlink_to(self.data)
-            was_stopped = not self._is_running()
+            was_stopped = self._ping() == Ping.NO_RESPONSE
             if was_stopped:
                 self._launch()
             self._create_database()
@@ -88,7 +88,7 @@ class PrivateServer:
     def stop(self) -> bool:
         """False if it was not running."""
         with self._locked():
-            was_running = self.data.exists() and self._is_running()
+            was_running = self.data.exists() and self._ping() != Ping.NO_RESPONSE
             if was_running and (result := self._control("stop", "--mode=fast")).returncode:
                 raise SetupError(f"The private PostgreSQL server did not stop: {one_line(result.stderr)}")
             if self.host != self.data:
@@ -131,16 +131,21 @@ class PrivateServer:
             raise SetupError(f"The private PostgreSQL server did not start; see {log}. {''.join(faults[-1:])}")
 
     def _create_database(self) -> None:
-        address = psycopg.conninfo.make_conninfo(host=str(self.host), port=PORT, user=NAME, dbname="postgres")
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while psycopg.pq.PGconn.ping(address.encode()) == psycopg.pq.Ping.REJECT and time.monotonic() < deadline:
+        while self._ping() == Ping.REJECT and time.monotonic() < deadline:
             time.sleep(0.1)  # It is recovering from the crash of one of its processes.
-        with psycopg.connect(address, autocommit=True) as connection:
+        with psycopg.connect(self._address(), autocommit=True) as connection:
             if not connection.execute("SELECT FROM pg_database WHERE datname = %s", [NAME]).rowcount:
                 connection.execute(f"CREATE DATABASE {NAME}")
 
-    def _is_running(self) -> bool:
-        return self._control("status").returncode == 0
+    def _ping(self) -> Ping:
+        """Asks the socket. After a power cut, `pg_ctl status` may take another program's process id for the server."""
+        if not self.host.exists():
+            self.host.symlink_to(self.data)
+        return Ping(PGconn.ping(self._address().encode()))
+
+    def _address(self) -> str:
+        return psycopg.conninfo.make_conninfo(host=str(self.host), port=PORT, user=NAME, dbname="postgres")
 
     def _control(self, *arguments: str, **paths: Path) -> subprocess.CompletedProcess[str]:
         """Run the pg_ctl of the version that made the data."""

@@ -44,6 +44,14 @@ def newest(program: str) -> Path:
     return versions[max(versions)] / program
 
 
+def for_server(program: str, version: int) -> Path:
+    """A client as near to the server's version as may be: an older one refuses, and a newer one writes newer SQL."""
+    suitable = {found: folder for found, folder in installed(program).items() if found >= version}
+    if not suitable:
+        raise SetupError(f"The server runs PostgreSQL {version}: install that version's {program}.")
+    return suitable[min(suitable)] / program
+
+
 def _advice() -> str:
     if chosen := os.environ.get("POSTGRES_BIN"):
         return f"POSTGRES_BIN is {chosen}: correct it or unset it."

@@ -34,12 +34,16 @@ def connect() -> bool:
                 raise
             started = server.start()
             connection.ensure_connection()
-        if connection.pg_version < OLDEST_VERSION * 10_000:  # type: ignore[attr-defined]
+        if server_version() < OLDEST_VERSION:
             raise NotSupportedError(f"PostgreSQL {OLDEST_VERSION} or later is needed.")
     except DatabaseError as error:
         source = "the private database" if settings.PRIVATE_DATABASE else "the database in DATABASE_URL"
         raise SetupError(f"Cannot connect to {source}: {one_line(error)}") from error
     return started
+
+
+def server_version() -> int:
+    return connection.connection.info.server_version // 10_000
 
 
 def other_sessions() -> int:
