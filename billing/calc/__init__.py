@@ -1,0 +1,1 @@
+"""The billing rules as pure functions: no Django, no database, no clock."""

@@ -1,0 +1,158 @@
+"""A contract line as the rules see it: fixed dates and terms, and effective-dated versions of its price."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from enum import StrEnum
+from typing import NamedTuple
+
+from billing.calc import periods
+from billing.calc.errors import RuleError
+from billing.calc.money import EXACT, HUNDRED, LARGEST_AMOUNT, ZERO, plain
+from billing.calc.pricing import Priced, Structure, check_structure, price_of
+from billing.calc.terms import DAY, charges_per_period, parse_term
+
+
+class BillingType(StrEnum):
+    RECURRING = "recurring"
+    ONE_OFF = "one_off"
+    USAGE = "usage"
+
+
+class Timing(StrEnum):
+    ADVANCE = "advance"
+    ARREARS = "arrears"
+
+
+class Price(NamedTuple):
+    """Has a unit price or a structure, never both."""
+
+    quantity: Decimal
+    unit_price: Decimal | None
+    structure: Structure | None = None
+    discount_percent: Decimal = ZERO
+
+    def of(self, quantity: Decimal, places: int) -> Priced:
+        """The exact amount for one charge term."""
+        if self.structure:
+            amount, working = price_of(self.structure, quantity, places)
+        else:
+            assert self.unit_price is not None
+            amount, working = EXACT.multiply(quantity, self.unit_price), plain(self.unit_price, places)
+            if quantity != 1:
+                working = f"{plain(quantity)} × {working}"
+        if self.discount_percent:
+            amount = EXACT.divide(EXACT.multiply(amount, HUNDRED - self.discount_percent), HUNDRED)
+            working = f"{bracketed(working)} less {plain(self.discount_percent)}%"
+        return amount, working
+
+
+def bracketed(working: str) -> str:
+    """The working, safe to multiply."""
+    return f"({working})" if " + " in working or " less " in working else working
+
+
+class Version(NamedTuple):
+    number: int
+    starts: date
+    price: Price
+
+
+@dataclass(slots=True)
+class Line:
+    id: int
+    number: int
+    product_id: int
+    product: str
+    description: str
+    billing_type: str
+    start: date
+    end: date | None
+    billing_term: str
+    charge_term: str
+    anchor: date | None
+    first_bill_date: date | None
+    timing: str
+    proration: str
+    billed_elsewhere_through: date | None
+    held: bool
+    tax_codes: tuple[str, ...]
+    places: int
+    versions: tuple[Version, ...]  # those in force, by date; the first starts with the line
+
+    @property
+    def metered(self) -> bool:
+        return self.billing_type == "usage"
+
+    @property
+    def one_off(self) -> bool:
+        return self.billing_type == "one_off"
+
+    @property
+    def last_day(self) -> date | None:
+        return self.end or (self.start if self.one_off else None)
+
+    @property
+    def cancelled(self) -> bool:
+        """Ended before it began."""
+        return self.end is not None and self.end < self.start
+
+    @property
+    def timeline(self) -> periods.Timeline:
+        return periods.timeline(
+            None if self.one_off else parse_term(self.billing_term),
+            self.start,
+            self.end,
+            self.anchor,
+            self.first_bill_date,
+            self.timing == "arrears",
+            self.metered,
+            self.billed_elsewhere_through,
+        )
+
+    @property
+    def charges_per_period(self) -> tuple[int, int]:
+        if self.charge_term and self.billing_type == "recurring":
+            return charges_per_period(self.billing_term, self.charge_term)
+        return 1, 1
+
+    def version_on(self, day: date) -> Version:
+        return next((version for version in reversed(self.versions) if version.starts <= day), self.versions[0])
+
+
+def in_force(versions: Sequence[Version]) -> tuple[Version, ...]:
+    """By date. Of several that start on one day, the newest counts."""
+    newest = {version.starts: version for version in sorted(versions, key=lambda version: version.number)}
+    return tuple(newest[day] for day in sorted(newest))
+
+
+def span(lines: Sequence[Line]) -> tuple[date, date | None]:
+    """A contract spans its lines. If all are cancelled, it ends the day before it starts."""
+    start = min(line.start for line in lines)
+    ends = [line.last_day for line in lines if not line.cancelled]
+    return start, None if None in ends else max(filter(None, ends), default=start - DAY)
+
+
+def check_line(line: Line, currency: str) -> None:
+    """Refuse a line that could not be billed."""
+    times, _ = line.charges_per_period
+    if line.metered and line.charge_term and charges_per_period(line.billing_term, line.charge_term) != (1, 1):
+        raise RuleError("Usage is priced per billing period. Leave the charge term empty.")
+    if (count := len(line.timeline.numbers)) > periods.MOST_PERIODS and line.end:
+        raise RuleError(
+            f"The line has {count:,} periods, and the limit is {periods.MOST_PERIODS:,}. "
+            "Leave the end date empty if it has no end."
+        )
+    for _, _, price in line.versions:
+        if (price.unit_price is None) == (price.structure is None):
+            raise RuleError("Give either a unit price or a pricing structure.")
+        if price.structure:
+            check_structure(price.structure)
+            if price.structure.currency != currency:
+                raise RuleError(
+                    f"The pricing {price.structure.reference} is in {price.structure.currency}, "
+                    f"but the contract is in {currency}."
+                )
+        if abs(price.of(price.quantity, line.places)[0]) * times >= LARGEST_AMOUNT:
+            raise RuleError(f"A period would cost {LARGEST_AMOUNT:,} or more. Check the quantity and the price.")

@@ -1,0 +1,42 @@
+"""Currencies' decimal places, and the one function that rounds money."""
+
+from decimal import ROUND_HALF_UP, Context, Decimal
+
+ZERO = Decimal(0)
+ONE = Decimal(1)
+HUNDRED = Decimal(100)
+
+PRICE_PLACES = 9
+LARGEST_AMOUNT = Decimal(10) ** 15
+
+# Wide enough that quantity × price × discount is exact, so that nothing is rounded twice.
+EXACT = Context(prec=80, rounding=ROUND_HALF_UP)
+
+# ISO 4217. Locale data follows cash usage and changes between releases, which stored amounts must not.
+_NO_PLACES = "BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF"
+_THREE_PLACES = "BHD IQD JOD KWD LYD OMR TND"
+_PLACES = dict.fromkeys(_NO_PLACES.split(), 0) | dict.fromkeys(_THREE_PLACES.split(), 3)
+_UNITS = [ONE.scaleb(-places) for places in range(PRICE_PLACES + 1)]
+
+
+def currency_places(currency: str) -> int:
+    return _PLACES.get(currency, 2)
+
+
+def smallest_unit(places: int) -> Decimal:
+    return _UNITS[places]
+
+
+def round_money(amount: Decimal, places: int, times: int | Decimal = 1, over: int | Decimal = 1) -> Decimal:
+    """amount × times / over, rounded half away from zero."""
+    if times != over:
+        amount = EXACT.divide(EXACT.multiply(amount, times), over)
+    # A rebate that rounds to nothing must not read "-0.00".
+    return EXACT.quantize(amount, _UNITS[places]) or ZERO.quantize(_UNITS[places])
+
+
+def plain(number: Decimal, places: int = 0) -> str:
+    """The number without exponent or trailing zeros, but with at least this many places."""
+    whole, _, fraction = f"{number:f}".partition(".")
+    fraction = fraction.rstrip("0").ljust(places, "0")
+    return f"{whole}.{fraction}" if fraction else whole

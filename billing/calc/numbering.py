@@ -1,0 +1,18 @@
+"""Document numbers, from formats such as INV-{year}-{number:06}."""
+
+import re
+from datetime import date
+
+from billing.calc.errors import RuleError
+
+# Only these fields: a format is a user's text, and str.format would follow attributes and pad without limit.
+_FORMAT = re.compile(r"(?:[^{}]|\{year\})*\{number(?::0[1-9]d?|:01[0-2]d?)?\}(?:[^{}]|\{year\})*")
+
+
+def check_format(number_format: str) -> None:
+    if not _FORMAT.fullmatch(number_format):
+        raise RuleError("A format holds {number}, or {number:06} for six digits, once. It may also hold {year}.")
+
+
+def document_number(number_format: str, serial: int, day: date) -> str:
+    return number_format.format(number=serial, year=day.year)

@@ -1,0 +1,107 @@
+"""The periods of a contract line, and the day on which each is billed."""
+
+from bisect import bisect_left, bisect_right
+from datetime import date
+from functools import lru_cache
+from typing import NamedTuple
+
+from billing.calc.terms import DAY, LATEST_DATE, Calendar, Term, add_months, days_in
+
+MOST_PERIODS = 4000
+
+
+class Period(NamedTuple):
+    """Ends are inclusive. The start is the period's identity: no change to an active line moves it."""
+
+    number: int
+    start: date
+    end: date
+    billing_date: date
+    days: int
+    full_days: int
+    partly_billed_elsewhere: bool
+
+
+class Timeline:
+    """A line's periods, numbered from 0. Time billed elsewhere keeps its numbers but has no periods."""
+
+    def __init__(
+        self,
+        term: Term | None,
+        start: date,
+        end: date | None,
+        anchor: date | None,
+        first_bill_date: date | None,
+        in_arrears: bool,
+        metered: bool,
+        billed_elsewhere_through: date | None,
+    ) -> None:
+        if term is None:
+            # A one-off line is one period of its own length.
+            end, anchor = end or start, start
+            term = Term(months=0, days=max(days_in(start, end), 1))
+        self.term, self.start, self.end = term, start, end or LATEST_DATE
+        self._calendar = Calendar(term, anchor or start)
+        self._offset = self._calendar.index_of(start)
+        self._first_bill_date, self._in_arrears, self._metered = first_bill_date, in_arrears, metered
+        self._billed_here_from = max(start, billed_elsewhere_through + DAY) if billed_elsewhere_through else start
+        stop = self._number_of(self.end) + 1 if self._billed_here_from <= self.end else 0
+        self.numbers = range(self._number_of(self._billed_here_from), stop)
+
+    def _number_of(self, day: date) -> int:
+        return self._calendar.index_of(day) - self._offset
+
+    def period(self, number: int) -> Period:
+        full_start = self._calendar.start_of(self._offset + number)
+        full_end = self._calendar.start_of(self._offset + number + 1) - DAY
+        start, end = max(full_start, self._billed_here_from), min(full_end, self.end)
+        billing_date = self._billing_date(number, start, end)
+        cut = start > max(full_start, self.start)
+        return Period(number, start, end, billing_date, days_in(start, end), days_in(full_start, full_end), cut)
+
+    def _billing_date(self, number: int, start: date, end: date) -> date:
+        if not self._first_bill_date:
+            return end + DAY if self._in_arrears or self._metered else start
+        bill_dates = Calendar(self.term, self._first_bill_date)
+        day = max(self._first_bill_date, bill_dates.start_of(bill_dates.index_of(self._first_bill_date) + number))
+        return max(day, end + DAY) if self._metered else day
+
+    def nearest(self, day: date) -> Period | None:
+        """The period that holds this day, or else the first or the last."""
+        if not self.numbers:
+            return None
+        return self.period(min(max(self._number_of(day), self.numbers[0]), self.numbers[-1]))
+
+    def first_period_share(self) -> tuple[int, int]:
+        """Days covered and days in all of the very first period, wherever it was billed."""
+        following = self._calendar.start_of(self._offset + 1)
+        return (following - self.start).days, (following - self._calendar.start_of(self._offset)).days
+
+    def lasts_whole_terms(self) -> bool:
+        terms = self._number_of(self.end)
+        return add_months(self.start, terms * self.term.months) + DAY * terms * self.term.days == self.end + DAY
+
+
+# Most lines of a book share their dates with many others, so these three are worked out once for all of them.
+timeline = lru_cache(maxsize=4096)(Timeline)
+
+
+@lru_cache(maxsize=1024)
+def periods_starting(line: Timeline, since: date = date.min, through: date = date.max) -> tuple[Period, ...]:
+    def start(number: int) -> date:
+        return line.period(number).start
+
+    first, stop = bisect_left(line.numbers, since, key=start), bisect_right(line.numbers, through, key=start)
+    return tuple(map(line.period, line.numbers[first:stop]))
+
+
+@lru_cache(maxsize=4096)
+def periods_due(line: Timeline, since: date, through: date) -> tuple[tuple[Period, ...], date | None]:
+    """The periods whose billing dates are in this range, and the billing date of the one after them."""
+    first = bisect_left(line.numbers, since, key=lambda number: line.period(number).billing_date)
+    due: list[Period] = []
+    for period in map(line.period, line.numbers[first:]):
+        if period.billing_date > through:
+            return tuple(due), period.billing_date
+        due.append(period)
+    return tuple(due), None

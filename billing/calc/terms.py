@@ -1,0 +1,109 @@
+"""Soft dates: billing terms such as +1M or MB+16d, the calendars they make, and payment terms."""
+
+import re
+from calendar import monthrange
+from datetime import date, timedelta
+from functools import lru_cache
+from typing import NamedTuple
+
+from billing.calc.errors import RuleError
+
+DAY = timedelta(days=1)
+EARLIEST_DATE = date(1900, 1, 1)
+LATEST_DATE = date(2199, 12, 31)
+LONGEST_TERM_MONTHS = 120
+LONGEST_TERM_DAYS = 3660
+
+_A_MONDAY_THAT_BEGINS_A_YEAR = date(2001, 1, 1)
+_MONTHS_AND_DAYS = {"D": (0, 1), "W": (0, 7), "M": (1, 0), "Q": (3, 0), "H": (6, 0), "Y": (12, 0)}
+_COUNTED = re.compile(r"\+?([0-9]{1,4})([DWMY])")
+_ON_THE_CALENDAR = re.compile(r"([WMQHY])([BE])(?:([+-][0-9]{1,3})D)?")
+_PAYMENT = re.compile(r"([WMQHY][BE])?(?:\+([0-9]{1,2})M)?(?:([+-][0-9]{1,3})D)?")
+
+
+class Term(NamedTuple):
+    """A length in months or in days. With a shift, its periods start that many days off the calendar's own."""
+
+    months: int
+    days: int
+    shift: int | None = None
+
+
+def add_months(day: date, months: int) -> date:
+    year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
+    return date(year, month + 1, day.day if day.day <= 28 else min(day.day, monthrange(year, month + 1)[1]))
+
+
+def days_in(start: date, end: date) -> int:
+    """Both ends included."""
+    return (end - start).days + 1
+
+
+@lru_cache(maxsize=1024)
+def parse_term(text: str) -> Term:
+    spelled = "".join(text.upper().split())
+    if match := _COUNTED.fullmatch(spelled):
+        count, (months, days) = int(match[1]), _MONTHS_AND_DAYS[match[2]]
+        if not count or count * months > LONGEST_TERM_MONTHS or count * days > LONGEST_TERM_DAYS:
+            raise RuleError(f"The term {text} must be between one day and ten years long.")
+        return Term(count * months, count * days)
+    if match := _ON_THE_CALENDAR.fullmatch(spelled):
+        # The end of one period is the day before the beginning of the next.
+        return Term(*_MONTHS_AND_DAYS[match[1]], shift=int(match[3] or 0) - (match[2] == "E"))
+    raise RuleError(f"“{text}” is not a term. Write it like +1M, +3M, +12M, +7d, MB, QB or MB+14d.")
+
+
+class Calendar:
+    """An endless row of periods. Each start comes from the origin, never from the period before, so none drifts."""
+
+    def __init__(self, term: Term, anchor: date) -> None:
+        self.term = term
+        self._origin = anchor if term.shift is None else _A_MONDAY_THAT_BEGINS_A_YEAR
+        self._shift = timedelta(days=term.shift or 0)
+
+    def start_of(self, index: int) -> date:
+        if self.term.months:
+            return add_months(self._origin, index * self.term.months) + self._shift
+        return self._origin + timedelta(days=index * self.term.days) + self._shift
+
+    def index_of(self, day: date) -> int:
+        """The period that holds this day."""
+        unshifted = day - self._shift
+        if not self.term.months:
+            return (unshifted - self._origin).days // self.term.days
+        months = (unshifted.year - self._origin.year) * 12 + unshifted.month - self._origin.month
+        index = months // self.term.months
+        return index if self.start_of(index) <= day else index - 1
+
+
+@lru_cache(maxsize=256)
+def charges_per_period(billing_term: str, charge_term: str) -> tuple[int, int]:
+    """How many charge terms one billing period holds, as numerator and denominator. One of them is 1."""
+    if not charge_term:
+        return 1, 1
+    billing, charge = parse_term(billing_term), parse_term(charge_term)
+    billed, charged = (billing.months, charge.months) if billing.months else (billing.days, charge.days)
+    if charged and billed % charged == 0:
+        return billed // charged, 1
+    if charged and charged % billed == 0:
+        return 1, charged // billed
+    raise RuleError(
+        f"Of the billing term {billing_term} and the charge term {charge_term}, "
+        "one must be a whole multiple of the other."
+    )
+
+
+@lru_cache(maxsize=1024)
+def due_date(payment_terms: str, day: date) -> date:
+    """Shift by the months, go to the reference, add the days."""
+    spelled = "".join(payment_terms.upper().split())
+    match = _PAYMENT.fullmatch(spelled)
+    if not spelled or not match:
+        raise RuleError(f"“{payment_terms}” are not payment terms. Write them like +30d, ME or MB+1M+5d.")
+    reference, months, days = match.groups()
+    due = add_months(day, int(months or 0))
+    if reference:
+        calendar = Calendar(parse_term(reference[0] + "B"), due)
+        index = calendar.index_of(due)
+        due = calendar.start_of(index) if reference[1] == "B" else calendar.start_of(index + 1) - DAY
+    return due + timedelta(days=int(days or 0))

@@ -1,0 +1,173 @@
+"""What a period of a line is worth, part by part, and what a contract is worth in all."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from decimal import Decimal
+from typing import NamedTuple
+
+from billing.calc.errors import RuleError
+from billing.calc.lines import BillingType, Line, Version, bracketed, span
+from billing.calc.money import EXACT, ZERO, plain, round_money
+from billing.calc.periods import Period, periods_starting
+from billing.calc.pricing import Priced
+from billing.calc.proration import EVERYTHING, Policy, Share, share_of
+from billing.calc.terms import DAY, days_in, parse_term
+
+UsageByDay = Sequence[tuple[date, Decimal]]
+KeptPolicies = Mapping[tuple[int, date], str]  # by line id and period start
+Stretch = tuple[Version, date, date]
+
+
+class Part(NamedTuple):
+    """The days of a period that one version of the line covers. Most periods have one part."""
+
+    version: int
+    start: date
+    end: date
+    quantity: Decimal
+    unit_price: Decimal | None
+    amount: Decimal
+    working: str
+
+
+def stretches(line: Line, period: Period) -> list[Stretch]:
+    if len(line.versions) == 1:
+        return [(line.versions[0], period.start, period.end)]
+    current, since, found = line.version_on(period.start), period.start, []
+    for version in line.versions:
+        if period.start < version.starts <= period.end and version.price != current.price:
+            found.append((current, since, version.starts - DAY))
+            current, since = version, version.starts
+    return [*found, (current, since, period.end)]
+
+
+def fixed_parts(line: Line, period: Period, policy: str) -> list[Part]:
+    """The parts of a recurring or one-off period."""
+    parts = []
+    for version, start, end in stretches(line, period):
+        price = version.price
+        priced = price.of(price.quantity, line.places)
+        days = days_in(start, end)
+        if days == period.full_days:
+            amount, working = _full_period(line, period, priced)
+        elif policy == Policy.ACTUAL_DAYS_REMAINDER and _takes_the_remainder(line, period):
+            amount, working = _remainder(line, period, priced)
+        else:
+            amount, working = _prorated(line, priced, _shares(line, period, policy, days))
+        parts.append(Part(version.number, start, end, price.quantity, price.unit_price, amount, working))
+    return parts
+
+
+def _full_period(line: Line, period: Period, priced: Priced) -> Priced:
+    times, over = line.charges_per_period
+    exact, working = priced
+    if over == 1:
+        return round_money(exact, line.places, times), working if times == 1 else f"{times} × {bracketed(working)}"
+    # Split by subtraction, so that any run of instalments as long as the charge term adds up to the price.
+    before = period.number % over
+    amount = round_money(exact, line.places, before + 1, over) - round_money(exact, line.places, before, over)
+    return amount, f"part {before + 1} of {over} of {bracketed(working)}"
+
+
+def _shares(line: Line, period: Period, policy: str, days: int) -> list[Share]:
+    share = share_of(period, policy, months=line.timeline.term.months)
+    if share == Share(period.days, period.full_days):
+        return [Share(days, period.full_days)]
+    # The policy values the period; a change within it is shared by actual days, so that no day is charged twice.
+    shares = [Share(days, period.days)] if days != period.days else []
+    return shares if share == EVERYTHING else [*shares, share]
+
+
+def _prorated(line: Line, priced: Priced, shares: list[Share]) -> Priced:
+    times, over = line.charges_per_period
+    exact, working = priced
+    factors = [str(share) for share in shares]
+    if times != over:
+        factors.append(str(times) if over == 1 else f"1/{over}")
+    for share in shares:
+        times, over = times * share.part, over * share.whole
+    return round_money(exact, line.places, times, over), " × ".join([*factors, bracketed(working)])
+
+
+def _takes_the_remainder(line: Line, period: Period) -> bool:
+    timeline = line.timeline
+    prices = {version.price for version in line.versions if version.starts <= timeline.end}
+    is_last = period.number > 0 and period.end == timeline.end and not period.partly_billed_elsewhere
+    covered, full = timeline.first_period_share()
+    return is_last and covered < full and len(prices) == 1 and timeline.lasts_whole_terms()
+
+
+def _remainder(line: Line, period: Period, priced: Priced) -> Priced:
+    whole, _ = _full_period(line, period, priced)
+    first, _ = _prorated(line, priced, [Share(*line.timeline.first_period_share())])
+    return whole - first, f"{whole} less {first} for the first period"
+
+
+def usage_parts(line: Line, period: Period, usage: UsageByDay, *, settled: Decimal | None = None) -> list[Part]:
+    """Usage is priced on the period's total. Where a change cuts the period, each part pays for its own units.
+
+    `settled` units were credited for good, and only what the rest adds to the price is charged.
+    """
+    cut = stretches(line, period)
+    used = [sum((quantity for day, quantity in usage if start <= day <= end), ZERO) for _, start, end in cut]
+    total = sum(used, ZERO)
+    if total < 0:
+        raise RuleError(
+            f"The usage of line {line.number} from {period.start} adds up to {plain(total)}. "
+            "Add usage that brings it to zero or more."
+        )
+    parts = []
+    for (version, start, end), quantity in zip(cut, used, strict=True):
+        exact, working = version.price.of(total, line.places)
+        if settled is not None:
+            forgiven, _ = version.price.of(min(settled, total), line.places)
+            exact = EXACT.subtract(exact, forgiven) if abs(exact) > abs(forgiven) else ZERO
+            working = f"{bracketed(working)} less {round_money(forgiven, line.places)} credited for good"
+        times, over, unit = (quantity, total, "units") if total else (days_in(start, end), period.days, "days")
+        if len(cut) > 1:
+            working = f"{plain(Decimal(times))} of {plain(Decimal(over))} {unit} × {bracketed(working)}"
+        amount = round_money(exact, line.places, times, over)
+        parts.append(Part(version.number, start, end, quantity, version.price.unit_price, amount, working))
+    return parts
+
+
+def amounts(line: Line, periods: Sequence[Period], kept: KeptPolicies) -> list[Decimal]:
+    """What each of these recurring or one-off periods is worth."""
+    found, standard = [], None
+    steady_from = line.versions[-1].starts if line.charges_per_period[1] == 1 else date.max
+    for period in periods:
+        # After the last change every full period costs the same, which spares pricing years of them.
+        is_standard = period.days == period.full_days and period.start >= steady_from
+        if is_standard and standard is not None:
+            found.append(standard)
+            continue
+        parts = fixed_parts(line, period, kept.get((line.id, period.start), line.proration))
+        found.append(sum((part.amount for part in parts), ZERO))
+        if is_standard:
+            standard = found[-1]
+    return found
+
+
+def total_contract_value(lines: Sequence[Line], kept: KeptPolicies) -> Decimal | None:
+    """The sum of the rounded periods, usage aside. None if the contract is open-ended."""
+    if span(lines)[1] is None:
+        return None
+    return sum((sum(amounts(line, periods_starting(line.timeline), kept)) for line in lines if not line.metered), ZERO)
+
+
+def monthly_recurring_revenue(lines: Sequence[Line], day: date) -> tuple[Decimal, date | None]:
+    """The monthly value of the recurring lines in force on this day, and the next day on which it can change.
+
+    Before a contract starts, it is that of its first day.
+    """
+    day = max(day, min(line.start for line in lines))
+    total, changes = ZERO, []
+    for line in lines:
+        if line.billing_type != BillingType.RECURRING or line.cancelled:
+            continue
+        changes += [version.starts for version in line.versions] + ([line.end + DAY] if line.end else [])
+        if line.start <= day <= (line.end or day):
+            price, term = line.version_on(day).price, parse_term(line.charge_term or line.billing_term)
+            times, over = (1, term.months) if term.months else (365, 12 * term.days)
+            total += round_money(price.of(price.quantity, line.places)[0], line.places, times, over)
+    return total, min((change for change in changes if change > day), default=None)
