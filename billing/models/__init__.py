@@ -1,0 +1,32 @@
+from billing.models.catalogue import Pricing, PricingTier, Product, TaxCode, TaxRate
+from billing.models.changes import ChangeLine, ChangeRequest
+from billing.models.contracts import Contract, ContractEvent, ContractLine, LineVersion, Schedule, Usage
+from billing.models.documents import Document, DocumentLine, DocumentTax, LineTax
+from billing.models.parties import Account, Company, Logo
+from billing.models.series import NumberSeries
+from billing.models.settings import BillingSettings
+
+__all__ = [
+    "Account",
+    "BillingSettings",
+    "ChangeLine",
+    "ChangeRequest",
+    "Company",
+    "Contract",
+    "ContractEvent",
+    "ContractLine",
+    "Document",
+    "DocumentLine",
+    "DocumentTax",
+    "LineTax",
+    "LineVersion",
+    "Logo",
+    "NumberSeries",
+    "Pricing",
+    "PricingTier",
+    "Product",
+    "Schedule",
+    "TaxCode",
+    "TaxRate",
+    "Usage",
+]

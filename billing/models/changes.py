@@ -1,0 +1,89 @@
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import F, Q
+from django.db.models.functions import Now
+
+from billing.models.catalogue import Pricing, Product
+from billing.models.contracts import Contract, ContractLine, LineTerms
+from billing.models.fields import IN_CALENDAR, NOT_NEGATIVE, PERCENT, PRECISE, REFERENCE_LENGTH, one_of
+
+
+class ChangeStatus(models.TextChoices):
+    DRAFT = "draft"
+    READY = "ready"
+    APPLIED = "applied"
+    REJECTED = "rejected"
+
+
+OPEN = ["draft", "ready"]
+
+
+class ChangeRequest(models.Model):
+    Status = ChangeStatus
+    OPEN = OPEN
+
+    contract = models.ForeignKey(Contract, models.PROTECT, related_name="change_requests")
+    status = models.CharField(max_length=10, choices=Status, default=Status.DRAFT, editable=False)
+    reason = models.CharField(max_length=500, blank=True)
+    end_date = models.DateField(
+        "new end date", null=True, blank=True, validators=IN_CALENDAR, help_text="Ends or extends the whole contract."
+    )
+    created_at = models.DateTimeField(db_default=Now(), editable=False)
+    created_run = models.UUIDField(null=True, editable=False)
+    prepared_by = models.CharField(max_length=150, blank=True, editable=False)
+    approved_by = models.CharField(max_length=150, blank=True, db_default="", editable=False)
+    # The contract before and after, kept when the request is applied.
+    effect = models.JSONField(null=True, editable=False)
+
+    class Meta:
+        permissions = [("approve_changerequest", "Can approve change request")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["contract"],
+                condition=Q(status__in=OPEN),
+                name="one_open_change_request",
+                violation_error_message="This contract already has an open change request.",
+            ),
+            models.CheckConstraint(
+                condition=Q(approved_by="") | ~Q(approved_by=F("prepared_by")), name="approved_by_a_second_user"
+            ),
+            one_of("status", ChangeStatus.choices, name="change_status_known"),
+        ]
+        indexes = [models.Index(fields=["created_run"], condition=Q(created_run__isnull=False), name="change_by_run")]
+
+    def __str__(self) -> str:
+        return f"Change request {self.pk}"
+
+
+class ChangeLine(LineTerms):
+    """Changes or ends a line, and what is empty stays as it is. With a product instead, it adds a line."""
+
+    request = models.ForeignKey(ChangeRequest, models.CASCADE, related_name="lines")
+    line = models.ForeignKey(ContractLine, models.PROTECT, null=True, blank=True, related_name="changes")
+    product = models.ForeignKey(Product, models.PROTECT, null=True, blank=True, related_name="+")
+    effective_date = models.DateField(
+        null=True, blank=True, validators=IN_CALENDAR, help_text="Empty: the day the request is applied."
+    )
+    end_date = models.DateField(null=True, blank=True, validators=IN_CALENDAR)
+    quantity = models.DecimalField(**PRECISE, null=True, blank=True, validators=NOT_NEGATIVE)
+    unit_price = models.DecimalField(**PRECISE, null=True, blank=True)
+    pricing = models.ForeignKey(Pricing, models.PROTECT, null=True, blank=True, related_name="+")
+    discount_percent = models.DecimalField("discount (%)", **PERCENT, null=True, blank=True)
+    tax_codes = ArrayField(models.CharField(max_length=REFERENCE_LENGTH), default=list, blank=True)
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(line__isnull=True, product__isnull=False) | Q(line__isnull=False, product__isnull=True),
+                name="changes_or_adds_a_line",
+                violation_error_message="Choose the line to change, or the product to add.",
+            ),
+            models.CheckConstraint(
+                condition=Q(unit_price__isnull=True) | Q(pricing__isnull=True),
+                name="change_has_one_price",
+                violation_error_message="Give a unit price or a pricing structure, not both.",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Change to {self.line}" if self.line_id else f"New line: {self.product}"

@@ -1,0 +1,245 @@
+from datetime import timedelta
+
+import pgtrigger
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import F, Q
+from django.db.models.functions import Now
+
+from billing.calc.lines import BillingType, Timing
+from billing.calc.proration import Policy
+from billing.models.catalogue import Pricing, Product
+from billing.models.fields import (
+    BILLING_TYPES,
+    IN_CALENDAR,
+    MONEY,
+    NOT_NEGATIVE,
+    PERCENT,
+    POLICIES,
+    PRECISE,
+    REFERENCE,
+    REFERENCE_LENGTH,
+    TIMINGS,
+    one_of,
+    validate_currency,
+    validate_term,
+)
+from billing.models.guards import fixed_once_active
+from billing.models.parties import Account, Company
+
+
+class ContractStatus(models.TextChoices):
+    DRAFT = "draft"
+    ACTIVE = "active"
+    EXPIRED = "expired"
+
+
+class Contract(models.Model):
+    Status = ContractStatus
+
+    reference = models.CharField(**REFERENCE)
+    company = models.ForeignKey(Company, models.PROTECT, related_name="contracts", db_index=False)
+    account = models.ForeignKey(Account, models.PROTECT, related_name="contracts")
+    currency = models.CharField(max_length=3, validators=[validate_currency])
+    status = models.CharField(max_length=10, choices=Status, default=Status.DRAFT, db_default="draft", editable=False)
+    do_not_renew = models.BooleanField(default=False, db_default=False)
+    renews = models.ForeignKey(
+        "self", models.PROTECT, null=True, editable=False, related_name="renewals", db_index=False
+    )
+
+    # Worked out from the lines.
+    start_date = models.DateField(null=True, editable=False)
+    end_date = models.DateField(null=True, editable=False)
+    tcv = models.DecimalField("TCV", **MONEY, null=True, editable=False)
+    mrr = models.DecimalField("MRR", **MONEY, default=0, db_default=0, editable=False)
+    mrr_changes_on = models.DateField(null=True, editable=False)
+
+    # Every period with an earlier billing date is settled. Whatever reopens one moves this back.
+    next_billing_date = models.DateField(null=True, editable=False)
+    # Every period that starts by this day has its schedule.
+    scheduled_through = models.DateField(null=True, editable=False)
+
+    # Worked out from complete documents, which then had this many lines for the contract.
+    total_billed = models.DecimalField(**MONEY, default=0, db_default=0, editable=False)
+    billed_to = models.DateField(null=True, editable=False)
+    entries_totalled = models.IntegerField(default=0, db_default=0, editable=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["reference"], name="contract_reference_unique"),
+            models.UniqueConstraint(fields=["renews"], condition=Q(renews__isnull=False), name="renewed_once"),
+            one_of("status", ContractStatus.choices, name="contract_status_known"),
+            models.CheckConstraint(
+                condition=~Q(status="draft") | Q(next_billing_date__isnull=True), name="drafts_are_never_due"
+            ),
+        ]
+        indexes = [
+            models.Index(
+                fields=["next_billing_date"], condition=Q(next_billing_date__isnull=False), name="contract_due"
+            ),
+            models.Index(
+                fields=["end_date"], condition=Q(status="active", end_date__isnull=False), name="contract_ending"
+            ),
+            models.Index(fields=["id"], condition=Q(status="draft"), name="contract_draft"),
+        ]
+        triggers = fixed_once_active(["company_id", "account_id", "currency"], status="OLD.status")
+
+    def __str__(self) -> str:
+        return self.reference
+
+
+def price_is_sound(name: str) -> list[models.CheckConstraint]:
+    return [
+        models.CheckConstraint(
+            condition=Q(unit_price__isnull=True, pricing__isnull=False)
+            | Q(unit_price__isnull=False, pricing__isnull=True),
+            name=f"{name}_has_one_price",
+            violation_error_message="Give either a unit price or a pricing structure.",
+        ),
+        models.CheckConstraint(
+            condition=Q(quantity__gte=0, discount_percent__range=(0, 100)), name=f"{name}_price_in_range"
+        ),
+    ]
+
+
+class LineTerms(models.Model):
+    """How a line is billed. These stay as they are for the life of the line."""
+
+    description = models.CharField(max_length=500, blank=True, help_text="Shown instead of the product's name.")
+    billing_type = models.CharField(max_length=10, choices=BILLING_TYPES, default=BillingType.RECURRING.value)
+    billing_term = models.CharField(max_length=20, default="+1M", validators=[validate_term])
+    charge_term = models.CharField(
+        max_length=20, blank=True, validators=[validate_term], help_text="What the price is per. Empty: one period."
+    )
+    billing_anchor = models.DateField(
+        null=True, blank=True, validators=IN_CALENDAR, help_text="Periods count from here. Empty: the start date."
+    )
+    first_bill_date = models.DateField(null=True, blank=True, validators=IN_CALENDAR)
+    timing = models.CharField(max_length=10, choices=TIMINGS, default=Timing.ADVANCE.value)
+    proration = models.CharField(max_length=25, choices=POLICIES, default=Policy.ACTUAL_DAYS.value)
+
+    class Meta:
+        abstract = True
+
+
+class ContractLine(LineTerms):
+    """Its price columns are version 1. Later versions are rows of LineVersion."""
+
+    contract = models.ForeignKey(Contract, models.CASCADE, related_name="lines", db_index=False)
+    number = models.PositiveIntegerField("line")
+    product = models.ForeignKey(Product, models.PROTECT, related_name="lines")
+    start_date = models.DateField(validators=IN_CALENDAR)
+    end_date = models.DateField(null=True, blank=True, validators=IN_CALENDAR)
+    quantity = models.DecimalField(**PRECISE, default=1, validators=NOT_NEGATIVE)
+    unit_price = models.DecimalField(**PRECISE, null=True, blank=True)
+    pricing = models.ForeignKey(Pricing, models.PROTECT, null=True, blank=True, related_name="lines", db_index=False)
+    discount_percent = models.DecimalField("discount (%)", **PERCENT, default=0)
+    tax_codes = ArrayField(models.CharField(max_length=REFERENCE_LENGTH), default=list, blank=True)
+    billed_elsewhere_through = models.DateField(
+        null=True, blank=True, validators=IN_CALENDAR, help_text="Time up to this day is never billed here."
+    )
+    held = models.BooleanField(default=False, db_default=False, help_text="Not billed until it is released.")
+    total_billed = models.DecimalField(**MONEY, default=0, db_default=0, editable=False)
+    billed_to = models.DateField(null=True, editable=False)
+
+    class Meta:
+        verbose_name = "line"
+        constraints = [
+            models.UniqueConstraint(fields=["contract", "number"], name="line_number_unique"),
+            # A change can cancel a line, which then ends the day before it starts.
+            models.CheckConstraint(
+                condition=Q(end_date__isnull=True) | Q(end_date__gte=F("start_date") - timedelta(days=1)),
+                name="line_ends_after_it_starts",
+                violation_error_message="The end date is before the start date.",
+            ),
+            one_of("billing_type", BILLING_TYPES, name="line_type_known"),
+            one_of("timing", TIMINGS, name="line_timing_known"),
+            one_of("proration", POLICIES, name="line_policy_known"),
+            *price_is_sound("line"),
+        ]
+        indexes = [models.Index(fields=["pricing"], condition=Q(pricing__isnull=False), name="line_pricing")]
+        triggers = fixed_once_active(
+            [
+                *("contract_id", "number", "product_id", "start_date", "billed_elsewhere_through"),
+                *("quantity", "unit_price", "pricing_id", "discount_percent"),
+                *("billing_type", "billing_term", "charge_term", "billing_anchor", "first_bill_date", "timing"),
+            ],
+            status="(SELECT status FROM billing_contract WHERE id = OLD.contract_id)",
+        )
+
+    def __str__(self) -> str:
+        return f"Line {self.number}"
+
+
+class LineVersion(models.Model):
+    """A line's whole price from a day on. Of several for one day, the highest number counts."""
+
+    line = models.ForeignKey(ContractLine, models.PROTECT, related_name="versions", db_index=False)
+    number = models.PositiveIntegerField()
+    effective_date = models.DateField()
+    quantity = models.DecimalField(**PRECISE)
+    unit_price = models.DecimalField(**PRECISE, null=True)
+    pricing = models.ForeignKey(Pricing, models.PROTECT, null=True, related_name="versions")
+    discount_percent = models.DecimalField("discount (%)", **PERCENT)
+    request = models.ForeignKey("ChangeRequest", models.PROTECT, related_name="versions")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["line", "number"], name="version_number_unique"),
+            *price_is_sound("version"),
+        ]
+        triggers = [pgtrigger.Protect(name="never_changed", operation=pgtrigger.Update | pgtrigger.Delete)]
+
+    def __str__(self) -> str:
+        return f"Version {self.number}"
+
+
+class Schedule(models.Model):
+    """What a period is worth and when it is billed. What has been billed for it is on the documents."""
+
+    pk = models.CompositePrimaryKey("line_id", "period_start")
+    line = models.ForeignKey(ContractLine, models.CASCADE, related_name="schedules", db_index=False)
+    period_start = models.DateField()
+    period_end = models.DateField()
+    billing_date = models.DateField()
+    amount = models.DecimalField(**MONEY, null=True, help_text="Empty for usage, which is not known in advance.")
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=Q(period_end__gte=F("period_start")), name="schedule_in_order")]
+
+    def __str__(self) -> str:
+        return f"{self.period_start} to {self.period_end}"
+
+
+class Usage(models.Model):
+    """A negative quantity corrects an earlier record."""
+
+    reference = models.CharField("usage ID", **REFERENCE)
+    line = models.ForeignKey(ContractLine, models.PROTECT, related_name="usage", db_index=False)
+    date = models.DateField(validators=IN_CALENDAR)
+    quantity = models.DecimalField(**PRECISE)
+
+    class Meta:
+        verbose_name = "usage record"
+        constraints = [models.UniqueConstraint(fields=["reference"], name="usage_counted_once")]
+        indexes = [models.Index(fields=["line", "date"], name="usage_by_line")]
+        triggers = [pgtrigger.Protect(name="never_changed", operation=pgtrigger.Update | pgtrigger.Delete)]
+
+    def __str__(self) -> str:
+        return self.reference
+
+
+class ContractEvent(models.Model):
+    """Who did what to a contract, and when. The run is a bare id because run logs are purged."""
+
+    contract = models.ForeignKey(Contract, models.CASCADE, related_name="events")
+    at = models.DateTimeField(db_default=Now())
+    by = models.CharField(max_length=150, blank=True)
+    run_id = models.UUIDField(null=True)
+    what = models.TextField()
+
+    class Meta:
+        indexes = [models.Index(fields=["run_id"], condition=Q(run_id__isnull=False), name="event_by_run")]
+
+    def __str__(self) -> str:
+        return self.what

@@ -1,0 +1,189 @@
+from django.db import models
+from django.db.models import F, Q
+from django.db.models.functions import Now
+
+from billing.calc.entries import Kind
+from billing.calc.money import plain
+from billing.models.catalogue import TaxCategory
+from billing.models.contracts import Contract, ContractLine
+from billing.models.fields import MONEY, PERCENT, POLICIES, PRECISE, REFERENCE, one_of
+from billing.models.guards import content_is_final, document_is_final
+from billing.models.parties import Account, Company
+from billing.models.series import DocumentType, NumberSeries
+
+
+class DocumentStatus(models.TextChoices):
+    DRAFT = "draft"
+    COMPLETE = "complete"
+    DISCARDED = "discarded"
+
+
+class Origin(models.TextChoices):
+    BILLING = "billing"
+    CHANGE = "change", "Change request"
+    CONVERSION = "conversion", "Converted invoice"
+    MANUAL = "manual", "Manual credit"
+
+
+class Document(models.Model):
+    """An invoice or a credit note. Amounts are signed: those of a credit note are negative."""
+
+    Type, Status, Origin = DocumentType, DocumentStatus, Origin
+
+    type = models.CharField(max_length=12, choices=Type)
+    status = models.CharField(max_length=10, choices=Status, db_default="draft")
+    origin = models.CharField(max_length=10, choices=Origin)
+    company = models.ForeignKey(Company, models.PROTECT, related_name="documents", db_index=False)
+    account = models.ForeignKey(Account, models.PROTECT, related_name="documents")
+    # Empty on a document that consolidates several.
+    contract = models.ForeignKey(Contract, models.PROTECT, null=True, related_name="documents")
+    currency = models.CharField(max_length=3)
+    date = models.DateField()
+    due_date = models.DateField()
+    net = models.DecimalField(**MONEY)
+    tax = models.DecimalField(**MONEY)
+    total = models.DecimalField(**MONEY)
+    reason = models.CharField(max_length=500, blank=True)
+    # The invoice that a conversion or a manual credit is for.
+    credits = models.ForeignKey("self", models.PROTECT, null=True, related_name="credit_notes", db_index=False)
+
+    # Set on completion. Seller and buyer are copies of the parties' FROZEN fields.
+    number = models.CharField(**REFERENCE, blank=True, db_default="")
+    series = models.ForeignKey(NumberSeries, models.PROTECT, null=True, related_name="documents", db_index=False)
+    serial = models.BigIntegerField(null=True)
+    seller = models.JSONField(null=True)
+    buyer = models.JSONField(null=True)
+
+    # Who drafted it, and who completed or discarded it. Runs are bare ids because run logs are purged.
+    created_at = models.DateTimeField(db_default=Now())
+    created_by = models.CharField(max_length=150, blank=True)
+    created_run = models.UUIDField(null=True)
+    closed_at = models.DateTimeField(null=True)
+    closed_by = models.CharField(max_length=150, blank=True, db_default="")
+    closed_run = models.UUIDField(null=True)
+
+    class Meta:
+        permissions = [("credit_document", "Can credit part of an invoice")]
+        constraints = [
+            models.UniqueConstraint(fields=["number", "company"], condition=~Q(number=""), name="number_unique"),
+            models.UniqueConstraint(
+                fields=["series", "serial"], condition=Q(series__isnull=False), name="serial_unique"
+            ),
+            models.UniqueConstraint(
+                fields=["credits"], condition=Q(origin="conversion") & ~Q(status="discarded"), name="converted_once"
+            ),
+            models.CheckConstraint(condition=Q(total=F("net") + F("tax")), name="document_adds_up"),
+            models.CheckConstraint(
+                condition=Q(type="invoice", total__gte=0) | Q(type="credit_note", total__lte=0),
+                name="type_follows_the_sign",
+            ),
+            models.CheckConstraint(
+                condition=Q(status__in=["draft", "discarded"], number="", series__isnull=True)
+                | (
+                    Q(status="complete", series__isnull=False, serial__isnull=False)
+                    & Q(seller__isnull=False, buyer__isnull=False)
+                    & ~Q(number="")
+                ),
+                name="numbered_and_frozen_when_complete",
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["account"], condition=Q(status="draft"), name="document_draft"),
+            models.Index(fields=["date"], name="document_date"),
+            models.Index(fields=["credits"], condition=Q(credits__isnull=False), name="document_credits"),
+            models.Index(fields=["created_run"], name="document_created_run"),
+            models.Index(fields=["closed_run"], condition=Q(closed_run__isnull=False), name="document_closed_run"),
+        ]
+        triggers = [document_is_final()]
+
+    def __str__(self) -> str:
+        return self.number or f"{self.get_status_display()} {self.get_type_display().lower()} {self.pk}"
+
+
+KINDS = [
+    (Kind.CHARGE.value, "Charge"),
+    (Kind.CREDIT.value, "Automatic credit"),
+    (Kind.CONCESSION.value, "Credit for good"),
+    (Kind.REBILL.value, "Credit to bill again"),
+]
+
+
+class DocumentLine(models.Model):
+    """One signed entry for a period of a contract line. A document shows its lines in the order of their ids."""
+
+    document = models.ForeignKey(Document, models.PROTECT, related_name="lines")
+    line = models.ForeignKey(ContractLine, models.PROTECT, related_name="entries", db_index=False)
+    period = models.DateField(help_text="The start of the period it belongs to, which it may cover only in part.")
+    sequence = models.PositiveIntegerField()
+    version = models.PositiveIntegerField()
+    kind = models.CharField(max_length=10, choices=KINDS)
+    reverses = models.ForeignKey("self", models.PROTECT, null=True, related_name="reversals", db_index=False)
+    period_start = models.DateField()
+    period_end = models.DateField()
+    days = models.IntegerField()
+    quantity = models.DecimalField(**PRECISE)
+    unit_price = models.DecimalField(**PRECISE, null=True)
+    net = models.DecimalField(**MONEY)
+    proration = models.CharField(max_length=25, choices=POLICIES)
+    product = models.CharField(**REFERENCE)
+    description = models.CharField(max_length=500)
+    working = models.TextField()
+    taxes = models.JSONField(help_text="A list of [code, rate, category].")
+
+    class Meta:
+        constraints = [
+            # The last defence against billing twice. It also covers the sums of Update Total Billed.
+            models.UniqueConstraint(
+                fields=["line", "period", "sequence"], include=["document", "days", "net"], name="billed_once"
+            ),
+            models.CheckConstraint(
+                condition=Q(kind="charge", reverses__isnull=True)
+                | Q(kind__in=["credit", "concession", "rebill"], reverses__isnull=False),
+                name="credits_reverse_a_line",
+            ),
+            models.CheckConstraint(
+                condition=Q(period_start__gte=F("period"), period_end__gte=F("period_start")), name="entry_in_order"
+            ),
+        ]
+        indexes = [models.Index(fields=["reverses"], condition=Q(reverses__isnull=False), name="entry_reversals")]
+        triggers = content_is_final()
+
+    def __str__(self) -> str:
+        return self.description
+
+
+class TaxAmount(models.Model):
+    code = models.CharField(**REFERENCE)
+    rate = models.DecimalField("rate (%)", **PERCENT)
+    category = models.CharField(max_length=2, choices=TaxCategory)
+    taxable = models.DecimalField(**MONEY)
+    tax = models.DecimalField(**MONEY)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return f"{self.code} at {plain(self.rate)}%"
+
+
+class DocumentTax(TaxAmount):
+    pk = models.CompositePrimaryKey("document_id", "code", "rate", "category")
+    document = models.ForeignKey(Document, models.PROTECT, related_name="taxes", db_index=False)
+    exemption_reason = models.CharField(max_length=500, blank=True)
+
+    class Meta:
+        verbose_name_plural = "document taxes"
+        constraints = [one_of("category", TaxCategory.choices, name="document_tax_category_known")]
+        triggers = content_is_final()
+
+
+class LineTax(TaxAmount):
+    """A line's share of its document's tax. A document that reverses other lines has these from the start."""
+
+    pk = models.CompositePrimaryKey("entry_id", "code")
+    document = models.ForeignKey(Document, models.PROTECT, related_name="breakdown")
+    entry = models.ForeignKey(DocumentLine, models.PROTECT, related_name="shares", db_index=False)
+
+    class Meta:
+        verbose_name_plural = "line taxes"
+        triggers = content_is_final(may_be_added=True)

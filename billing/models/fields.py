@@ -1,0 +1,90 @@
+"""The kinds of column that billing's tables share, with their validators and choices."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from functools import cache
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.db import models
+
+from billing.calc.errors import RuleError
+from billing.calc.lines import BillingType, Timing
+from billing.calc.money import PRICE_PLACES
+from billing.calc.numbering import check_format
+from billing.calc.proration import Policy
+from billing.calc.terms import EARLIEST_DATE, LATEST_DATE, due_date, parse_term
+
+REFERENCE_LENGTH = 100
+
+# Keyword arguments rather than subclasses, so that forms and the admin treat these as the plain fields they are.
+# References sort bytewise: that is faster, serves prefix searches, and is the same on every server.
+REFERENCE: dict[str, Any] = {"max_length": REFERENCE_LENGTH, "db_collation": "C"}
+MONEY: dict[str, Any] = {"max_digits": 24, "decimal_places": 3}
+PRECISE: dict[str, Any] = {"max_digits": 15 + PRICE_PLACES, "decimal_places": PRICE_PLACES}
+PERCENT: dict[str, Any] = {
+    "max_digits": 9,
+    "decimal_places": 6,
+    "validators": [MinValueValidator(0), MaxValueValidator(100)],
+}
+NOT_NEGATIVE = [MinValueValidator(0)]
+IN_CALENDAR = [MinValueValidator(EARLIEST_DATE), MaxValueValidator(LATEST_DATE)]
+
+BILLING_TYPES = [
+    (BillingType.RECURRING.value, "Recurring"),
+    (BillingType.ONE_OFF.value, "One-off"),
+    (BillingType.USAGE.value, "Usage"),
+]
+TIMINGS = [(Timing.ADVANCE.value, "In advance"), (Timing.ARREARS.value, "In arrears")]
+POLICIES = [
+    (Policy.ACTUAL_DAYS.value, "Actual days"),
+    (Policy.ACTUAL_DAYS_REMAINDER.value, "Actual days, last period takes the remainder"),
+    (Policy.THIRTY_DAY_MONTHS.value, "30-day months"),
+    (Policy.WHOLE_MONTHS.value, "Whole months"),
+    (Policy.NONE.value, "None: partial periods cost the full price"),
+]
+
+
+@contextmanager
+def as_validation_error() -> Iterator[None]:
+    try:
+        yield
+    except RuleError as error:
+        raise ValidationError(str(error)) from None
+
+
+def validate_term(text: str) -> None:
+    with as_validation_error():
+        parse_term(text)
+
+
+def validate_payment_terms(text: str) -> None:
+    with as_validation_error():
+        due_date(text, date(2000, 1, 1))
+
+
+def validate_number_format(text: str) -> None:
+    with as_validation_error():
+        check_format(text)
+
+
+@cache
+def known_currencies() -> frozenset[str]:
+    from babel.numbers import list_currencies
+
+    # XXX and XTS stand for no currency and for tests; CLF and UYW are index units with four places.
+    return frozenset(list_currencies()) - {"XXX", "XTS", "CLF", "UYW"}
+
+
+def validate_currency(code: str) -> None:
+    if code not in known_currencies():
+        raise ValidationError(f"“{code}” is not a currency. Use an ISO 4217 code such as EUR or USD.")
+
+
+validate_country = RegexValidator(r"^[A-Z]{2}\Z", "Use a two-letter country code such as DE or US.")
+
+
+def one_of(field: str, choices: Any, *, name: str) -> models.CheckConstraint:
+    return models.CheckConstraint(condition=models.Q(**{f"{field}__in": [value for value, _ in choices]}), name=name)

@@ -1,0 +1,63 @@
+"""Triggers by which the database itself refuses what the rules forbid."""
+
+import pgtrigger
+from pgtrigger.core import Operation
+
+_REFUSE = "RAISE EXCEPTION '{}' USING ERRCODE = 'integrity_constraint_violation';"
+
+
+def _row_guard(name: str, operation: Operation, test: str, message: str, **options: object) -> pgtrigger.Trigger:
+    func = f"IF {test} THEN {_REFUSE.format(message)} END IF; RETURN COALESCE(NEW, OLD);"
+    return pgtrigger.Trigger(name=name, when=pgtrigger.Before, operation=operation, func=func, **options)  # type: ignore[arg-type]
+
+
+def pricing_in_use(pricing_id: str, operation: Operation) -> pgtrigger.Trigger:
+    test = f"""
+        EXISTS (SELECT FROM billing_lineversion WHERE pricing_id = {pricing_id})
+        OR EXISTS (SELECT FROM billing_contractline line JOIN billing_contract contract ON contract.id = contract_id
+                   WHERE line.pricing_id = {pricing_id} AND contract.status <> 'draft')
+    """
+    return _row_guard("fixed_once_in_use", operation, test, "A pricing structure in use cannot change.")
+
+
+def fixed_once_active(columns: list[str], *, status: str) -> list[pgtrigger.Trigger]:
+    """Only a draft contract, or a line of one, can be deleted or have these columns changed."""
+    test, message = f"{status} <> 'draft'", "An active contract changes only through a change request."
+    old, new = (", ".join(f"{row}.{column}" for column in columns) for row in ("OLD", "NEW"))
+    changed = pgtrigger.Condition(f"ROW({old}) IS DISTINCT FROM ROW({new})")
+    return [
+        _row_guard("fixed_once_active", pgtrigger.UpdateOf(*columns), test, message, condition=changed),
+        _row_guard("kept_once_active", pgtrigger.Delete, test, message),
+    ]
+
+
+def document_is_final() -> pgtrigger.Trigger:
+    return _row_guard(
+        "final_unless_draft",
+        pgtrigger.Update | pgtrigger.Delete,
+        "true",
+        "A complete or discarded document cannot change.",
+        condition=pgtrigger.Condition("OLD.status <> 'draft'"),
+    )
+
+
+def content_is_final(*, may_be_added: bool = False) -> list[pgtrigger.Trigger]:
+    """For rows that belong to a document. Checked once a statement, as a bill run writes thousands in each."""
+    checks = [
+        ("not_changed", pgtrigger.Update, pgtrigger.Referencing(old="touched")),
+        ("not_moved_in", pgtrigger.Update, pgtrigger.Referencing(new="touched")),
+        ("not_deleted", pgtrigger.Delete, pgtrigger.Referencing(old="touched")),
+        *([] if may_be_added else [("not_added", pgtrigger.Insert, pgtrigger.Referencing(new="touched"))]),
+    ]
+    func = f"""
+        IF EXISTS (SELECT FROM billing_document
+                   WHERE id = ANY (ARRAY(SELECT DISTINCT document_id FROM touched)) AND status <> 'draft')
+        THEN {_REFUSE.format("A complete or discarded document cannot change.")} END IF;
+        RETURN NULL;
+    """
+    return [
+        pgtrigger.Trigger(
+            name=name, level=pgtrigger.Statement, when=pgtrigger.After, operation=operation, referencing=rows, func=func
+        )
+        for name, operation, rows in checks
+    ]

@@ -1,0 +1,52 @@
+import pgtrigger
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.db.models import Q
+
+from billing.models.fields import one_of, validate_number_format
+from billing.models.parties import Company
+
+
+class DocumentType(models.TextChoices):
+    INVOICE = "invoice"
+    CREDIT_NOTE = "credit_note", "Credit note"
+
+
+class NumberSeries(models.Model):
+    """Numbers without gaps. To change the format or jump once numbers are taken, retire it and start another."""
+
+    DEFAULT_FORMATS = {"invoice": "INV-{number:06}", "credit_note": "CN-{number:06}"}
+
+    company = models.ForeignKey(Company, models.PROTECT, related_name="number_series")
+    type = models.CharField(max_length=12, choices=DocumentType)
+    format = models.CharField(
+        max_length=40, validators=[validate_number_format], help_text="Such as INV-{number:06} or {year}-{number}."
+    )
+    first_number = models.BigIntegerField(default=1, validators=[MinValueValidator(1), MaxValueValidator(10**12)])
+    issued = models.BigIntegerField(default=0, editable=False)
+    retired = models.BooleanField(default=False, editable=False)
+
+    class Meta:
+        verbose_name_plural = "number series"
+        constraints = [
+            models.UniqueConstraint(fields=["company", "type"], condition=Q(retired=False), name="one_current_series"),
+            models.CheckConstraint(condition=Q(first_number__gte=1, issued__gte=0), name="series_counts_up"),
+            one_of("type", DocumentType.choices, name="series_type_known"),
+        ]
+        triggers = [
+            pgtrigger.Protect(
+                name="fixed_once_used",
+                operation=pgtrigger.Update,
+                condition=pgtrigger.Condition(
+                    "OLD.issued > 0 AND (OLD.company_id, OLD.type, OLD.format, OLD.first_number)"
+                    " <> (NEW.company_id, NEW.type, NEW.format, NEW.first_number)"
+                ),
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.format
+
+    @property
+    def next_number(self) -> int:
+        return self.first_number + self.issued
