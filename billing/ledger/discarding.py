@@ -1,0 +1,33 @@
+from collections.abc import Collection
+
+from billing.ledger.books import Book, load_books
+from billing.ledger.documents import contracts_of, lock_documents
+from billing.ledger.due import reopen_periods
+from billing.ledger.events import Actor
+from billing.ledger.sql import execute, fetch, id_array
+
+
+def discard(document_ids: Collection[int], books: dict[int, Book], actor: Actor) -> list[int]:
+    """Keep the headers of those that are still drafts, and make their periods due again. Returns their ids.
+
+    `books` are the contracts that the caller has locked, which are kept up to date.
+    """
+    if not document_ids:
+        return []
+    # Only if a consolidated draft appeared while the caller waited for its locks is any contract missing.
+    books = books | load_books(contracts_of(document_ids) - books.keys(), lock=True)
+    drafts = [header.id for header in lock_documents(document_ids).values() if header.status == "draft"]
+    ids = id_array(drafts)
+    execute("DELETE FROM billing_linetax WHERE document_id = ANY (%s::bigint[])", ids)
+    execute("DELETE FROM billing_documenttax WHERE document_id = ANY (%s::bigint[])", ids)
+    freed = fetch(
+        "DELETE FROM billing_documentline WHERE document_id = ANY (%s::bigint[]) RETURNING line_id, period", ids
+    )
+    execute(
+        """UPDATE billing_document SET status = 'discarded', closed_at = now(), closed_by = %s, closed_run = %s
+           WHERE id = ANY (%s::bigint[])""",
+        *actor,
+        ids,
+    )
+    reopen_periods(books.values(), freed)
+    return drafts

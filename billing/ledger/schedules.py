@@ -1,0 +1,63 @@
+"""Schedules: one row a period, from the first to the contract's horizon."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+
+from billing.calc.lines import Line
+from billing.calc.periods import periods_starting
+from billing.calc.terms import DAY
+from billing.calc.worth import KeptPolicies, amounts
+from billing.ledger.books import Book
+from billing.ledger.sql import Row, copy_rows, execute, id_array, update_rows
+from billing.models import Contract, Schedule
+
+_COLUMNS = "line_id period_start period_end billing_date amount"
+
+
+def schedule_rows(line: Line, since: date, through: date, kept: KeptPolicies) -> Iterator[Row]:
+    """Line id, start, end, billing date and amount of each period that starts in this range."""
+    periods = periods_starting(line.timeline, since, through)
+    worth = [None] * len(periods) if line.metered else amounts(line, periods, kept)
+    for period, amount in zip(periods, worth, strict=True):
+        yield line.id, period.start, period.end, period.billing_date, amount
+
+
+def extend_schedules(horizons: Sequence[tuple[Book, date]]) -> dict[int, int]:
+    """From where each locked book's schedules stop to its horizon. Returns how many were added, by contract."""
+    short = [(book, horizon) for book, horizon in horizons if horizon > (book.scheduled_through or date.min)]
+    added = dict.fromkeys((book.id for book, _ in short), 0)
+
+    def rows() -> Iterator[Row]:
+        for book, horizon in short:
+            since = book.scheduled_through + DAY if book.scheduled_through else date.min
+            book.scheduled_through = horizon
+            for line in book.lines:
+                # A period without a schedule has never been billed, so it has kept no policy.
+                for row in schedule_rows(line, since, horizon, {}):
+                    added[book.id] += 1
+                    yield row
+
+    if short:
+        copy_rows(Schedule, _COLUMNS, rows())
+        update_rows(Contract, "scheduled_through", [(book.id, horizon) for book, horizon in short])
+    return added
+
+
+def rebuild_schedules(touched: Sequence[tuple[Book, Line, date]], kept: KeptPolicies) -> None:
+    """Make each line's schedules anew, for the periods that start on or after the day."""
+    execute(
+        """DELETE FROM billing_schedule s USING unnest(%s::bigint[], %s::date[]) touched (line_id, since)
+           WHERE s.line_id = touched.line_id AND period_start >= since""",
+        id_array(line.id for _, line, _ in touched),
+        [since for _, _, since in touched],
+    )
+    copy_rows(
+        Schedule,
+        _COLUMNS,
+        (
+            row
+            for book, line, since in touched
+            if book.scheduled_through
+            for row in schedule_rows(line, since, book.scheduled_through, kept)
+        ),
+    )

@@ -1,0 +1,72 @@
+"""Rows as tuples. Model instances cost several times what a bill run spends on its rules."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from django.db import connection
+from django.db.models import Model
+from psycopg.sql import quote
+
+Row = tuple[Any, ...]
+
+
+def fetch(sql: str, *params: object) -> list[Row]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, params)
+        return cursor.fetchall()
+
+
+def execute(sql: str, *params: object) -> int:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, params)
+        return cursor.rowcount
+
+
+def id_array(ids: Iterable[int]) -> str:
+    """For a `%s::bigint[]` parameter. Ten times quicker than having a list adapted."""
+    return "{" + ",".join(map(str, ids)) + "}"
+
+
+def use_indexes() -> None:
+    """For the rest of the transaction, look rows up by key.
+
+    A scope's queries should cost what the scope holds, not what the tables hold. Left alone, the planner scans
+    whole tables whenever its statistics are stale, and they always are while a run is filling those tables.
+    """
+    execute(
+        "SELECT set_config(name, 'off', true) FROM unnest(%s::text[]) name",
+        ["enable_seqscan", "enable_hashjoin", "enable_mergejoin", "enable_bitmapscan", "jit"],
+    )
+
+
+def new_ids(model: type[Model], count: int) -> list[int]:
+    sequence = f"(SELECT pg_get_serial_sequence({quote(model._meta.db_table)}, 'id')::regclass)"
+    return fetch(f"SELECT ARRAY(SELECT nextval({sequence}) FROM generate_series(1, %s))", count)[0][0]
+
+
+def copy_rows(model: type[Model], columns: str, rows: Iterable[Sequence[object]]) -> None:
+    """Insert with COPY. `columns` are separated by spaces; `rows` must not query while it is read."""
+    names = ", ".join(map(connection.ops.quote_name, columns.split()))
+    with (
+        connection.cursor() as cursor,
+        connection.wrap_database_errors,
+        cursor.copy(f"COPY {model._meta.db_table} ({names}) FROM STDIN") as copy,
+    ):
+        for row in rows:
+            copy.write_row(row)
+
+
+def update_rows(model: type[Model], columns: str, rows: Sequence[Sequence[object]]) -> None:
+    """Each row is an id and then a value for each of the columns, which are separated by spaces."""
+    if not rows:
+        return
+    names = columns.split()
+    types = {field.column: field.cast_db_type(connection) for field in model._meta.concrete_fields}
+    arrays = ", ".join(f"%s::{types[name]}[]" for name in names)
+    ids, *values = zip(*rows, strict=True)
+    execute(
+        f"UPDATE {model._meta.db_table} target SET {', '.join(f'{name} = new.{name}' for name in names)} "
+        f"FROM unnest(%s::bigint[], {arrays}) new (id, {', '.join(names)}) WHERE target.id = new.id",
+        id_array(ids),  # type: ignore[arg-type]
+        *map(list, values),
+    )

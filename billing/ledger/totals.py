@@ -1,0 +1,42 @@
+"""Net total billed and billed-to, recomputed from complete documents."""
+
+from collections.abc import Iterable
+
+from billing.ledger.sql import execute, id_array
+
+# A contract has few drafts and many complete documents, so it is the drafts that are looked up.
+# The entries are then read from an index alone, which keeps the 25th month about as quick as the first.
+_RECOMPUTE = """
+    WITH drafts AS MATERIALIZED (
+        SELECT d.id FROM billing_contract c JOIN billing_document d ON d.account_id = c.account_id
+        WHERE c.id = ANY (%s::bigint[]) AND d.status = 'draft'
+    ), billed AS MATERIALIZED (
+        SELECT l.id, l.contract_id, total.net, total.entries, latest.billed_to,
+               (l.total_billed, l.billed_to) IS DISTINCT FROM (total.net, latest.billed_to) AS differs
+        FROM billing_contractline l
+        CROSS JOIN LATERAL (
+            SELECT COALESCE(sum(net), 0) AS net, count(*) AS entries FROM billing_documentline
+            WHERE line_id = l.id AND document_id NOT IN (SELECT id FROM drafts)
+        ) total
+        LEFT JOIN LATERAL (
+            SELECT period + sum(days)::int - 1 AS billed_to FROM billing_documentline
+            WHERE line_id = l.id AND document_id NOT IN (SELECT id FROM drafts)
+            GROUP BY period HAVING sum(days) > 0 ORDER BY period DESC LIMIT 1
+        ) latest ON true
+        WHERE l.contract_id = ANY (%s::bigint[])
+    ), lines AS (
+        UPDATE billing_contractline l SET total_billed = billed.net, billed_to = billed.billed_to
+        FROM billed WHERE l.id = billed.id AND differs
+    )
+    UPDATE billing_contract c SET total_billed = new.net, billed_to = new.billed_to, entries_totalled = new.entries
+    FROM (SELECT contract_id, sum(net) AS net, max(billed_to) AS billed_to, sum(entries) AS entries
+          FROM billed GROUP BY contract_id) new
+    WHERE c.id = new.contract_id
+      AND (c.total_billed, c.billed_to, c.entries_totalled) IS DISTINCT FROM (new.net, new.billed_to, new.entries)
+"""
+
+
+def recompute_totals(contract_ids: Iterable[int]) -> int:
+    """For locked contracts and their lines. Returns how many contracts' totals moved."""
+    ids = id_array(contract_ids)
+    return execute(_RECOMPUTE, ids, ids)
