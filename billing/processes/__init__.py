@@ -1,0 +1,17 @@
+"""The background processes. Importing a module registers its process."""
+
+from billing.processes import (  # noqa: F401
+    activate,
+    amend,
+    apply_changes,
+    assign_proration,
+    bill,
+    complete,
+    convert,
+    discard,
+    expire,
+    generate_schedules,
+    renew,
+    tax_breakdown,
+    update_totals,
+)

@@ -1,0 +1,61 @@
+from background.context import Context
+from background.process import Mode, register
+from django.db.models import QuerySet
+
+from billing.calc.errors import RuleError
+from billing.ledger.applying import Application, apply_all
+from billing.ledger.documents import lock_with_drafts
+from billing.ledger.proposals import Proposals, lines_of_requests
+from billing.models import BillingSettings, ChangeRequest, Contract
+from billing.processes.base import ContractProcess, actor_of, report_drafts
+
+
+@register
+class ApplyChangeRequests(ContractProcess):
+    """Its records are contracts, each of which has at most one open request."""
+
+    name = "apply_change_requests"
+    label = "Apply Change Requests"
+    description = "Applies ready change requests, and drafts credit notes for time billed at the old terms."
+    modes = (Mode.QUEUEABLE,)
+    scope_size = 500
+
+    def start(self, ctx: Context) -> QuerySet[Contract]:
+        return Contract.objects.filter(change_requests__status=ChangeRequest.Status.READY)
+
+    def handle(self, ctx: Context, keys: list[int]) -> None:
+        books = lock_with_drafts(keys)
+        requests = _ready_requests(ctx, keys)
+        rows = lines_of_requests(requests)
+        proposals = Proposals(keys, [row for listed in rows.values() for row in listed], ctx.date)
+        applications = []
+        for request in requests:
+            book, renewal = books[request.contract_id], proposals.renewals.get(request.contract_id)
+            try:
+                outcome = proposals.outcome(book, request.end_date, rows[request.pk])
+            except RuleError as error:
+                ctx.reject(book.id, str(error))
+                continue
+            application = Application(request, book, outcome, renewal)
+            applications.append(application)
+            if renewal and not application.withdraws_renewal:
+                ctx.warn(book.id, f"Its renewal {renewal.reference} was made before this change, and stays as it is.")
+        credit_notes, discarded = apply_all(applications, books, day=ctx.date, actor=actor_of(ctx))
+        ctx.add("change requests", len(applications))
+        if discarded:
+            ctx.add("drafts discarded", len(discarded))
+        report_drafts(ctx, credit_notes)
+
+
+def _ready_requests(ctx: Context, keys: list[int]) -> list[ChangeRequest]:
+    needs_approval = BillingSettings.current().changes_need_approval
+    found = ChangeRequest.objects.filter(contract__in=keys, status=ChangeRequest.Status.READY)
+    by_contract, ready = {request.contract_id: request for request in found}, []
+    for key in keys:
+        if not (request := by_contract.get(key)):
+            ctx.ineligible(key, "It has no change request that is ready.")
+        elif needs_approval and not request.approved_by:
+            ctx.reject(key, "Its change request waits for a second user's approval.")
+        else:
+            ready.append(request)
+    return ready

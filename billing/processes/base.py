@@ -1,0 +1,163 @@
+"""What billing's processes share: how their records are chosen and named, and how they report."""
+
+from argparse import ArgumentParser
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from background.context import Context
+from background.errors import Refused
+from background.process import Mode, Process
+from background.selection import Selection
+from django import forms
+from django.db.models import Q, QuerySet
+
+from billing.ledger.drafts import Draft, totals_by_currency
+from billing.ledger.events import Actor
+from billing.ledger.sql import use_indexes
+from billing.models import Account, Company, Contract, Document, DocumentLine
+
+Record = TypeVar("Record")
+
+
+def actor_of(ctx: Context) -> Actor:
+    return Actor(ctx.user_name, ctx.run_id)
+
+
+def eligible(
+    ctx: Context, keys: Iterable[int], found: Mapping[int, Record], *statuses: str, otherwise: str
+) -> list[Record]:
+    """The locked records that have one of these statuses. `otherwise` tells why not, and may hold {status}."""
+    kept = []
+    for key in keys:
+        if key not in found:
+            ctx.ineligible(key, "It no longer exists.")
+        elif (status := found[key].status) not in statuses:  # type: ignore[attr-defined]
+            ctx.ineligible(key, otherwise.format(status=status))
+        else:
+            kept.append(found[key])
+    return kept
+
+
+def report_drafts(ctx: Context, drafts: Sequence[Draft]) -> None:
+    credit_notes = sum(draft.type == Document.Type.CREDIT_NOTE for draft in drafts)
+    for name, count in (("invoices", len(drafts) - credit_notes), ("credit notes", credit_notes)):
+        if count:
+            ctx.add(name, count)
+    report_money(ctx, drafts)
+
+
+def report_money(ctx: Context, documents: Iterable[Any]) -> None:
+    for currency, (net, tax) in totals_by_currency(documents).items():
+        for name, amount in (("net", net), ("tax", tax), ("total", net + tax)):
+            ctx.add(name, amount, currency)
+
+
+def months_field() -> forms.IntegerField:
+    return forms.IntegerField(
+        initial=12, min_value=0, max_value=120, help_text="How many months past the date to make schedules for."
+    )
+
+
+def percent_field(**options: Any) -> forms.DecimalField:
+    return forms.DecimalField(min_value=-100, max_value=1000, decimal_places=6, **options)
+
+
+def _ids(model: type[Account | Company | Contract], references: Collection[str]) -> list[int]:
+    found = dict(model.objects.filter(reference__in=references).values_list("reference", "id"))
+    if unknown := [reference for reference in references if reference not in found]:
+        raise Refused(f"There is no {model._meta.verbose_name} {', '.join(unknown)}.")
+    return sorted(found.values())
+
+
+def find_document(name: str, companies: Collection[str] = ()) -> Document:
+    """By its number or, if it has none, by its id."""
+    documents = Document.objects.filter(company__in=_ids(Company, companies)) if companies else Document.objects.all()
+    found = list(documents.filter(number=name).exclude(number="")[:2])
+    if not found and name.isdecimal():
+        found = list(documents.filter(id=name, number=""))
+    if not found:
+        raise Refused(f"There is no document {name}.")
+    if len(found) > 1:
+        raise Refused(f"Several companies have a document {name}. Choose one with --company.")
+    return found[0]
+
+
+class BillingProcess(Process):
+    default_mode = Mode.QUEUEABLE
+    scope_size = 1000
+    queue_size = 5000
+
+    @classmethod
+    def add_arguments(cls, parser: ArgumentParser) -> None:
+        for option, metavar, text in (
+            ("--contract", "REF", "only this contract, or its documents"),
+            ("--account", "REF", "only this account's contracts or documents"),
+            ("--company", "REF", "only this company's contracts or documents"),
+            ("--document", "NUMBER", "only this document; a draft goes by its id"),
+        ):
+            parser.add_argument(option, action="append", metavar=metavar, help=f"{text} (may be repeated)")
+
+    def selection_from(self, options: Mapping[str, Any]) -> Selection | None:
+        contracts, accounts, companies, documents = (
+            options.get(name) or [] for name in ("contract", "account", "company", "document")
+        )
+        if sum(map(bool, (contracts, accounts, documents))) > 1 or (contracts and companies):
+            raise Refused("Choose records in one way: by --contract, by --account and --company, or by --document.")
+        if documents:
+            return self.select_documents(documents, companies)
+        if contracts:
+            return self.select_contracts(_ids(Contract, contracts), label=f"contract {', '.join(contracts)}")
+        if not accounts and not companies:
+            return None
+        assert self.model
+        records, labels = self.model._default_manager.all(), []
+        for name, party, references in (("account", Account, accounts), ("company", Company, companies)):
+            if references:
+                records = records.filter(**{f"{name}__in": _ids(party, references)})
+                labels.append(f"{name} {', '.join(references)}")
+        return Selection.matching(records, label=" and ".join(labels))
+
+    def select_contracts(self, contract_ids: list[int], label: str) -> Selection:
+        raise NotImplementedError
+
+    def select_documents(self, names: list[str], companies: list[str]) -> Selection:
+        raise Refused(f"{self.label} works on contracts. Choose them with --contract or --account.")
+
+    def execute(self, ctx: Context, keys: list[int]) -> None:
+        use_indexes()
+        self.handle(ctx, keys)
+
+    def handle(self, ctx: Context, keys: list[int]) -> None:
+        """Lock, check again, act on the set."""
+        raise NotImplementedError
+
+
+class ContractProcess(BillingProcess):
+    model = Contract
+
+    def select_contracts(self, contract_ids: list[int], label: str) -> Selection:
+        return Selection.named(contract_ids, label=label)
+
+
+class DocumentProcess(BillingProcess):
+    model = Document
+
+    def select_contracts(self, contract_ids: list[int], label: str) -> Selection:
+        return Selection.matching(documents_of(contract_ids), label=label)
+
+    def select_documents(self, names: list[str], companies: list[str]) -> Selection:
+        ids = sorted({find_document(name, companies).pk for name in names})
+        return Selection.named(ids, label=f"document {', '.join(names)}")
+
+    def describe(self, keys: Sequence[int]) -> dict[int, str]:
+        documents = Document.objects.filter(id__in=keys).select_related("account", "contract")
+        return {
+            document.pk: f"{document} ({document.contract or document.account.reference})" for document in documents
+        }
+
+
+def documents_of(contract_ids: Collection[int]) -> QuerySet[Document]:
+    """Consolidated ones included."""
+    accounts = Contract.objects.filter(id__in=contract_ids).values("account")
+    shared = DocumentLine.objects.filter(line__contract__in=contract_ids).values("document")
+    return Document.objects.filter(Q(contract__in=contract_ids) | Q(contract=None, id__in=shared), account__in=accounts)

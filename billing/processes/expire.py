@@ -1,0 +1,30 @@
+from background.context import Context
+from background.process import register
+from django.db.models import QuerySet
+
+from billing.calc.money import ZERO
+from billing.ledger.books import load_contracts
+from billing.ledger.events import record
+from billing.ledger.sql import update_rows
+from billing.models import Contract
+from billing.processes.base import ContractProcess, actor_of, eligible
+
+
+@register
+class ExpireContract(ContractProcess):
+    name = "expire_contract"
+    label = "Expire Contract"
+    description = "Marks active contracts that ended before the date as expired. What they still owe is still billed."
+
+    def start(self, ctx: Context) -> QuerySet[Contract]:
+        return Contract.objects.filter(status=Contract.Status.ACTIVE, end_date__lt=ctx.date)
+
+    def handle(self, ctx: Context, keys: list[int]) -> None:
+        refusal, ended = "Only an active contract can expire, and this one's status is {status}.", []
+        for book in eligible(ctx, keys, load_contracts(keys, lock=True), "active", otherwise=refusal):
+            if book.end and book.end < ctx.date:
+                ended.append(book.id)
+            else:
+                ctx.ineligible(book.id, f"It has not ended before {ctx.date}. To end it early, use a change request.")
+        update_rows(Contract, "status mrr mrr_changes_on", [(key, "expired", ZERO, None) for key in ended])
+        record(actor_of(ctx), [(key, "Expired") for key in ended])

@@ -1,0 +1,123 @@
+from dataclasses import replace
+from datetime import timedelta
+from decimal import Decimal
+
+from background.context import Context
+from background.process import register
+from django import forms
+from django.db.models import Exists, OuterRef, QuerySet
+
+from billing.calc.lines import Line, Version, span
+from billing.calc.money import PRICE_PLACES
+from billing.calc.pricing import moved_price
+from billing.calc.renewal import renewal_end, renewal_reference
+from billing.calc.terms import DAY, LATEST_DATE
+from billing.ledger.books import Book, load_books
+from billing.ledger.events import record
+from billing.ledger.figures import FIGURE_COLUMNS, figures_of
+from billing.ledger.lines import insert_lines
+from billing.ledger.sql import copy_rows, new_ids
+from billing.ledger.structures import store_copies
+from billing.models import Contract
+from billing.models.fields import REFERENCE_LENGTH
+from billing.processes.base import ContractProcess, actor_of, eligible, percent_field
+
+
+@register
+class RenewContracts(ContractProcess):
+    name = "renew_contracts"
+    label = "Renew Contracts"
+    description = "Drafts a renewal of each contract that ends soon, from the day after its end."
+    scope_size = 500
+
+    class Parameters(forms.Form):
+        days = forms.IntegerField(
+            initial=30,
+            min_value=0,
+            max_value=3660,
+            help_text="Renew contracts that end within this many days of the date. Those chosen by name always are.",
+        )
+        percent = percent_field(initial=0, help_text="Added to the latest prices.")
+        length = forms.ChoiceField(initial="months", choices=[("months", "As many months"), ("days", "As many days")])
+
+    def start(self, ctx: Context) -> QuerySet[Contract]:
+        # Reaching back as well means that a day on which this did not run loses no renewal.
+        window = timedelta(days=ctx.params["days"])
+        return Contract.objects.filter(
+            ~Exists(Contract.objects.filter(renews=OuterRef("pk"))),
+            status__in=[Contract.Status.ACTIVE, Contract.Status.EXPIRED],
+            do_not_renew=False,
+            end_date__range=(ctx.date - window, ctx.date + window),
+        )
+
+    def handle(self, ctx: Context, keys: list[int]) -> None:
+        books = eligible(ctx, keys, load_books(keys, lock=True), "active", "expired", otherwise="It is still a draft.")
+        renewed = dict(Contract.objects.filter(renews__in=keys).values_list("renews", "reference"))
+        references = {book.id: renewal_reference(book.reference, is_renewal=bool(book.renews_id)) for book in books}
+        taken = set(Contract.objects.filter(reference__in=references.values()).values_list("reference", flat=True))
+        renewals = []
+        for book in books:
+            reference = references[book.id]
+            if reason := _why_not(book, renewed.get(book.id)):
+                ctx.ineligible(book.id, reason)
+            elif reference in taken or len(reference) > REFERENCE_LENGTH:
+                ctx.reject(book.id, f"Its renewal cannot be called {reference}: that is taken or too long. Rename one.")
+            else:
+                lines = _renewed_lines(book, ctx.params["percent"], by_months=ctx.params["length"] == "months")
+                if (lines[0].end or LATEST_DATE) > LATEST_DATE:
+                    ctx.reject(book.id, f"Its renewal would end after {LATEST_DATE}.")
+                    continue
+                taken.add(reference)
+                renewals.append((book, reference, lines))
+        _save(ctx, renewals)
+
+
+def _continuing(book: Book) -> list[Line]:
+    return [line for line in book.lines if line.end == book.end and not line.one_off and not line.cancelled]
+
+
+def _why_not(book: Book, renewal: str | None) -> str:
+    if renewal:
+        return f"It has already been renewed, as {renewal}."
+    if book.do_not_renew:
+        return "It is marked do-not-renew."
+    if not book.end:
+        return "It has no end date, so it needs no renewal."
+    return "" if _continuing(book) else "It has no recurring or usage line that lasts until its end."
+
+
+def _renewed_lines(book: Book, percent: Decimal, *, by_months: bool) -> list[Line]:
+    assert book.end
+    continuing, start = _continuing(book), book.end + DAY
+    anchors = [line.anchor or line.start for line in continuing]
+    end = renewal_end(span(book.lines)[0], book.end, anchors=anchors, by_months=by_months)
+    lines = []
+    for line, anchor in zip(continuing, anchors, strict=True):
+        price = line.version_on(book.end).price
+        unit_price, structure = moved_price(price.unit_price, price.structure, percent, PRICE_PLACES)
+        version = Version(1, start, price._replace(unit_price=unit_price, structure=structure))
+        fresh = replace(line, id=0, first_bill_date=None, billed_elsewhere_through=None, held=False)
+        lines.append(replace(fresh, start=start, end=end, anchor=anchor, versions=(version,)))
+    return lines
+
+
+def _save(ctx: Context, renewals: list[tuple[Book, str, list[Line]]]) -> None:
+    if ctx.params["percent"]:
+        lines = [line for *_, lines in renewals for line in lines]
+        copies = store_copies({structure for line in lines if (structure := line.versions[0].price.structure)})
+        for line in lines:
+            if structure := (price := line.versions[0].price).structure:
+                line.versions = (
+                    Version(1, line.start, price._replace(structure=structure._replace(id=copies[structure]))),
+                )
+    contracts, new_lines, events = [], [], []
+    for key, (book, reference, lines) in zip(new_ids(Contract, len(renewals)), renewals, strict=True):
+        figures = figures_of(lines)
+        contracts.append((key, reference, book.company_id, book.account_id, book.currency, book.id, *figures))
+        new_lines += [(key, line) for line in lines]
+        events += [(book.id, f"Renewed as {reference}"), (key, f"Drafted as the renewal of {book.reference}")]
+        ctx.add("TCV", figures.tcv or 0, book.currency)
+    copy_rows(Contract, f"id reference company_id account_id currency renews_id {FIGURE_COLUMNS}", contracts)
+    insert_lines(new_lines)
+    record(actor_of(ctx), events)
+    ctx.add("renewals", len(renewals))

@@ -1,0 +1,22 @@
+from background.context import Context
+from background.process import register
+from django.db.models import QuerySet
+
+from billing.ledger.books import lock_contracts
+from billing.ledger.totals import recompute_totals
+from billing.models import Contract
+from billing.processes.base import ContractProcess
+
+
+@register
+class UpdateTotalBilled(ContractProcess):
+    name = "update_total_billed"
+    label = "Update Total Billed"
+    description = "Recomputes the net total billed and the billed-to date of lines and contracts."
+
+    def start(self, ctx: Context) -> QuerySet[Contract]:
+        return Contract.objects.all()
+
+    def handle(self, ctx: Context, keys: list[int]) -> None:
+        lock_contracts(keys)
+        ctx.add("totals changed", recompute_totals(keys))
