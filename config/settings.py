@@ -133,4 +133,35 @@ AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 
 # Workers
 
-Q_CLUSTER = {"name": "tallyrun", "orm": "default", "timeout": 300, "retry": 1200}
+Q_CLUSTER = {
+    "name": "tallyrun",
+    "orm": "default",
+    "broker_class": "background.broker.Broker",
+    "workers": setting("WORKERS", positive_integer, min(max(os.cpu_count() or 2, 2), 8)),
+    "poll": 0.025,
+    "queue_limit": 1,
+    "save_limit": -1,
+    "scheduler": False,
+    # The engine's tasks use neither: its hooks have a time limit, and its sweep replaces lost messages.
+    "timeout": 300,
+    "retry": 1200,
+}
+# What `migrate` creates, switched off. From then on they are edited in the admin.
+BACKGROUND_ROUTINES = {
+    "start_of_day": {
+        "label": "Start of Day",
+        "time_of_day": "01:00",
+        "steps": ["apply_change_requests", "generate_schedules", "send_renewal_reminders"],
+    },
+    "end_of_day": {
+        "label": "End of Day",
+        "time_of_day": "23:00",
+        "closes_date": True,
+        "steps": ["billing", "expire_contract", "renew_contracts"],
+    },
+    "end_of_month": {
+        "label": "End of Month",
+        "cron": "30 23 L * *",
+        "steps": ["tax_breakdown_creation", "complete_billing_document", "update_total_billed"],
+    },
+}

@@ -1,0 +1,118 @@
+"""What a hook is told about its run, and how it reports back."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from enum import IntEnum
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from background.keys import identity
+from background.selection import Selection
+from background.workers import pulse
+
+Totals = dict[str, dict[str, Decimal]]
+"""Amounts by name, then by currency. A plain count has the currency ""."""
+
+
+class Verdict(IntEnum):
+    """Why a record did not succeed. Given several, the highest stands."""
+
+    SKIPPED = 1
+    INELIGIBLE = 2
+    REJECTED = 3
+
+
+class FollowOn(NamedTuple):
+    process_name: str
+    selection: Selection | None
+    params: Mapping[str, Any] | None
+
+
+@dataclass
+class Report:
+    """What one call of a hook has said. It is stored only if the call's work commits."""
+
+    verdicts: dict[Hashable, tuple[Verdict, str]] = field(default_factory=dict)
+    warnings: list[tuple[Any, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    totals: Totals = field(default_factory=dict)
+    follow_ons: list[FollowOn] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Summary:
+    status: str
+    selected: int
+    succeeded: int
+    skipped: int
+    failed: int
+    not_reached: int
+    totals: Totals
+
+
+@dataclass(kw_only=True)
+class Context:
+    run_id: UUID
+    run_name: str
+    date: datetime.date
+    params: dict[str, Any]
+    preview: bool = False
+    named: bool = False
+    user_id: int | None = None
+    user_name: str = ""
+    chunk_id: int | None = None
+    retried_run_ids: Sequence[UUID] = ()
+    finishing: bool = False
+    report: Report = field(default_factory=Report)
+
+    @property
+    def run_ids(self) -> list[UUID]:
+        """This run and the runs that it retries, whose follow-ons may never have started."""
+        return [self.run_id, *self.retried_run_ids]
+
+    def reject(self, key: Any, reason: str) -> None:
+        """The record failed validation and nothing was written for it. It is tried once more, then logged."""
+        self._judge(key, Verdict.REJECTED, reason)
+
+    def ineligible(self, key: Any, reason: str) -> None:
+        """The process does not apply to the record: an error if it was named outright, otherwise a skip."""
+        self._judge(key, Verdict.INELIGIBLE if self.named else Verdict.SKIPPED, reason)
+
+    def skip(self, key: Any, reason: str = "") -> None:
+        """There was nothing to do. The reason is logged if the record was named outright."""
+        self._judge(key, Verdict.SKIPPED, reason)
+
+    def warn(self, key: Any, message: str) -> None:
+        """Log a warning about a record, or about the run if the key is None."""
+        self.report.warnings.append((key, message))
+
+    def note(self, message: str) -> None:
+        """Add a line to the run's log."""
+        self.report.notes.append(message)
+
+    def add(self, total_name: str, amount: int | Decimal, currency: str = "") -> None:
+        amounts = self.report.totals.setdefault(total_name, {})
+        amounts[currency] = amounts.get(currency, Decimal(0)) + amount
+
+    def follow_on(
+        self, process_name: str, selection: Selection | None = None, params: Mapping[str, Any] | None = None
+    ) -> None:
+        """Submit another run as this one ends, unless this is a preview or was aborted."""
+        if not self.finishing:
+            raise RuntimeError("Only finish may ask for a follow-on run.")
+        self.report.follow_ons.append(FollowOn(process_name, selection, params))
+
+    def keep_alive(self) -> None:
+        """Start the time limit afresh. For a hook that is slow by nature, after each piece of progress."""
+        pulse.current.renew()
+
+    def _judge(self, key: Any, verdict: Verdict, reason: str) -> None:
+        if self.chunk_id is None:
+            raise RuntimeError("Only execute may reject or skip a record.")
+        earlier = self.report.verdicts.get(identity(key))
+        if earlier is None or verdict > earlier[0]:
+            self.report.verdicts[identity(key)] = (verdict, str(reason))

@@ -1,0 +1,1 @@
+"""What happens inside a worker: the start, execute and finish steps of a run."""

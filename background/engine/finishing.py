@@ -1,0 +1,72 @@
+"""Ends a run. Its `finish` hook, its follow-on runs and its end commit together, and so exactly once."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from background import journal, routines, runs
+from background.context import FollowOn, Report
+from background.engine.job import Contended, Job, fatal_history
+from background.locks import SessionLost
+from background.models import Level, Run, Status
+from background.summary import headline, mail_summary
+
+
+def finish(job: Job) -> None:
+    """The caller holds the run's claim, and no chunk is under way."""
+    fault: Exception | str = fatal_history(job.run, time_limit=job.run.time_limit)
+    if not fault:
+        try:
+            with job.attempt(job.run), transaction.atomic():
+                run = _conclude(job, call_hook=True)
+        except (Contended, SessionLost):
+            raise
+        except Exception as error:
+            fault = error
+    if fault:
+        with transaction.atomic():
+            job.fail("The run's finish step failed", fault)
+            run = _conclude(job, call_hook=False)
+    job.run = run
+    journal.announce(run, headline(run))
+    mail_summary(run)
+
+
+def _conclude(job: Job, *, call_hook: bool) -> Run:
+    # Locked first, so that an abort comes wholly before the hook or is refused after it.
+    run = Run.objects.locked(job.run.id)
+    if run.status == Status.PROCESSING:
+        run.status = Status.COMPLETED
+    report = Report()
+    if call_hook:
+        ctx = job.context(finishing=True)
+        with job.hook():
+            job.process.finish(ctx, run.summary)
+        report = ctx.report
+        journal.write(run, job.process, journal.reported(run, report))
+    run.add_totals(report.totals)
+    run.finished_at = timezone.now()
+    run.save()
+    journal.entry(run, Level.INFO, headline(run)).save()
+    if not run.preview and run.status != Status.ABORTED:
+        for follow_on in report.follow_ons:
+            _submit(follow_on, after=run)
+    if run.routine_run_id:
+        routines.advance(run.routine_run_id)
+    runs.admit()
+    return run
+
+
+def _submit(follow_on: FollowOn, *, after: Run) -> None:
+    try:
+        runs.submit(
+            follow_on.process_name,
+            date=after.date,
+            params=follow_on.params,
+            selection=follow_on.selection,
+            user=after.user,
+            from_list_view=after.from_list_view,
+            follows=after,
+            routine_run=after.routine_run,
+        )
+    except runs.SwitchedOff as refusal:
+        journal.entry(after, Level.WARNING, f"No follow-on run: {refusal}").save()

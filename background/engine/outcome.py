@@ -1,0 +1,93 @@
+"""Gives each record of a chunk its one outcome, in the transaction that did the work."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import F
+from django.utils import timezone
+
+from background import journal
+from background.context import Report, Totals, Verdict
+from background.engine.job import Job
+from background.keys import identity
+from background.locks import SessionLost
+from background.models import Chain, Chunk, Level, LogEntry, Run, Status
+
+FAULTS_BEFORE_GIVING_UP = 50
+
+
+@dataclass
+class Outcome:
+    skipped: int = 0
+    deferred: list[Any] = field(default_factory=list)
+    failed: list[Any] = field(default_factory=list)
+    log: list[LogEntry] = field(default_factory=list)
+    totals: Totals = field(default_factory=dict)
+    is_fault: bool = False
+
+    @classmethod
+    def of_report(cls, run: Run, chain: Chain, keys: list[Any], report: Report) -> "Outcome":
+        outcome = cls(log=journal.reported(run, report), totals=report.totals)
+        by_identity = {identity(key): key for key in keys} if report.verdicts else {}
+        for judged, (verdict, reason) in report.verdicts.items():
+            if judged not in by_identity:
+                raise LookupError(f"execute reported on {judged!r}, which is not one of its keys")
+            key = by_identity[judged]
+            if verdict == Verdict.SKIPPED:
+                outcome.skipped += 1
+                if run.named and reason:
+                    outcome.log.append(journal.entry(run, Level.INFO, reason, key=key))
+            elif verdict == Verdict.REJECTED and not chain.second_pass:
+                outcome.deferred.append(key)
+            else:
+                outcome.failed.append(key)
+                outcome.log.append(journal.entry(run, Level.ERROR, reason, key=key))
+        return outcome
+
+    @classmethod
+    def of_fault(cls, run: Run, keys: list[Any], message: str, error: BaseException | None = None) -> "Outcome":
+        log = [journal.entry(run, Level.ERROR, message, key=key, error=error) for key in keys]
+        return cls(failed=keys, log=log, is_fault=True)
+
+
+def record(job: Job, chain: Chain, chunk: Chunk, outcome: Outcome) -> Run:
+    """Mark the chunk done and count it. Returns the run, whose row is the last to be locked."""
+    job.session.require()
+    if outcome.log:
+        journal.write(job.run, job.process, outcome.log)
+    now = timezone.now()
+    left = {"deferred_keys": outcome.deferred, "failed_keys": outcome.failed}
+    marks = {name: _in_stored_form(chunk, keys) for name, keys in left.items() if keys}
+    if not Chunk.objects.filter(pk=chunk.pk, finished_at=None).update(finished_at=now, **marks):
+        raise SessionLost  # The last defence: someone else has done this chunk.
+    ends_chain = chunk.position + chunk.size == chain.size
+    Chain.objects.filter(pk=chain.pk).update(
+        position=F("position") + chunk.size, started_at=chain.started_at, finished_at=now if ends_chain else None
+    )
+
+    run = Run.objects.locked(job.run.id)
+    run.succeeded += chunk.size - outcome.skipped - len(outcome.deferred) - len(outcome.failed)
+    run.skipped += outcome.skipped
+    run.deferred += len(outcome.deferred)
+    run.failed += len(outcome.failed)
+    run.faults += outcome.is_fault
+    run.chunks_done += 1
+    run.chains_done += ends_chain
+    run.add_totals(outcome.totals)
+    changed = ["succeeded", "skipped", "deferred", "failed", "faults", "chunks_done", "chains_done", "stored_totals"]
+    if _nothing_works(run):
+        run.status, run.message = Status.FAILED, f"Every record that was tried hit a fault: {outcome.log[0].message}"
+        journal.entry(run, Level.ERROR, run.message).save()
+        changed += ["status", "message"]
+    run.save(update_fields=changed)
+    return run
+
+
+def _nothing_works(run: Run) -> bool:
+    all_faults = run.status == Status.PROCESSING and run.faults == run.chunks_done
+    return all_faults and run.faults >= min(FAULTS_BEFORE_GIVING_UP, run.chunk_count)
+
+
+def _in_stored_form(chunk: Chunk, keys: list[Any]) -> list[Any]:
+    wanted = set(map(identity, keys))
+    return [key for key in chunk.keys if identity(key) in wanted]

@@ -1,0 +1,126 @@
+"""Where a run's keys come from: its `start` hook under its selection, or what an earlier pass or run left."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import connection, models
+from django.db.models import F, Q, QuerySet
+from django.db.models.expressions import RawSQL
+
+from background.errors import Refused
+from background.keys import Group, batched, identity, only, singly, tied
+from background.models import Chunk, Run
+from background.process import Process
+from background.selection import SelectionKind
+
+FETCH_SIZE = 10_000
+SMALLEST_ROW_BYTES = 28
+
+
+def selected(run: Run, process: Process, eligible: Iterable[Any], *, limit: int) -> Iterator[Group]:
+    """The groups of keys that `start` returned, narrowed by the run's selection. Needs a transaction."""
+    if isinstance(eligible, QuerySet):
+        groups = _from_queryset(run, process, eligible, limit=limit)
+    else:
+        groups = _from_iterable(run, eligible)
+    count = 0
+    for group in groups:
+        count += len(group)
+        if count > limit:
+            raise _too_many(limit)
+        yield group
+
+
+def rejected_once(run: Run) -> Iterator[Group]:
+    for chunk in _chunks(run, Q(deferred_keys__isnull=False)):
+        yield from only(chunk.groups, chunk.deferred_keys or [])
+
+
+def left_over(run: Run) -> Iterator[Group]:
+    """The failed and unreached records of a finished run."""
+    for chunk in _chunks(run, holds_left_over(run)):
+        if chunk.finished_at is None:
+            yield from chunk.groups
+        else:
+            never_retried = [] if run.second_pass else chunk.deferred_keys or []
+            yield from only(chunk.groups, [*(chunk.failed_keys or []), *never_retried])
+
+
+def holds_left_over(run: Run) -> Q:
+    failed_or_unreached = Q(finished_at=None) | Q(failed_keys__isnull=False)
+    return failed_or_unreached if run.second_pass else failed_or_unreached | Q(deferred_keys__isnull=False)
+
+
+def _chunks(run: Run, condition: Q) -> Iterator[Chunk]:
+    # By chain ids rather than by a join, which a planner that has not yet seen these rows can make quadratic.
+    for chains in batched(run.chains.order_by("number").values_list("pk", flat=True).iterator(), 500):
+        yield from Chunk.objects.filter(condition, chain__in=chains).order_by("chain", "position").iterator(50)
+
+
+def _from_queryset(run: Run, process: Process, eligible: QuerySet[Any], *, limit: int) -> Iterator[Group]:
+    if eligible.query.is_sliced or eligible.query.combinator:
+        eligible = eligible.model._base_manager.filter(pk__in=eligible.values("pk"))
+    with connection.cursor() as cursor:
+        cursor.execute("SET LOCAL cursor_tuple_fraction = 1")  # Plan for all rows, not for the first few.
+    if run.selection_kind == SelectionKind.NAMED:
+        held = list(_stream(process, eligible.filter(pk__in=run.selection_keys)))
+        found = {identity(key) for group in held for key in group}
+        yield from held
+        yield from ([key] for key in run.selection_keys if identity(key) not in found)
+    elif run.selection_kind == SelectionKind.MATCHING:
+        with _selection_table(run):
+            narrowed = eligible.filter(pk__in=RawSQL("SELECT key FROM pg_temp.selection", []))
+            yield from _stream(process, _within(limit, narrowed))
+    else:
+        yield from _stream(process, _within(limit, eligible))
+
+
+def _from_iterable(run: Run, eligible: Iterable[Any]) -> Iterator[Group]:
+    keys = (item.pk if isinstance(item, models.Model) else item for item in eligible)
+    if run.selection_kind == SelectionKind.NAMED:
+        yield from ([key] for key in run.selection_keys)
+    elif run.selection_kind == SelectionKind.MATCHING:
+        with _selection_table(run), connection.cursor() as cursor:
+            for batch in batched(keys, FETCH_SIZE):
+                cursor.execute("SELECT key FROM pg_temp.selection WHERE key = ANY(%s)", [batch])
+                matching = {identity(key) for (key,) in cursor.fetchall()}
+                yield from ([key] for key in batch if identity(key) in matching)
+    else:
+        yield from ([key] for key in keys)
+
+
+def _stream(process: Process, records: QuerySet[Any]) -> Iterator[Group]:
+    order = [*records.query.order_by, "pk"]
+    if (tie := process.keep_together) is None:
+        return singly(records.order_by(*order).values_list("pk", flat=True).iterator(FETCH_SIZE))
+    records = records.annotate(kept_with=F(tie) if isinstance(tie, str) else tie)
+    rows = records.order_by(F("kept_with").asc(nulls_first=True), *order).values_list("pk", "kept_with")
+    return tied(rows.iterator(FETCH_SIZE))
+
+
+@contextmanager
+def _selection_table(run: Run) -> Iterator[None]:
+    """The selection's keys, indexed and measured. As a subquery on rows just written, it could be run once a row."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""CREATE TEMPORARY TABLE selection AS SELECT DISTINCT key FROM ({run.selection_sql}) AS matching (key);
+            CREATE UNIQUE INDEX ON pg_temp.selection (key);
+            ANALYZE pg_temp.selection"""
+        )
+        yield
+        cursor.execute("DROP TABLE pg_temp.selection")
+
+
+def _within(limit: int, records: QuerySet[Any]) -> QuerySet[Any]:
+    """Refuse too many records before reading any. Only a table big enough to hold that many needs counting."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_relation_size(%s)", [connection.ops.quote_name(records.model._meta.db_table)])
+        (table_bytes,) = cursor.fetchone()
+    if table_bytes > limit * SMALLEST_ROW_BYTES and records.order_by()[limit:].exists():
+        raise _too_many(limit)
+    return records
+
+
+def _too_many(limit: int) -> Refused:
+    return Refused(f"It selects more than the limit of {limit:,} records. Narrow the selection, or raise the limit.")

@@ -1,0 +1,107 @@
+"""Freezes keys into chains of chunks: for a run's first pass, and for the second pass over rejected records."""
+
+import pickle
+from collections.abc import Iterable, Iterator
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from background import broker, journal
+from background.engine import sources
+from background.engine.job import Job, fatal_history
+from background.keys import Group, batched, flatten
+from background.models import Chain, Chunk, Limits, Run, Status
+from background.planning import pack
+from background.process import MAX_QUERYSET_SCOPE
+from background.workers import pulse
+from background.workers.heartbeat import worker_count
+
+SPOOL_IN_MEMORY_BYTES = 4 * 2**20
+KEYS_PER_INSERT = 50_000
+ROWS_PER_INSERT = 1000
+
+
+def start(job: Job) -> None:
+    if fault := fatal_history(job.run, time_limit=job.run.time_limit):
+        job.fail("The run could not start", fault)
+        return
+    Run.objects.filter(pk=job.run.id, status=Status.QUEUED).update(status=Status.PREPARING, started_at=timezone.now())
+    with job.attempt(job.run), transaction.atomic(), SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES) as spool:
+        layout, ctx = Layout(job.run, spool), job.context()
+        with job.hook():
+            # A retry of a run that never got its keys falls back on the selection.
+            if earlier := next((run for run in job.run.retried_runs() if run.prepared_at), None):
+                groups = sources.left_over(earlier)
+            else:
+                eligible = job.process.start(ctx)
+                if isinstance(eligible, QuerySet):
+                    layout.scope = min(layout.scope, MAX_QUERYSET_SCOPE)
+                groups = sources.selected(job.run, job.process, eligible, limit=Limits.current().max_records)
+            layout.gather(groups)
+        journal.write(job.run, job.process, journal.reported(job.run, ctx.report))
+        run = layout.store(second_pass=False)
+        run.selected, run.scope_size, run.prepared_at = sum(layout.chain_sizes), layout.scope, timezone.now()
+        run.attempts = run.deaths = 0
+        run.add_totals(ctx.report.totals)
+        if run.status == Status.PREPARING:
+            run.status = Status.PROCESSING
+        run.save()
+    journal.announce(run, f"Selected {run.selected:,} records: {run.chain_count:,} chains, {run.chunk_count:,} chunks")
+
+
+def start_second_pass(job: Job) -> None:
+    with transaction.atomic(), SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES) as spool:
+        layout = Layout(job.run, spool)
+        layout.gather(sources.rejected_once(job.run))
+        run = layout.store(second_pass=True)
+        run.second_pass = True
+        run.save()
+
+
+class Layout:
+    """Chunks on their way to the database. They wait in a spool, which outlasts the rollback of a preview's start."""
+
+    def __init__(self, run: Run, spool: IO[bytes]) -> None:
+        self.run = run
+        self.spool = spool
+        self.scope = run.scope_size
+        self.chain_sizes: list[int] = []
+        self.chunk_count = 0
+
+    def gather(self, groups: Iterable[Group]) -> None:
+        for chain, chunk in pack(groups, mode=self.run.mode, scope=self.scope, queue=self.run.queue_size):
+            keys, group_sizes = flatten(chunk)
+            if chain == len(self.chain_sizes):
+                self.chain_sizes.append(0)
+            pickle.dump((chain, self.chain_sizes[chain], keys, group_sizes), self.spool)
+            self.chain_sizes[chain] += len(keys)
+            self.chunk_count += 1
+            pulse.current.renew()
+
+    def store(self, *, second_pass: bool) -> Run:
+        """Write the rows and call more workers. Returns the run, locked, for the caller to save."""
+        chains = (
+            Chain(run_id=self.run.id, number=number, size=size, second_pass=second_pass)
+            for number, size in enumerate(self.chain_sizes, start=self.run.chain_count + 1)
+        )
+        chain_ids = [
+            chain.pk for batch in batched(chains, ROWS_PER_INSERT) for chain in Chain.objects.bulk_create(batch)
+        ]
+        for batch in batched(self._chunks(chain_ids), min(ROWS_PER_INSERT, KEYS_PER_INSERT // self.scope + 1)):
+            Chunk.objects.bulk_create(batch)
+        if len(chain_ids) > 1:
+            lanes = min(len(chain_ids), self.run.parallel_chains, worker_count() or self.run.parallel_chains)
+            broker.wake(self.run.id, workers=lanes - 1)  # This worker takes a lane itself.
+        run = Run.objects.locked(self.run.id)
+        run.chain_count += len(chain_ids)
+        run.chunk_count += self.chunk_count
+        return run
+
+    def _chunks(self, chain_ids: list[int]) -> Iterator[Chunk]:
+        self.spool.seek(0)
+        for _ in range(self.chunk_count):
+            chain, position, keys, sizes = pickle.load(self.spool)
+            yield Chunk(chain_id=chain_ids[chain], position=position, size=len(keys), keys=keys, group_sizes=sizes)

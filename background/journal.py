@@ -1,0 +1,61 @@
+"""Writes a run's log, and the worker's own."""
+
+import logging
+import traceback
+from collections.abc import Mapping
+from typing import Any
+
+from django.db import transaction
+
+from background.context import Report
+from background.keys import identity
+from background.models import Level, LogEntry, Run
+from background.process import Process
+
+logger = logging.getLogger("background")
+
+
+def announce(run: Run, message: str, *, level: int = logging.INFO) -> None:
+    """A line for the worker's output, under the run's id and name."""
+    extra = {"run_id": str(run.id), "run_name": run.name}
+    logger.log(level, "%s [%s] %s", run.name or run.label, run.id, message, extra=extra)
+
+
+def entry(run: Run, level: Level, message: str, *, key: Any = None, error: BaseException | None = None) -> LogEntry:
+    trace = "".join(traceback.format_exception(error)) if error else ""
+    return LogEntry(run_id=run.id, level=level, key=key, message=storable(message), traceback=storable(trace))
+
+
+def reported(run: Run, report: Report) -> list[LogEntry]:
+    return [
+        *(entry(run, Level.INFO, note) for note in report.notes),
+        *(entry(run, Level.WARNING, message, key=key) for key, message in report.warnings),
+    ]
+
+
+def write(run: Run, process: Process, entries: list[LogEntry]) -> None:
+    about_records = [line for line in entries if line.key is not None]
+    names = _names(run, process, [line.key for line in about_records]) if about_records else {}
+    for line in about_records:
+        line.record = storable(str(names.get(identity(line.key), line.key)))
+    LogEntry.objects.bulk_create(entries, batch_size=2000)
+
+
+def cause(error: BaseException) -> str:
+    """An unexpected exception on one line. The rest of a database's message varies by record, so it is left out."""
+    return ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])
+
+
+def storable(text: str) -> str:
+    """PostgreSQL's text holds neither NUL nor a lone surrogate."""
+    return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+
+
+def _names(run: Run, process: Process, keys: list[Any]) -> Mapping[Any, str]:
+    try:
+        with transaction.atomic():
+            return {identity(key): name for key, name in process.describe(keys).items()}
+    except Exception as error:
+        # Whatever broke a record may break its name too, and the failure must still be logged.
+        announce(run, f"Records are logged by key, as naming them raised {cause(error)}", level=logging.WARNING)
+        return {}

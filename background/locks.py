@@ -1,0 +1,69 @@
+"""PostgreSQL's advisory locks. A claim lasts as long as its session, so a dead worker's claims free themselves."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from uuid import UUID
+
+from django.db import connection
+
+SCHEDULING = int.from_bytes(b"schedule")
+
+
+def run_key(run_id: UUID) -> int:
+    """Held while a run's start or finish is under way."""
+    return run_id.int >> 65
+
+
+def chain_key(chain_id: int) -> int:
+    return -chain_id
+
+
+def lock_scheduling() -> None:
+    """Until the transaction ends, nobody else submits a run, admits one or moves a routine on."""
+    _query("SELECT pg_advisory_xact_lock(%s)", SCHEDULING)
+
+
+def held_keys() -> set[int]:
+    rows = _query(
+        """SELECT classid::bigint << 32 | objid::bigint FROM pg_locks
+        WHERE locktype = 'advisory' AND objsubid = 1 AND granted
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
+    )
+    return {key for (key,) in rows}
+
+
+class SessionLost(Exception):
+    """The connection that held a worker's claims is gone, so the work may be someone else's by now."""
+
+
+class Session:
+    """The connection that a task began on. Django reconnects silently, and a new connection holds no claims."""
+
+    def __init__(self) -> None:
+        connection.ensure_connection()
+        self._connection = connection.connection
+
+    @property
+    def lost(self) -> bool:
+        return self._connection.closed
+
+    def require(self) -> None:
+        if self.lost:
+            raise SessionLost
+
+    @contextmanager
+    def claim_first(self, keys: Iterable[int]) -> Iterator[int | None]:
+        """Hold the first of these keys that is free. Yields None if none is."""
+        claimed = next((key for key in keys if _query("SELECT pg_try_advisory_lock(%s)", key)[0][0]), None)
+        try:
+            yield claimed
+        finally:
+            if claimed is not None and not self.lost:
+                _query("SELECT pg_advisory_unlock(%s)", claimed)
+
+
+def _query(sql: str, *params: int) -> list[tuple[Any, ...]]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, params)
+        return cursor.fetchall()

@@ -1,0 +1,51 @@
+import datetime
+from argparse import ArgumentParser, ArgumentTypeError
+from enum import IntEnum
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+
+from background.errors import Refused
+from background.process import Mode
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1
+    REFUSED = 2
+    RECORDS_FAILED = 3
+
+
+class RefusingCommand(BaseCommand):
+    """A command for which `Refused` means one clear line and exit code 2."""
+
+    requires_system_checks = []
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().execute(*args, **options)
+        except Refused as refusal:
+            raise CommandError(str(refusal), returncode=Exit.REFUSED) from refusal
+
+    def tell(self, message: str) -> None:
+        """Say something on standard error, without the colour of an error."""
+        self.stderr.write(message, style_func=str)
+
+
+def iso_date(text: str) -> datetime.date:
+    try:
+        return datetime.date.fromisoformat(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a date in the form YYYY-MM-DD") from None
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def add_size_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--mode", choices=Mode.values, help="One chain in order, or many at once.")
+    parser.add_argument("--scope-size", type=positive, metavar="N", help="Records per transaction.")
+    parser.add_argument("--queue-size", type=positive, metavar="N", help="Records per chain.")

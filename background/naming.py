@@ -1,0 +1,27 @@
+"""Run names made from a template such as "Billing {date} {time}"."""
+
+import datetime
+from string import Formatter
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+
+VARYING = ("date", "time", "id")
+PLACEHOLDERS = (*VARYING, "process", "user")
+
+
+def validate_template(template: str) -> None:
+    try:
+        used = [
+            (name, spec or conversion) for _, name, spec, conversion in Formatter().parse(template) if name is not None
+        ]
+    except ValueError:
+        raise ValidationError("The braces in this template do not pair up.") from None
+    if any(name not in PLACEHOLDERS or formatted for name, formatted in used):
+        raise ValidationError("A template may hold only {date}, {time}, {id}, {process} and {user}.")
+    if not any(name in VARYING for name, _ in used):
+        raise ValidationError("This template would give every run the same name. Add {date}, {time} or {id}.")
+
+
+def fill(template: str, *, run_id: UUID, process: str, user: str, date: datetime.date, now: datetime.datetime) -> str:
+    return template.format(id=run_id, process=process, user=user, date=date.isoformat(), time=f"{now:%H:%M:%S}")

@@ -1,0 +1,129 @@
+"""The class that a process author writes, and the registry of such classes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from django import forms
+from django.core.exceptions import ImproperlyConfigured
+from django.db import models
+
+from background.errors import Refused
+
+if TYPE_CHECKING:
+    from argparse import ArgumentParser
+
+    from django.db.models.expressions import Combinable
+
+    from background.context import Context, Summary
+    from background.selection import Selection
+
+MAX_QUERYSET_SCOPE = 2000
+
+
+class Mode(models.TextChoices):
+    BATCH = "batch"
+    QUEUEABLE = "queueable"
+
+
+class Process:
+    """A job over many records. A hook may be called again, but its database effects commit once."""
+
+    name: str
+    label: str
+    description: str = ""
+    model: type[models.Model] | None = None
+    Parameters: type[forms.Form] = forms.Form
+
+    modes: tuple[Mode, ...] = (Mode.BATCH, Mode.QUEUEABLE)
+    list_view_mode: Mode | None = None
+    needs_selection = False
+    transactional = True
+    keep_together: Combinable | str | None = None
+    internal = False
+    time_limit: int | None = None
+
+    # The first values of the process's row in Background Settings.
+    default_mode: Mode | None = None
+    scope_size = 200
+    queue_size = 1000
+    enabled = True
+
+    def check(self, params: dict[str, Any]) -> None:
+        """Raise Refused if a run with these parameters should not be submitted."""
+
+    def start(self, ctx: Context) -> Iterable[Any]:
+        """Return the eligible records: a QuerySet, or any iterable of JSON-able keys."""
+        raise NotImplementedError
+
+    def execute(self, ctx: Context, keys: list[Any]) -> None:
+        """Work on one scope: lock the records, check them again, act on the set."""
+        raise NotImplementedError
+
+    def finish(self, ctx: Context, summary: Summary) -> None:
+        """Conclude a run, however it ended."""
+
+    def describe(self, keys: list[Any]) -> Mapping[Any, str]:
+        """Name records for the log. A key that is left out stands for itself."""
+        if self.model is None:
+            return {}
+        return {key: str(record) for key, record in self.model._base_manager.in_bulk(keys).items()}
+
+    @classmethod
+    def add_arguments(cls, parser: ArgumentParser) -> None:
+        """Add the options with which `run_process` selects this process's records."""
+
+    def selection_from(self, options: dict[str, Any]) -> Selection | None:
+        """Turn those options into a selection, or None if none of them was given."""
+        return None
+
+
+ProcessClass = TypeVar("ProcessClass", bound=type[Process])
+registry: dict[str, type[Process]] = {}
+
+
+def register(process: ProcessClass) -> ProcessClass:
+    if registry.get(process.name, process) is not process:
+        raise ImproperlyConfigured(f"Two processes are named {process.name}.")
+    if not {process.default_mode, process.list_view_mode} <= {None, *process.modes}:
+        raise ImproperlyConfigured(f"{process.name} defaults to a mode that it does not have.")
+    registry[process.name] = process
+    return process
+
+
+def get_process(name: str) -> Process:
+    if name not in registry:
+        raise _no_such_process(name)
+    return registry[name]()
+
+
+def get_public_process(name: str) -> Process:
+    process = get_process(name)
+    if process.internal:
+        raise _no_such_process(name)
+    return process
+
+
+def public_processes() -> list[Process]:
+    """The processes that users run and configure, by name."""
+    return [process() for _, process in sorted(registry.items()) if not process.internal]
+
+
+def label_of(name: str) -> str:
+    """A process's label. Old runs may name a process that is no longer installed."""
+    return registry[name].label if name in registry else name
+
+
+def permission_codename(name: str) -> str:
+    return f"run_{name}"
+
+
+def permission_for(name: str) -> str:
+    """The permission to run a process, as `user.has_perm` takes it."""
+    return f"background.{permission_codename(name)}"
+
+
+def _no_such_process(name: str) -> Refused:
+    known = ", ".join(process.name for process in public_processes())
+    return Refused(f"There is no process named {name!r}. Choose from: {known}.")

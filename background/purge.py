@@ -1,0 +1,36 @@
+"""Deletes the engine's old rows. A run's own row stays, with its counts, totals and name."""
+
+import datetime
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q
+
+from background import locks
+from background.engine.sources import holds_left_over
+from background.models import Chunk, Limits, LogEntry, Run
+
+CHUNK_LIFE = datetime.timedelta(days=2)
+
+
+def purge(now: datetime.datetime, *, at_most: int = 20) -> int:
+    """Purge up to this many runs of their chunks and as many of their logs. Returns how many were purged."""
+    kept = Run.objects.filter(purged_at=None).order_by("finished_at")
+    # A retry reads the chunks of the run before it when it starts, and so does the retry of one that never started.
+    awaited = Run.objects.filter(retry_of=OuterRef("pk"), prepared_at=None, purged_at=None)
+    log_life = datetime.timedelta(days=Limits.current().log_days)
+
+    old = list(kept.filter(finished_at__lt=now - CHUNK_LIFE, chunks_purged=False)[:at_most])
+    for run in old:
+        Chunk.objects.filter(~holds_left_over(run) | Q(chain__run__preview=True), chain__run=run).delete()
+        Run.objects.filter(pk=run.id).update(chunks_purged=True)
+
+    expired = kept.filter(~Exists(awaited), finished_at__lt=now - log_life)
+    run_ids = list(expired.values_list("pk", flat=True)[:at_most])
+    for run_id in run_ids:
+        with transaction.atomic():
+            Chunk.objects.filter(chain__run=run_id).delete()
+            LogEntry.objects.filter(run=run_id).delete()
+            locks.lock_scheduling()  # Last, and only now certain: a retry may have been submitted meanwhile.
+            if not expired.filter(pk=run_id).update(purged_at=now):
+                transaction.set_rollback(True)
+    return len(old) + len(run_ids)

@@ -1,0 +1,211 @@
+"""Submitting, aborting and retrying runs. Every button, command and routine comes through here."""
+
+from __future__ import annotations
+
+import datetime
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils import timezone
+
+from background import broker, journal, locks, naming, parameters
+from background.errors import Refused
+from background.keys import identity
+from background.models import Level, Limits, ProcessSettings, RoutineRun, Run, Status
+from background.planning import plan
+from background.process import Process, get_process
+from background.selection import Selection, SelectionKind
+from background.workers.heartbeat import workers_alive
+
+__all__ = ["SwitchedOff", "abort", "admit", "find", "plan", "retry", "settings_for", "submit", "workers_alive"]
+
+MAX_NAME_LENGTH = 200
+SHORTEST_ID_PREFIX = 6
+
+
+class SwitchedOff(Refused):
+    """The process is switched off in Background Settings."""
+
+
+def submit(
+    process_name: str,
+    *,
+    date: datetime.date,
+    params: Mapping[str, Any] | None = None,
+    selection: Selection | None = None,
+    mode: str | None = None,
+    scope_size: int | None = None,
+    queue_size: int | None = None,
+    name: str | None = None,
+    preview: bool = False,
+    user: Any = None,
+    from_list_view: bool = False,
+    token: str | None = None,
+    follows: Run | None = None,
+    retry_of: Run | None = None,
+    routine_run: RoutineRun | None = None,
+) -> Run:
+    """Make a run and queue it, or raise Refused and change nothing. The same token gives the same run."""
+    process = get_process(process_name)
+    with transaction.atomic():
+        locks.lock_scheduling()
+        if token and (earlier := Run.objects.filter(token=token).first()):
+            return earlier
+        chosen = settings_for(
+            process, mode=mode, scope_size=scope_size, queue_size=queue_size, from_list_view=from_list_view
+        )
+        if not chosen.enabled:
+            raise SwitchedOff(f"{process.label} is switched off. Switch it on in Background Settings.")
+        if selection is None and process.needs_selection:
+            raise Refused(f"{process.label} needs a selection: choose records, or say --all.")
+        stored_params = parameters.storable(process, params or {})
+        process.check(parameters.cleaned(process, stored_params))
+        selection = selection or Selection(SelectionKind.EVERYTHING)
+        limits = Limits.current()
+        run = Run(
+            process=process.name,
+            date=date,
+            params=stored_params,
+            preview=preview,
+            selection_kind=selection.kind,
+            selection_label=selection.label,
+            selection_keys=list({identity(key): key for key in selection.keys}.values()),
+            selection_sql=selection.sql,
+            mode=chosen.mode,
+            scope_size=chosen.scope_size,
+            queue_size=chosen.queue_size,
+            parallel_chains=limits.parallel_chains,
+            time_limit=process.time_limit or limits.time_limit,
+            user=user,
+            user_name=user.get_username() if user else "",
+            from_list_view=from_list_view,
+            token=token or "",
+            follows=follows,
+            origin_id=(follows.origin_id or follows.id) if follows else None,
+            retry_of=retry_of,
+            routine_run=routine_run,
+        )
+        run.name = _name(run, given=(name or "").strip(), template=chosen.name_template)
+        run.save(force_insert=True)
+        if run.id in admit():
+            run.status = Status.QUEUED
+    return run
+
+
+def settings_for(
+    process: Process,
+    *,
+    mode: str | None = None,
+    scope_size: int | None = None,
+    queue_size: int | None = None,
+    from_list_view: bool = False,
+) -> ProcessSettings:
+    """The values that a run would start with: Background Settings under these overrides. Not to be saved."""
+    chosen = ProcessSettings.of(process)
+    if from_list_view and process.list_view_mode:
+        mode = process.list_view_mode
+    for field, value in {"mode": mode, "scope_size": scope_size, "queue_size": queue_size}.items():
+        if value is not None:
+            setattr(chosen, field, value)
+    try:
+        chosen.full_clean(validate_unique=False, validate_constraints=False)
+    except ValidationError as error:
+        raise Refused(parameters.explain(error.message_dict)) from None
+    return chosen
+
+
+def admit() -> list[uuid.UUID]:
+    """Queue holding runs, oldest first, as far as the limit of concurrent runs allows."""
+    with transaction.atomic(savepoint=False):
+        locks.lock_scheduling()
+        holding = Run.objects.unfinished().filter(status=Status.HOLDING).order_by("created_at")
+        room = max(0, Limits.current().concurrent_runs - Run.objects.at_work().count())
+        admitted = list(holding.select_for_update(no_key=True, skip_locked=True).values_list("pk", flat=True)[:room])
+        Run.objects.filter(pk__in=admitted).update(status=Status.QUEUED)
+        for run_id in admitted:
+            broker.wake(run_id)
+    return admitted
+
+
+def abort(run: Run, *, user: Any = None) -> None:
+    """Start no more chunks. Those committed or under way stay; `finish` still runs, but starts no follow-on."""
+    with transaction.atomic():
+        current = Run.objects.locked(run.id)
+        if not current.can_abort:
+            raise Refused(f"{current} cannot be aborted: it is already {current.status}.")
+        run.status, run.message = Status.ABORTED, f"Aborted by {user.get_username() if user else 'a command'}."
+        run.save(update_fields=["status", "message"])
+        journal.entry(run, Level.WARNING, run.message).save()
+        broker.wake(run.id)
+
+
+def retry(
+    run: Run,
+    *,
+    user: Any = None,
+    mode: str | None = None,
+    scope_size: int | None = None,
+    queue_size: int | None = None,
+    name: str | None = None,
+    token: str | None = None,
+) -> Run:
+    """Run the failed and unreached records again, as a linked run with the same date and parameters."""
+    with transaction.atomic():
+        locks.lock_scheduling()
+        if token and (earlier := Run.objects.filter(token=token).first()):
+            return earlier
+        run = Run.objects.get(pk=run.id)
+        if not run.can_retry:
+            raise Refused(f"{run} cannot be retried: {run.why_no_retry}.")
+        return submit(
+            run.process,
+            date=run.date,
+            params=run.params,
+            selection=Selection(
+                SelectionKind(run.selection_kind), run.selection_label, run.selection_keys, run.selection_sql
+            ),
+            mode=mode,
+            scope_size=scope_size,
+            queue_size=queue_size,
+            name=name,
+            user=user,
+            from_list_view=run.from_list_view,
+            token=token,
+            retry_of=run,
+        )
+
+
+def find(reference: str) -> Run:
+    """The run with this name, id or start of an id."""
+    if reference and (named := Run.objects.filter(name=reference).first()):
+        return named
+    digits = reference.replace("-", "")
+    try:
+        bounds = (uuid.UUID(digits.ljust(32, "0")), uuid.UUID(digits.ljust(32, "f")))
+    except ValueError:
+        bounds = None
+    matches = Run.objects.filter(id__range=bounds)[:2] if bounds and len(digits) >= SHORTEST_ID_PREFIX else []
+    if not matches:
+        raise Refused(f"No run has the name or id {reference!r}.")
+    if len(matches) > 1:
+        raise Refused(f"More than one run's id starts with {reference}. Give more of it.")
+    return matches[0]
+
+
+def _name(run: Run, *, given: str, template: str) -> str:
+    name = given
+    if template and not given and not run.preview:
+        name = naming.fill(
+            template, run_id=run.id, process=run.label, user=run.user_name, date=run.date, now=timezone.localtime()
+        )
+        if (run.follows or run.retry_of or run.routine_run) and Run.objects.filter(name=name).exists():
+            # Nobody is there to choose another name, and the run must not be lost.
+            name = f"{name} ({run.short_id})"
+    if len(name) > MAX_NAME_LENGTH or not name.isprintable():
+        raise Refused(f"A run's name is one line of at most {MAX_NAME_LENGTH} characters.")
+    if name and Run.objects.filter(name=name).exists():
+        raise Refused(f"A run named {name!r} already exists. Choose another name.")
+    return name

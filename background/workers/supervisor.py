@@ -1,0 +1,97 @@
+"""Keeps a cluster running and does the periodic duties: heartbeat, sweep, routines and purge."""
+
+import multiprocessing
+import os
+import signal
+import time
+import uuid
+from contextlib import suppress
+from types import TracebackType
+
+from django.db import InterfaceError, OperationalError, connection, connections
+from django.utils import timezone
+
+from background import journal, purge, routines, sweep
+from background.models import Cluster
+from background.workers import heartbeat, sentinel
+
+TICK_SECONDS = 1
+PURGE_SECONDS = 3600
+
+
+class Supervisor:
+    """Call `attend` several times a second.
+
+    A temporary supervisor serves a command that waits for its run: it is quiet, and starts no routine and no purge.
+    """
+
+    def __init__(self, *, workers: int, temporary: bool = False) -> None:
+        self.workers = workers
+        self.temporary = temporary
+        self._id = uuid.uuid4()
+        self._next_tick = self._next_purge = 0.0
+        self._database_is_down = False
+
+    def __enter__(self) -> "Supervisor":
+        self._lifeline, self._stop_pipe = os.pipe(), os.pipe()
+        self._start_cluster()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        """Let the chunks under way commit, then end every process."""
+        try:
+            os.close(self._stop_pipe[1])
+            with suppress(OperationalError, InterfaceError):
+                Cluster.objects.filter(pk=self._id).delete()
+            self._sentinel.join(sentinel.STOP_GRACE_SECONDS + 5)
+        finally:
+            self._kill_cluster()
+            for end in (*self._lifeline, self._stop_pipe[0]):
+                os.close(end)
+
+    def attend(self) -> None:
+        if not self._sentinel.is_alive():
+            self._kill_cluster()
+            self._start_cluster()
+        if time.monotonic() >= self._next_tick:
+            self._next_tick = time.monotonic() + TICK_SECONDS
+            self._tick()
+
+    def _start_cluster(self) -> None:
+        connections.close_all()  # A forked child must not share one.
+        self._sentinel = multiprocessing.get_context("fork").Process(
+            target=sentinel.live,
+            kwargs={
+                "workers": self.workers,
+                "lifeline": self._lifeline,
+                "stop_pipe": self._stop_pipe,
+                "quiet": self.temporary,
+            },
+        )
+        self._sentinel.start()
+        self._next_tick = 0
+
+    def _kill_cluster(self) -> None:
+        assert self._sentinel.pid is not None
+        self._sentinel.kill()
+        with suppress(ProcessLookupError, PermissionError):  # macOS raises the latter for a group of zombies.
+            os.killpg(self._sentinel.pid, signal.SIGKILL)
+        self._sentinel.join()
+
+    def _tick(self) -> None:
+        try:
+            heartbeat.beat(self._id, workers=self.workers)
+            sweep.sweep()
+            if not self.temporary:
+                routines.start_due(timezone.now())
+                if time.monotonic() >= self._next_purge and not purge.purge(timezone.now()):
+                    self._next_purge = time.monotonic() + PURGE_SECONDS
+        except (OperationalError, InterfaceError) as error:
+            if not self._database_is_down:
+                journal.logger.warning("Waiting for the database: %s", journal.cause(error))
+            self._database_is_down = True
+            connection.close()
+        else:
+            if self._database_is_down:
+                journal.logger.info("The database is back")
+            self._database_is_down = False
