@@ -1,0 +1,70 @@
+import stat
+import subprocess
+
+import psycopg
+import pytest
+
+from config.database import programs
+
+GROUPS = "SELECT name FROM auth_group WHERE name LIKE 'é%' ORDER BY id"
+
+
+@pytest.fixture(scope="module")
+def dump(private, tmp_path_factory):
+    """A backup with one marked row, in a table whose trigger refuses every change."""
+    file = tmp_path_factory.mktemp("dumps") / "books.dump"
+    private.sql("""
+        INSERT INTO auth_group (name) VALUES ('équipe');
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''frozen''; END';
+        CREATE TRIGGER frozen BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON auth_group EXECUTE FUNCTION refuse()
+    """)
+    assert private.run("database", "backup", file).stdout == f"{file}\n"
+    private.sql("DROP FUNCTION refuse CASCADE; UPDATE auth_group SET name = 'édité' WHERE name = 'équipe'")
+    return file
+
+
+def test_backup_is_private_and_never_overwritten(private, dump):
+    assert stat.S_IMODE(dump.stat().st_mode) == 0o600
+    assert "exists already" in private.refusal("database", "backup", dump)
+    assert list(dump.parent.iterdir()) == [dump]
+
+
+def test_restore_into_a_blank_database(dump, own_blank):
+    own_blank.run("database", "restore", dump)
+    assert own_blank.sql(GROUPS) == [("équipe",)]
+    with pytest.raises(psycopg.errors.RaiseException, match="frozen"):
+        own_blank.sql("DELETE FROM auth_group")
+
+
+def test_restore_overwrites_only_when_told_to(dump, own):
+    assert "--replace" in own.refusal("database", "restore", dump)
+    assert own.sql(GROUPS) == [("édité",)]
+    own.run("database", "restore", dump, "--replace")
+    assert own.sql(GROUPS) == [("équipe",)]
+
+
+def test_truncated_dump_loses_nothing(dump, own, tmp_path):
+    (tmp_path / "short.dump").write_bytes(dump.read_bytes()[:-200])
+    result = own.run("database", "restore", tmp_path / "short.dump", "--replace", exits=1)
+    assert "the database is as it was" in result.stderr
+    assert own.sql(GROUPS) == [("édité",)]
+
+
+def test_dump_that_the_server_rejects_loses_nothing(dump, own):
+    own.sql("""
+        CREATE FUNCTION veto() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''no room''; END';
+        CREATE EVENT TRIGGER veto ON ddl_command_start WHEN TAG IN ('CREATE INDEX') EXECUTE FUNCTION veto()
+    """)
+    assert "no room" in own.run("database", "restore", dump, "--replace", exits=1).stderr
+    assert own.sql(GROUPS) == [("édité",)]
+
+
+def test_dump_of_something_else_is_refused(private, tmp_path):
+    file = tmp_path / "other.dump"
+    subprocess.run([programs.newest("pg_dump"), "-Fc", "-f", file, "-t", "auth_group", private.server.url], check=True)
+    assert "not a backup of Tallyrun" in private.refusal("database", "restore", file, "--replace")
+
+
+def test_restore_is_refused_while_tallyrun_is_connected(private, dump):
+    with psycopg.connect(private.server.url, application_name="tallyrun"):
+        assert "in use" in private.refusal("database", "restore", dump, "--replace")
