@@ -19,7 +19,8 @@ def install(**signal: Any) -> None:
     install_permissions()
     for process in public_processes():
         ProcessSettings.of(process)
-    for name, shipped in settings.BACKGROUND_ROUTINES.items():
+    routines: dict[str, Any] = settings.BACKGROUND_ROUTINES
+    for name, shipped in routines.items():
         fields = {field: value for field, value in shipped.items() if field != "steps"}
         routine, created = Routine.objects.get_or_create(name=name, defaults=fields)
         if created:

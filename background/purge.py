@@ -7,12 +7,12 @@ from django.db.models import Exists, OuterRef, Q
 
 from background import locks
 from background.engine.sources import holds_left_over
-from background.models import Chunk, Limits, LogEntry, Run
+from background.models import Chain, Chunk, Limits, LogEntry, Run
 
 CHUNK_LIFE = datetime.timedelta(days=2)
 
 
-def purge(now: datetime.datetime, *, at_most: int = 20) -> int:
+def purge(now: datetime.datetime, *, at_most: int = 5) -> int:
     """Purge up to this many runs of their chunks and as many of their logs. Returns how many were purged."""
     kept = Run.objects.filter(purged_at=None).order_by("finished_at")
     # A retry reads the chunks of the run before it when it starts, and so does the retry of one that never started.
@@ -29,6 +29,7 @@ def purge(now: datetime.datetime, *, at_most: int = 20) -> int:
     for run_id in run_ids:
         with transaction.atomic():
             Chunk.objects.filter(chain__run=run_id).delete()
+            Chain.objects.filter(run=run_id).only("pk").delete()
             LogEntry.objects.filter(run=run_id).delete()
             locks.lock_scheduling()  # Last, and only now certain: a retry may have been submitted meanwhile.
             if not expired.filter(pk=run_id).update(purged_at=now):

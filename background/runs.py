@@ -187,7 +187,7 @@ def find(reference: str) -> Run:
         bounds = (uuid.UUID(digits.ljust(32, "0")), uuid.UUID(digits.ljust(32, "f")))
     except ValueError:
         bounds = None
-    matches = Run.objects.filter(id__range=bounds)[:2] if bounds and len(digits) >= SHORTEST_ID_PREFIX else []
+    matches = list(Run.objects.filter(id__range=bounds)[:2]) if bounds and len(digits) >= SHORTEST_ID_PREFIX else []
     if not matches:
         raise Refused(f"No run has the name or id {reference!r}.")
     if len(matches) > 1:

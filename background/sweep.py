@@ -8,7 +8,7 @@ from background.workers.heartbeat import worker_count
 
 
 def sweep() -> None:
-    unfinished = list(Run.objects.unfinished().defer("selection_keys", "selection_sql"))
+    unfinished = list(Run.objects.unfinished().light())
     if not unfinished:
         return
     if any(run.status == Status.HOLDING for run in unfinished):

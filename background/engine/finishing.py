@@ -13,6 +13,9 @@ from background.summary import headline, mail_summary
 
 def finish(job: Job) -> None:
     """The caller holds the run's claim, and no chunk is under way."""
+    if not job.run.finishing:  # What befell start is not held against finish.
+        Run.objects.filter(pk=job.run.id).update(finishing=True, attempts=0, deaths=0, timed_out=False)
+        job.refresh()
     fault: Exception | str = fatal_history(job.run, time_limit=job.run.time_limit)
     if not fault:
         try:

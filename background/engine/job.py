@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 from django.db import connection, transaction
@@ -37,7 +37,7 @@ class Job:
         self.session = session
 
     def refresh(self) -> None:
-        self.run = Run.objects.defer("selection_keys", "selection_sql").get(pk=self.run.id)
+        self.run = Run.objects.light().get(pk=self.run.id)
 
     @cached_property
     def process(self) -> Process:
@@ -67,13 +67,10 @@ class Job:
             finishing=finishing,
         )
 
-    def open_chains(self) -> list[int]:
-        return open_chains(self.run)
-
     @contextmanager
     def attempt(self, row: Run | Chunk, **fields: Any) -> Iterator[None]:
         """Commit the attempt before the work, so that one that never returns has left its mark."""
-        rows = type(row).objects.filter(pk=row.pk)
+        rows = cast(Any, type(row)).objects.filter(pk=row.pk)
         rows.update(attempts=F("attempts") + 1, **fields)
         try:
             yield
@@ -110,7 +107,6 @@ class Job:
             journal.entry(run, Level.ERROR, message, error=unexpected).save()
             if run.can_abort:
                 run.status, run.message = Status.FAILED, journal.storable(message)
-            run.attempts, run.deaths, run.timed_out = 0, 0, False
             run.save()
         journal.announce(run, message, level=logging.ERROR)
 

@@ -44,7 +44,6 @@ def start(job: Job) -> None:
         journal.write(job.run, job.process, journal.reported(job.run, ctx.report))
         run = layout.store(second_pass=False)
         run.selected, run.scope_size, run.prepared_at = sum(layout.chain_sizes), layout.scope, timezone.now()
-        run.attempts = run.deaths = 0
         run.add_totals(ctx.report.totals)
         if run.status == Status.PREPARING:
             run.status = Status.PROCESSING

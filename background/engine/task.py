@@ -7,7 +7,7 @@ from django.db import InterfaceError, OperationalError, connection
 
 from background import broker, journal, locks
 from background.engine import executing, finishing, starting
-from background.engine.job import Contended, Job, is_contention
+from background.engine.job import Contended, Job, is_contention, open_chains
 from background.models import Run, Status
 from background.workers import pulse
 
@@ -38,7 +38,7 @@ def next_step(run: Run) -> Step | None:
 def advance(run_id: str) -> None:
     with pulse.current.task():
         try:
-            if run := Run.objects.defer("selection_keys", "selection_sql").filter(pk=run_id).first():
+            if run := Run.objects.light().filter(pk=run_id).first():
                 _take_turn(Job(run, locks.Session()))
         except (locks.SessionLost, OperationalError, InterfaceError) as error:
             journal.logger.warning("[%s] Interrupted by %s; it will be taken up again", run_id, journal.cause(error))
@@ -85,7 +85,7 @@ def _take_turn(job: Job) -> None:
 
 def _execute(job: Job, turn: Turn) -> bool:
     """Work on the first chain that nobody has. False if there is none."""
-    chains = {locks.chain_key(chain_id): chain_id for chain_id in job.open_chains()}
+    chains = {locks.chain_key(chain_id): chain_id for chain_id in open_chains(job.run)}
     with job.session.claim_first(chains) as key:
         if key is not None:
             executing.work_on(job, chains[key], should_yield=turn.is_over)
@@ -114,5 +114,5 @@ def _take_sole_step(job: Job, step: Step) -> bool:
 
 def _chunk_under_way(job: Job) -> bool:
     """After an abort or a fault, the worker with the last chunk in hand is the one to finish."""
-    chains = job.open_chains()
+    chains = open_chains(job.run)
     return bool(chains) and not locks.held_keys().isdisjoint(map(locks.chain_key, chains))

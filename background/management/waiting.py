@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from django.conf import settings
 from django.core.management.base import CommandError
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import InterfaceError, OperationalError, connection
 from django.db.models import QuerySet
+from django_q.conf import Conf
 
 from background import summary
 from background.management.base import Exit, RefusingCommand
@@ -47,7 +47,7 @@ def wait_for(runs: QuerySet[Run]) -> None:
                     if supervisor is None and not workers_alive():
                         from background.workers.supervisor import Supervisor
 
-                        own = Supervisor(workers=settings.Q_CLUSTER["workers"], temporary=True)
+                        own = Supervisor(workers=Conf.WORKERS, temporary=True)
                         supervisor = stack.enter_context(own)
             except (OperationalError, InterfaceError):
                 if now - connected_at > DATABASE_PATIENCE_SECONDS:
@@ -135,6 +135,6 @@ class WaitingCommand(RefusingCommand):
 
     def conclude(self, code: Exit) -> None:
         if code == Exit.FAILED:
-            raise CommandError("The run did not complete.", returncode=code)
+            raise CommandError("Not completed.", returncode=code)
         if code == Exit.RECORDS_FAILED:
             raise CommandError("Some records failed. `runs show ID` lists them all.", returncode=code)

@@ -35,6 +35,10 @@ UNDECIDED = (Status.HOLDING, Status.QUEUED, Status.PREPARING, Status.PROCESSING)
 
 
 class RunQuerySet(models.QuerySet["Run"]):
+    def light(self) -> RunQuerySet:
+        """Without the selection, which can be long and is read only as the run starts."""
+        return self.defer("selection_keys", "selection_sql")
+
     def unfinished(self) -> RunQuerySet:
         return self.filter(finished_at=None)
 
@@ -48,7 +52,7 @@ class RunQuerySet(models.QuerySet["Run"]):
 
     def locked(self, run_id: uuid.UUID) -> Run:
         # FOR UPDATE would wait for every open transaction that has written a row referring to the run.
-        return self.select_for_update(no_key=True).defer("selection_keys", "selection_sql").get(pk=run_id)
+        return self.select_for_update(no_key=True).light().get(pk=run_id)
 
 
 class Run(models.Model):
@@ -94,7 +98,8 @@ class Run(models.Model):
     faults = models.PositiveIntegerField(default=0, help_text="Chunks that ended in a bug, a hang or a dead worker.")
     stored_totals = models.JSONField(default=dict)
 
-    # What has befallen the start or finish hook that is due; Chunk keeps the same for execute.
+    # What has befallen the start hook or, once finishing, the finish hook. Chunk keeps the same for execute.
+    finishing = models.BooleanField(default=False)
     attempts = models.PositiveIntegerField(default=0)
     deaths = models.PositiveIntegerField(default=0)
     timed_out = models.BooleanField(default=False)

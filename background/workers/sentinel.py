@@ -66,8 +66,6 @@ class WatchfulSentinel(Sentinel):
         """Watch until told to stop or something breaks. Takes none of the locks that a killed child may hold."""
         try:
             while self.stop_pipe not in wait([self.stop_pipe, *(p.sentinel for p in self.children)], GUARD_SECONDS):
-                for worker in [worker for worker in self.pool if worker.exitcode == 0]:
-                    self.reincarnate(worker)  # It has done its share of tasks and left in good order.
                 if self._find_casualties():
                     self._let_chunks_end(RESTART_GRACE_SECONDS)
                     return
@@ -80,7 +78,12 @@ class WatchfulSentinel(Sentinel):
 
     def _find_casualties(self) -> bool:
         hung = [worker for worker in self.pool if worker.pulse.overdue and worker.is_alive()]
-        dead = [child for child in self.children if child.exitcode not in (None, 0)]
+        dead = []
+        for child in [child for child in self.children if not child.is_alive()]:
+            if child in self.pool and child.exitcode == 0 and not child.pulse.busy:
+                self.reincarnate(child)  # It has done its share of tasks and left in good order.
+            else:
+                dead.append(child)
         if hung or dead:
             self._call_a_halt()
         for worker in hung:

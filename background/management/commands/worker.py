@@ -3,7 +3,7 @@ import time
 from argparse import ArgumentParser
 from typing import Any
 
-from django.conf import settings
+from django_q.conf import Conf
 
 from background.journal import logger
 from background.management.base import RefusingCommand, positive
@@ -16,7 +16,7 @@ class Command(RefusingCommand):
     help = "Runs supervised django-q2 workers until SIGTERM or Ctrl-C. Any number of machines may run it."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        default = settings.Q_CLUSTER["workers"]
+        default = Conf.WORKERS
         parser.add_argument("--workers", type=positive, default=default, metavar="N", help=f"Default: {default}.")
 
     def handle(self, *args: Any, workers: int, **options: Any) -> None:
