@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.apps import apps
 from django.contrib import admin
 from django.contrib.admin.apps import SimpleAdminConfig
 from django.contrib.admin.checks import check_admin_app, check_dependencies
@@ -14,6 +15,12 @@ class LazyAdminConfig(SimpleAdminConfig):
         checks.register(check_discovered_admin, checks.Tags.admin)
 
 
-def check_discovered_admin(**arguments: Any) -> list[checks.CheckMessage]:
+def discover() -> None:
     admin.autodiscover()
+    # django-q2's pages would let a user schedule any Python function.
+    admin.site.unregister(list(filter(admin.site.is_registered, apps.get_app_config("django_q").get_models())))
+
+
+def check_discovered_admin(**arguments: Any) -> list[checks.CheckMessage]:
+    discover()
     return check_admin_app(**arguments)

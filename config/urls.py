@@ -2,9 +2,10 @@ from django.contrib import admin
 from django.urls import path, re_path
 from django.views.generic import RedirectView
 
+from config import lazy_admin
 from config.health import health
 
-admin.autodiscover()
+lazy_admin.discover()
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),

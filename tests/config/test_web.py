@@ -22,6 +22,12 @@ def test_guessing_locks_out_that_name_alone(client, django_user_model):
     assert sign_in(client, "approver", "right") == 302
 
 
+def test_not_even_a_superuser_can_schedule_a_python_function(admin_client):
+    assert admin_client.get("/admin/auth/user/add/").status_code == 200
+    for model in ("schedule", "ormq", "success", "failure"):
+        assert admin_client.get(f"/admin/django_q/{model}/").status_code == 404
+
+
 def test_health_without_workers(client):
     response = client.get("/health")
     assert (response.status_code, response.json()) == (503, {"database": True, "workers": False})
