@@ -36,5 +36,6 @@ def logging_settings(*, level: str, style: str) -> dict[str, Any]:
         },
         "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": style}},
         "root": {"handlers": ["stderr"], "level": level.upper()},
-        "loggers": dict.fromkeys(chatty, library),
+        # gunicorn would warn at every HEAD request, which Django answers with a body for the server to drop.
+        "loggers": dict.fromkeys(chatty, library) | {"gunicorn.http.wsgi": {"level": "ERROR"}},
     }

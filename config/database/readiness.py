@@ -1,6 +1,8 @@
 """Has the database running and migrated before a command needs it."""
 
+import os
 import pkgutil
+import shlex
 import sys
 import time
 from collections.abc import Iterator
@@ -95,7 +97,8 @@ def schema_lock() -> Iterator[None]:
 
 def command_line(command: str) -> str:
     """What this user types to run a command on this database."""
-    program = f"python {sys.argv[0]}" if sys.argv[0].endswith("manage.py") else "tallyrun"
+    in_checkout = sys.argv[0].endswith("manage.py")
+    program = shlex.join(map(os.path.relpath, (sys.executable, sys.argv[0]))) if in_checkout else "tallyrun"
     return f"{program} --demo {command}" if settings.DEMO else f"{program} {command}"
 
 
