@@ -1,6 +1,7 @@
 from billing.models.catalogue import Pricing, PricingTier, Product, TaxCode, TaxRate
 from billing.models.changes import ChangeLine, ChangeRequest
 from billing.models.contracts import Contract, ContractEvent, ContractLine, LineVersion, Schedule, Usage
+from billing.models.delivery import Delivery
 from billing.models.documents import Document, DocumentLine, DocumentTax, LineTax
 from billing.models.parties import Account, Company, Logo
 from billing.models.series import NumberSeries
@@ -15,6 +16,7 @@ __all__ = [
     "Contract",
     "ContractEvent",
     "ContractLine",
+    "Delivery",
     "Document",
     "DocumentLine",
     "DocumentTax",

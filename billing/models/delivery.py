@@ -1,0 +1,74 @@
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Case, F, Q, Value, When
+from django.db.models.functions import Now
+
+from billing.models.contracts import Contract
+from billing.models.documents import Document
+from billing.models.fields import one_of
+
+
+class DeliveryStatus(models.TextChoices):
+    IN_FLIGHT = "in_flight", "Sending"
+    SENT = "sent"
+    FAILED = "failed"
+    UNCERTAIN = "uncertain"
+
+
+class DeliveryQuerySet(models.QuerySet["Delivery"]):
+    def perhaps_arrived(self) -> "DeliveryQuerySet":
+        return self.exclude(status=DeliveryStatus.FAILED)
+
+    def with_outcome(self) -> models.QuerySet[Any]:
+        """Adds `outcome`: the status, except that mail in flight for longer than a server may take is uncertain."""
+        overdue = Q(status=DeliveryStatus.IN_FLIGHT, at__lt=Now() - timedelta(seconds=settings.EMAIL_TIMEOUT))
+        return self.annotate(outcome=Case(When(overdue, then=Value(DeliveryStatus.UNCERTAIN)), default=F("status")))
+
+
+class Delivery(models.Model):
+    """One attempt to e-mail a document, or a reminder about a contract. The run is a bare id: run logs are purged."""
+
+    Status = DeliveryStatus
+
+    document = models.ForeignKey(Document, models.PROTECT, null=True, related_name="deliveries", db_index=False)
+    contract = models.ForeignKey(Contract, models.PROTECT, null=True, related_name="reminders", db_index=False)
+    # What a reminder was about: the contract's end date at the time, and how far off that was.
+    end_date = models.DateField(null=True)
+    days_left = models.PositiveIntegerField(null=True)
+
+    attempt = models.PositiveIntegerField()
+    status = models.CharField(max_length=10, choices=Status)
+    recipient = models.EmailField()
+    message_id = models.TextField(blank=True, help_text="Finds the message in the mail server's log.")
+    detail = models.TextField(blank=True)
+    at = models.DateTimeField(db_default=Now())
+    by = models.CharField(max_length=150, blank=True)
+    run_id = models.UUIDField()
+
+    objects = DeliveryQuerySet.as_manager()
+
+    class Meta:
+        verbose_name_plural = "deliveries"
+        default_permissions = ()
+        constraints = [
+            # Of two runs that set out to make the same attempt, only one can.
+            models.UniqueConstraint(
+                fields=["document", "attempt"], condition=Q(document__isnull=False), name="document_attempted_once"
+            ),
+            models.UniqueConstraint(
+                fields=["contract", "attempt"], condition=Q(contract__isnull=False), name="reminder_attempted_once"
+            ),
+            models.CheckConstraint(
+                condition=Q(document__isnull=False, contract__isnull=True)
+                | Q(document__isnull=True, contract__isnull=False, end_date__isnull=False, days_left__isnull=False),
+                name="delivers_a_document_or_a_reminder",
+            ),
+            one_of("status", DeliveryStatus.choices, name="delivery_status_known"),
+        ]
+        indexes = [models.Index(fields=["status"], condition=~Q(status="sent"), name="delivery_unsettled")]
+
+    def __str__(self) -> str:
+        return f"{self.get_status_display()}: {self.recipient}"

@@ -1,0 +1,171 @@
+// Invoices and credit notes. docs/documents-out.md lists what `doc` holds, and how to use a copy of your own.
+#let doc = json(bytes(sys.inputs.document))
+#let (seller, buyer) = (doc.seller, doc.buyer)
+
+#let accent = rgb("#1e3a5f")
+#let muted = rgb("#5b6573")
+#let tint = rgb("#f1f4f8")
+#let hairline = 0.5pt + rgb("#d5dae1")
+
+// Han characters are drawn differently from country to country.
+#let han = (JP: "JP", KR: "KR", TW: "TC", HK: "HK", MO: "HK", CN: "SC")
+#let han = han.at(buyer.country, default: han.at(seller.country, default: "SC"))
+#let scripts = ("Arabic", "Hebrew", "Thai", "Devanagari", "CJK " + han)
+
+// A user's text: right-to-left writing keeps its own order, and an endless word may break.
+#let right-to-left = regex("[\p{Arabic}\p{Hebrew}]")
+#let endless = regex("[\p{Latin}\p{Greek}\p{Cyrillic}\d_.@]{31,}")
+#let words(value) = {
+  let value = value.replace(endless, word => word.text.clusters().chunks(8).map(array.join).join("\u{200b}"))
+  if value.contains(right-to-left) { "\u{2068}" + value + "\u{2069}" } else { value }
+}
+#let stacked(values) = values.filter(value => value != "").map(words).join("\n")
+#let labelled(name, value) = if value == "" { "" } else { name + " " + value }
+#let caption(body) = text(size: 7.5pt, weight: "semibold", fill: muted, body)
+#let aside(body) = text(size: 8pt, fill: muted, body)
+#let facts(..pairs) = grid(
+  columns: (auto, 1fr),
+  column-gutter: 5mm,
+  row-gutter: 2.4mm,
+  ..pairs.pos().filter(pair => pair.last() != "").map(((name, value)) => (text(fill: muted, name), value)).flatten(),
+)
+
+#set document(title: doc.title, author: seller.name, date: datetime(..doc.date_parts))
+#set text(font: ("Noto Sans", ..scripts.map(name => "Noto Sans " + name)), size: 9pt, fill: rgb("#1b2129"))
+#set par(leading: 0.62em)
+
+#let small-print = text(size: 7pt, fill: muted, stacked((
+  (seller.name, seller.registration, labelled("Tax ID", seller.tax_id)).filter(part => part != "").map(words).join("  ·  "),
+  // Many short lines would crowd out the page.
+  ..if seller.footer.len() > 4 { (seller.footer.join("  ·  "),) } else { seller.footer },
+)))
+#let footer(width) = block(width: width, stroke: (top: hairline), inset: (top: 2.5mm), grid(
+  columns: (1fr, 24mm),
+  small-print,
+  align(right, text(size: 7pt, fill: muted, context [Page #counter(page).display("1 of 1", both: true)])),
+))
+
+#show: body => context {
+  let letter = seller.country in ("US", "CA")
+  let footer = footer(if letter { 215.9mm } else { 210mm } - 40mm)
+  set page(
+    paper: if letter { "us-letter" } else { "a4" },
+    margin: (x: 20mm, top: 20mm, bottom: measure(footer).height + 18mm),
+    header: context if here().page() > 1 { aside(words(doc.title)) },
+    footer: footer,
+    footer-descent: 6mm,
+    background: if doc.is_draft { rotate(-35deg, text(size: 120pt, weight: "bold", fill: luma(240))[DRAFT]) },
+  )
+  body
+}
+
+#grid(
+  columns: (1fr, 1fr),
+  column-gutter: 10mm,
+  if "logo" in sys.inputs {
+    let logo = bytes(json(bytes(sys.inputs.logo)))
+    context {
+      let size = measure(image(logo))
+      image(logo, width: calc.min(60mm, 18mm * (size.width / size.height)))
+    }
+  } else {
+    text(size: if seller.name.clusters().len() > 60 { 10pt } else { 14pt }, weight: "semibold", fill: accent, words(seller.name))
+  },
+  align(right)[
+    #text(size: 22pt, weight: "semibold", fill: accent, if doc.is_draft [Draft #lower(doc.kind)] else { doc.kind })
+    #v(-4mm)
+    #text(size: 10.5pt, fill: muted, if doc.is_draft [Not yet issued] else { words(doc.number) })
+  ],
+)
+#v(9mm)
+
+#let party(role, who) = [
+  #caption(role) \
+  #text(weight: "semibold", words(who.name)) \
+  #stacked((..who.postal_address, labelled("Tax ID", who.tax_id), who.email))
+]
+#grid(
+  columns: (1fr, 1fr, 52mm),
+  column-gutter: 7mm,
+  party("From", seller),
+  party(if doc.is_credit_note { "Credit to" } else { "Bill to" }, buyer),
+  facts(
+    ("Date", doc.date),
+    ("Due", if doc.is_payable { text(weight: "semibold", doc.due_date) } else { "" }),
+    ("Account", words(buyer.reference)),
+    ("Contract", if doc.contracts.len() == 1 { words(doc.contracts.first()) } else { "" }),
+    ("Currency", doc.currency),
+  ),
+)
+#v(6mm)
+
+#if doc.credited.len() > 0 or doc.reason != "" {
+  facts(
+    ("Credits", doc.credited.map(it => words(it.number) + " of " + it.date).join(", ", default: "")),
+    ("Reason", words(doc.reason)),
+  )
+  v(2mm)
+}
+
+#let row(number, line) = (
+  text(fill: muted, str(number)),
+  [#words(line.description) \ #aside(stacked((line.period, line.working)))],
+  line.quantity,
+  line.unit_price,
+  line.tax,
+  line.net,
+)
+#table(
+  columns: (auto, 1fr, auto, auto, auto, auto),
+  align: (left, left, right, right, right, right),
+  inset: (x, y) => (left: if x > 1 { 4mm } else { 2mm }, right: 2mm, y: 2.4mm),
+  stroke: (x, y) => (bottom: if y == 0 { 0.8pt + accent } else { hairline }),
+  table.header(..("No.", "Description", "Quantity", "Unit price", "Tax", "Amount").map(caption)),
+  ..for (index, line) in doc.lines.enumerate() {
+    if doc.contracts.len() > 1 and (index == 0 or doc.lines.at(index - 1).contract != line.contract) {
+      let name = text(weight: "semibold", fill: accent)[Contract #words(line.contract)]
+      (table.header(level: 2, table.cell(colspan: 6, fill: tint, name)),)
+    }
+    // A long working may run over to the next page; any other line stays whole.
+    row(index + 1, line).map(table.cell.with(breakable: line.working.len() > 1000))
+  },
+)
+#v(2mm)
+
+#let tax-name(tax) = if tax.code.ends-with(tax.rate) { tax.code } else { tax.code + " " + tax.rate }
+#block(breakable: doc.taxes.len() > 20, grid(
+  columns: (1fr, auto),
+  column-gutter: 10mm,
+  pad(left: 2mm, top: 2mm, {
+    for tax in doc.taxes.filter(tax => tax.exemption_reason != "") {
+      par(aside(words(tax.code) + ": " + words(tax.exemption_reason)))
+    }
+  }),
+  table(
+    columns: (58mm, auto),
+    align: (left, right),
+    inset: 2mm,
+    stroke: none,
+    [Net amount], doc.net,
+    ..doc.taxes.map(tax => ([#words(tax-name(tax)) #aside[on #tax.taxable]], tax.tax)).flatten(),
+    ..if doc.taxes.len() > 1 { ([Total tax], doc.tax) },
+    ..(if doc.is_credit_note [Total credit] else [Total], doc.total).map(body => table.cell(
+      fill: accent,
+      inset: (x: 2mm, y: 3mm),
+      text(size: 11pt, weight: "semibold", fill: white, body),
+    )),
+  ),
+))
+
+#if doc.is_payable and not doc.is_draft {
+  v(5mm)
+  block(breakable: false, width: 100%, fill: tint, inset: 4mm, radius: 1mm, {
+    text(weight: "semibold")[Please pay #doc.total by #doc.due_date.]
+    facts(
+      ("Payee", if seller.iban != "" { words(seller.name) } else { "" }),
+      ("IBAN", seller.iban),
+      ("BIC", seller.bic),
+      ("Reference", words(doc.number)),
+    )
+  })
+}
