@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from django import forms
 from django.core.exceptions import ImproperlyConfigured
@@ -13,6 +13,8 @@ from background.errors import Refused
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser
+    from decimal import Decimal
+    from uuid import UUID
 
     from django.db.models.expressions import Combinable
 
@@ -25,6 +27,14 @@ MAX_QUERYSET_SCOPE = 2000
 class Mode(models.TextChoices):
     BATCH = "batch"
     QUEUEABLE = "queueable"
+
+
+class Result(NamedTuple):
+    """Records that a run made or changed, and the query string that finds them in their admin list."""
+
+    label: str
+    records: models.QuerySet[Any]
+    query: str
 
 
 class Process:
@@ -42,6 +52,7 @@ class Process:
     transactional = True
     keep_together: Combinable | str | None = None
     internal = False
+    listed = True  # Whether the admin's lists show its runs.
     time_limit: int | None = None
 
     # The first values of the process's row in Background Settings.
@@ -69,6 +80,14 @@ class Process:
         if self.model is None:
             return {}
         return {key: str(record) for key, record in self.model._base_manager.in_bulk(keys).items()}
+
+    def results(self, run_id: UUID) -> list[Result]:
+        """What the run's page links to. Those without records are left out."""
+        return []
+
+    def amount_text(self, amount: Decimal, currency: str) -> str:
+        """A total in a currency, as the run's page shows it."""
+        return f"{amount:,f} {currency}"
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:

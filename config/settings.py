@@ -165,3 +165,25 @@ BACKGROUND_ROUTINES = {
         "steps": ["tax_breakdown_creation", "complete_billing_document", "update_total_billed"],
     },
 }
+
+# The admin's look
+
+UNFOLD = {
+    "SITE_TITLE": "Tallyrun",
+    "SITE_HEADER": "Tallyrun",
+    "SITE_URL": None,
+    "SITE_ICON": f"{STATIC_URL}background/icon.svg",
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}background/icon.svg"}],
+    "STYLES": [f"{STATIC_URL}background/admin.css"],
+    "SCRIPTS": [f"{STATIC_URL}background/admin.js"],
+    "ENVIRONMENT": ["Demo", "info"] if DEMO else None,
+    "COLORS": {
+        "primary": {
+            str(weight): f"oklch({lightness}% {chroma} 186)"
+            for weight, lightness, chroma in (
+                *((50, 98, 0.014), (100, 95, 0.045), (200, 90, 0.08), (300, 84, 0.11), (400, 76, 0.12)),
+                *((500, 64, 0.11), (600, 52, 0.09), (700, 46, 0.08), (800, 40, 0.07), (900, 34, 0.06), (950, 26, 0.04)),
+            )
+        }
+    },
+}

@@ -2,19 +2,22 @@
 
 from argparse import ArgumentParser
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, TypeVar
+from uuid import UUID
 
-from background.context import Context
-from background.errors import Refused
-from background.process import Mode, Process
-from background.selection import Selection
 from django import forms
 from django.db.models import Q, QuerySet
 
+from background.context import Context
+from background.errors import Refused
+from background.process import Mode, Process, Result
+from background.selection import Selection
 from billing.ledger.drafts import Draft, totals_by_currency
 from billing.ledger.events import Actor
 from billing.ledger.sql import use_indexes
-from billing.models import Account, Company, Contract, Document, DocumentLine
+from billing.models import Account, ChangeRequest, Company, Contract, ContractEvent, Document, DocumentLine
+from billing.money_text import money_text
 
 Record = TypeVar("Record")
 
@@ -122,6 +125,18 @@ class BillingProcess(Process):
 
     def select_documents(self, names: list[str], companies: list[str]) -> Selection:
         raise Refused(f"{self.label} works on contracts. Choose them with --contract or --account.")
+
+    def results(self, run_id: UUID) -> list[Result]:
+        changed = Contract.objects.filter(id__in=ContractEvent.objects.filter(run_id=run_id).values("contract"))
+        return [
+            Result("Documents drafted", Document.objects.filter(created_run=run_id), f"created_run={run_id}"),
+            Result("Documents", Document.objects.filter(closed_run=run_id), f"closed_run={run_id}"),
+            Result("Change requests", ChangeRequest.objects.filter(created_run=run_id), f"created_run={run_id}"),
+            Result("Contracts", changed, f"events__run_id={run_id}"),
+        ]
+
+    def amount_text(self, amount: Decimal, currency: str) -> str:
+        return money_text(amount, currency)
 
     def execute(self, ctx: Context, keys: list[int]) -> None:
         use_indexes()

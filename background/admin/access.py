@@ -1,0 +1,32 @@
+"""Who may see and do what."""
+
+from django.contrib.auth import get_permission_codename
+from django.core.exceptions import PermissionDenied
+from django.db.models import Model
+from django.http import HttpRequest
+
+from background.models import LogEntry
+from background.process import permission_for, registry
+
+
+def may_run(request: HttpRequest, process_name: str) -> bool:
+    return request.user.has_perm(permission_for(process_name))
+
+
+def may_view(request: HttpRequest, model: type[Model]) -> bool:
+    """As in the rest of the admin, whoever may change a record may see it."""
+    return any(
+        request.user.has_perm(f"{model._meta.app_label}.{get_permission_codename(action, model._meta)}")
+        for action in ("view", "change")
+    )
+
+
+def may_read_log(request: HttpRequest, process_name: str) -> bool:
+    """A log names records, so it is only for those who may see them."""
+    model = registry[process_name].model if process_name in registry else None
+    return may_view(request, LogEntry) and (model is None or may_view(request, model))
+
+
+def require(permitted: bool) -> None:
+    if not permitted:
+        raise PermissionDenied

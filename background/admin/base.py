@@ -1,0 +1,71 @@
+"""The base of every admin class."""
+
+from functools import cached_property
+from typing import Any
+
+from django.contrib.admin import ShowFacets
+from django.contrib.admin.utils import unquote
+from django.contrib.admin.views.main import PAGE_VAR
+from django.core.paginator import Paginator
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.template.response import TemplateResponse
+from unfold.admin import ModelAdmin
+from unfold.dataclasses import UnfoldAction
+
+from background.admin.access import may_run
+from background.admin.counting import COUNT_LIMIT, count_up_to
+
+PAGES_AHEAD = 10
+
+
+class BoundedPaginator(Paginator):
+    """Counts only so far past the page that is open, so that every page can still be reached."""
+
+    template_name = "background/pagination.html"
+
+    def __init__(self, records: QuerySet[Any], per_page: int, *, open_page: int) -> None:
+        super().__init__(records, per_page)
+        self.records, self.limit = records, max(COUNT_LIMIT, (open_page + PAGES_AHEAD) * per_page)
+
+    @cached_property
+    def count(self) -> int:  # type: ignore[override]
+        return count_up_to(self.records, self.limit)
+
+
+class FastModelAdmin(ModelAdmin):
+    """Never counts a big table in full, and offers a user only the processes that they may run."""
+
+    show_full_result_count = False
+    show_facets = ShowFacets.NEVER
+    list_per_page = 50
+
+    def get_paginator(self, request: HttpRequest, queryset: QuerySet[Any], per_page: int, *_: Any) -> BoundedPaginator:
+        page = request.GET.get(PAGE_VAR, "")
+        return BoundedPaginator(queryset, per_page, open_page=int(page) if page.isdecimal() and len(page) < 10 else 1)
+
+    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+        return {name: action for name, action in super().get_actions(request).items() if _offered(request, action[0])}
+
+    def get_actions_detail(self, request: HttpRequest, object_id: Any) -> list[UnfoldAction]:
+        buttons = [each for each in super().get_actions_detail(request, object_id) if _offered(request, each.method)]
+        if not any(getattr(button.method, "when", None) for button in buttons):
+            return buttons
+        record = self.get_object(request, unquote(object_id))
+        return [button for button in buttons if record and _applies(button.method, record)]
+
+    def page(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
+        """A page of this admin's own, inside the site's frame."""
+        request.current_app = self.admin_site.name
+        return TemplateResponse(
+            request, template, {**self.admin_site.each_context(request), "opts": self.opts, **context}
+        )
+
+
+def _offered(request: HttpRequest, action: Any) -> bool:
+    return not hasattr(action, "process_name") or may_run(request, action.process_name)
+
+
+def _applies(button: Any, record: Any) -> bool:
+    when = getattr(button, "when", None)
+    return when is None or when(record)

@@ -1,0 +1,56 @@
+"""How many records a run would take if it started now."""
+
+import datetime
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
+
+from background.admin.counting import count_within
+from background.context import Context
+from background.process import Process
+from background.selection import Selection, SelectionKind
+
+QUICK_SECONDS, PATIENT_SECONDS = 0.15, 20
+
+
+def count_records(
+    process: Process, selection: Selection, *, date: datetime.date, params: Mapping[str, Any], patient: bool = False
+) -> int | None:
+    """None if that cannot be told: not in the time, not without running it, or not without a missing parameter."""
+    if selection.kind == SelectionKind.NAMED:
+        return len(selection.keys)
+    if process.model is None:
+        return None
+    ctx = Context(run_id=uuid.uuid4(), run_name="", date=date, params=dict(params), preview=True)
+    with transaction.atomic():
+        try:
+            eligible = process.start(ctx)
+        except KeyError as missing:
+            if missing.args[0] not in process.Parameters.base_fields:
+                raise
+            eligible = ()
+        transaction.set_rollback(True)
+    if not isinstance(eligible, QuerySet):
+        return None
+    if eligible.query.is_sliced or eligible.query.combinator or len(eligible.query.alias_map) > 1:
+        eligible = eligible.model._base_manager.filter(pk__in=eligible.values("pk"))  # A join can repeat a record.
+    if selection.kind == SelectionKind.MATCHING:
+        eligible = eligible.filter(pk__in=RawSQL(selection.sql.replace("%", "%%"), []))
+    return count_within(eligible, PATIENT_SECONDS if patient else QUICK_SECONDS)
+
+
+def default_params(process: Process) -> dict[str, Any]:
+    """The parameters that have a usable default."""
+    blank = process.Parameters()
+    form = process.Parameters({name: blank[name].initial for name in blank.fields})
+    form.full_clean()
+    return form.cleaned_data
+
+
+def nouns(process: Process) -> tuple[str, str]:
+    meta = process.model._meta if process.model else None
+    return (str(meta.verbose_name), str(meta.verbose_name_plural)) if meta else ("record", "records")

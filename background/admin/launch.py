@@ -1,0 +1,104 @@
+"""The confirmation page that stands between a click and a run."""
+
+import hashlib
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils import timezone
+
+from background import runs
+from background.admin import forecast
+from background.admin.access import may_run, require
+from background.admin.base import FastModelAdmin
+from background.admin.counting import AtLeast
+from background.admin.widgets import business_date_field, dressed
+from background.errors import Refused
+from background.process import Process
+from background.selection import Selection, SelectionKind
+
+
+class RunOptions(forms.Form):
+    date = business_date_field("The day on which the run takes itself to happen.")
+    name = forms.CharField(
+        label="Name of the run", required=False, max_length=runs.MAX_NAME_LENGTH, help_text="Optional."
+    )
+    page_id = forms.UUIDField(widget=forms.HiddenInput)
+
+
+@dataclass(frozen=True)
+class Launch:
+    process: Process
+    selection: Selection
+    back_url: str
+    from_list_view: bool = True
+    carried: Sequence[tuple[str, str]] = ()
+    """Hidden fields that bring a post back to the same action and selection."""
+
+    def respond(self, admin: FastModelAdmin, request: HttpRequest) -> HttpResponse:
+        require(may_run(request, self.process.name))
+        step = request.POST.get("_step")
+        data = request.POST if step else None
+        options = RunOptions(data, initial={"date": timezone.localdate(), "page_id": uuid.uuid4()})
+        parameters = self.process.Parameters(data, prefix="param")
+        dressed(options), dressed(parameters)
+        valid = all([options.is_valid(), parameters.is_valid()])
+        refusal = None
+        if valid and step in ("run", "preview"):
+            try:
+                run = self._submit(request, options.cleaned_data, parameters.cleaned_data, preview=step == "preview")
+            except Refused as error:
+                refusal = error
+            else:
+                return redirect("admin:background_run_change", run.pk)
+        records = forecast.count_records(
+            self.process,
+            self.selection,
+            date=(options.cleaned_data.get("date") if step else None) or timezone.localdate(),
+            params=parameters.cleaned_data if step else forecast.default_params(self.process),
+            patient=step == "count",
+        )
+        return admin.page(
+            request,
+            "background/launch.html",
+            title=self.process.label,
+            launch=self,
+            options=options,
+            parameters=parameters,
+            refusal=refusal,
+            **self._outlook(records),
+        )
+
+    def _submit(self, request: HttpRequest, options: dict[str, Any], params: dict[str, Any], *, preview: bool) -> Any:
+        # The same page with the same answers is the same run, however often it is sent.
+        answers = sorted((name, values) for name, values in request.POST.lists() if name != "csrfmiddlewaretoken")
+        return runs.submit(
+            self.process.name,
+            date=options["date"],
+            # An optional field that was emptied stays empty, where None would ask for its default.
+            params={name: "" if value is None else value for name, value in params.items()},
+            selection=self.selection,
+            name=None if preview else options["name"],
+            preview=preview,
+            user=request.user,
+            from_list_view=self.from_list_view,
+            token=hashlib.sha256(repr((request.user.pk, request.path, answers)).encode()).hexdigest(),
+        )
+
+    def _outlook(self, records: int | None) -> dict[str, Any]:
+        chosen = runs.settings_for(self.process, from_list_view=self.from_list_view)
+        exact = records is not None and not isinstance(records, AtLeast)
+        one, many = forecast.nouns(self.process)
+        return {
+            "chosen": chosen,
+            "mode_is_fixed": self.from_list_view and self.process.list_view_mode,
+            "records": records,
+            "exact": exact,
+            "named": self.selection.kind == SelectionKind.NAMED,
+            "noun": one if records == 1 else many,
+            "plan": runs.plan(records, chosen.mode, chosen.scope_size, chosen.queue_size) if records else None,
+        }

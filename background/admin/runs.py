@@ -1,0 +1,226 @@
+"""The list of runs, and a run's own live page."""
+
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from django.contrib import admin, messages
+from django.db.models import Q, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.template.loader import render_to_string
+from django.urls import URLPattern, path, reverse
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_POST
+
+from background import runs
+from background.admin import report
+from background.admin.access import may_read_log, may_run, require
+from background.admin.base import FastModelAdmin
+from background.admin.launch import Launch
+from background.admin.run_list import OutcomeFilter, ProcessFilter, listed_runs
+from background.admin.timeline import Timeline
+from background.errors import Refused
+from background.keys import batched
+from background.models import Level, Run, Status
+from background.process import public_processes
+from background.selection import Selection, SelectionKind
+from background.templatetags.background import duration, number
+
+LOG_PAGE = 200
+EAGER_SECONDS = 3
+
+
+@admin.register(Run)
+class RunAdmin(FastModelAdmin):
+    list_display = ["title", "state", "records", "mode", "date", "by", "created_at", "took"]
+    list_filter = [OutcomeFilter, ProcessFilter, "status", "mode", "preview"]
+    search_fields = ["name", "user_name"]
+    search_help_text = "Name, id or user"
+    sortable_by = ["created_at"]
+    list_before_template = "background/run_list_top.html"
+    actions = None
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Run | None = None) -> bool:
+        return False
+
+    has_delete_permission = has_change_permission
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
+        return listed_runs()
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Run], term: str) -> tuple[Any, bool]:
+        try:
+            return queryset.filter(pk=runs.find(term.strip()).pk), False
+        except Refused:
+            return super().get_search_results(request, queryset, term)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        startable = [each for each in public_processes() if not each.needs_selection and may_run(request, each.name)]
+        return super().changelist_view(request, {"startable": startable})
+
+    @admin.display(description="Run")
+    def title(self, run: Run) -> str:
+        return f"Preview: {run}" if run.preview else str(run)
+
+    @admin.display(description="Status")
+    def state(self, run: Run) -> str:
+        return render_to_string("background/status.html", {"run": run})
+
+    def records(self, run: Run) -> str:
+        return number(run.selected) if run.processed == run.selected else f"{run.processed:,} of {run.selected:,}"
+
+    @admin.display(description="Started by")
+    def by(self, run: Run) -> str:
+        return run.started_by
+
+    def took(self, run: Run) -> str:
+        return duration(run.seconds) if run.is_finished else ""
+
+    def get_urls(self) -> list[URLPattern]:
+        views: dict[str, tuple[str, Callable[..., HttpResponseBase]]] = {
+            "changelist": ("", self.changelist_view),
+            "start": ("start/<str:name>/", self.start_view),
+            "change": ("<uuid:run_id>/change/", self.run_view),
+            "log": ("<uuid:run_id>/log/", self.log_view),
+            "download": ("<uuid:run_id>/log.txt", self.download_view),
+            "act": ("<uuid:run_id>/act/", require_POST(self.act_view)),
+        }
+        return [
+            path(route, self.admin_site.admin_view(view), name=f"background_run_{name}")
+            for name, (route, view) in views.items()
+        ]
+
+    def start_view(self, request: HttpRequest, name: str) -> HttpResponse:
+        """Start a process over all that is eligible. One that needs a selection starts only from a list."""
+        process = next((each for each in public_processes() if each.name == name and not each.needs_selection), None)
+        if process is None:
+            raise Http404
+        selection = Selection(SelectionKind.EVERYTHING, "everything eligible")
+        return Launch(process, selection, reverse("admin:index"), from_list_view=False).respond(self, request)
+
+    def run_view(self, request: HttpRequest, run_id: UUID) -> HttpResponse:
+        run = self._run(request, run_id)
+        relatives = Q(origin=run.origin_id or run.pk) | Q(pk=run.origin_id) | Q(pk=run.retry_of_id)
+        relatives |= Q(retry_of=run.pk) | (Q(token=_after_preview(run)) if run.preview else Q())
+        related = list(listed_runs().filter(relatives).exclude(pk=run.pk).order_by("created_at"))
+        first_lane, reads_log = request.GET.get("chain", ""), may_read_log(request, run.process)
+        phase = f"{run.can_abort}-{run.is_finished}"
+        response = self.page(
+            request,
+            "background/run.html",
+            title=str(run),
+            original=run,
+            run=run,
+            phase=phase,
+            live=not all(each.is_finished for each in [run, *related]),
+            eager=(timezone.now() - run.created_at).total_seconds() < EAGER_SECONDS,
+            related=[(_relation(run, other), other) for other in related],
+            timeline=run.chain_count and Timeline(run, first=int(first_lane[:9]) if first_lane.isdecimal() else None),
+            totals=report.totals(run),
+            parameters=report.parameters(report.process_of(run), run.params),
+            results=report.results(request, run) if run.is_finished and not run.preview else [],
+            causes=report.causes(run) if run.failed and reads_log else [],
+            warnings=report.linked(run, run.log.filter(level=Level.WARNING)[:5]) if reads_log else [],
+            errors_grouped=report.ERRORS_GROUPED,
+            reads_log=reads_log,
+            may_act=may_run(request, run.process),
+            may_follow_preview=_may_follow(run) and not related,
+        )
+        if request.headers.get("X-Phase", phase) != phase:
+            # The buttons are replaced only when they change, so that no click on one is lost.
+            response["HX-Retarget"] = response["HX-Reselect"] = "#run"
+        return response
+
+    def log_view(self, request: HttpRequest, run_id: UUID) -> HttpResponse:
+        run = self._run(request, run_id)
+        require(may_read_log(request, run.process))
+        level, after = request.GET.get("level"), request.GET.get("after", "")
+        entries = run.log.filter(id__gt=int(after[:18]) if after.isdecimal() else 0)
+        # One indexed range a level: across levels, the index is not in the order of ids.
+        ranges = [entries.filter(level=each)[: LOG_PAGE + 1] for each in Level.values if level in (None, each)]
+        found = sorted((entry for each in ranges for entry in each), key=lambda entry: entry.pk)
+        return self.page(
+            request,
+            "background/log.html",
+            title=f"Log of {run}",
+            original=run,
+            run=run,
+            level=level,
+            levels=Level.choices,
+            lines=report.linked(run, found[:LOG_PAGE]),
+            after=found[LOG_PAGE - 1].pk if len(found) > LOG_PAGE else None,
+        )
+
+    def download_view(self, request: HttpRequest, run_id: UUID) -> StreamingHttpResponse:
+        run = self._run(request, run_id)
+        require(may_read_log(request, run.process))
+        return StreamingHttpResponse(
+            map("".join, batched(report.log_text(run), 1000)),
+            content_type="text/plain; charset=utf-8",
+            headers={"Content-Disposition": content_disposition_header(True, f"{run.process}-{run.short_id}.log")},
+        )
+
+    def act_view(self, request: HttpRequest, run_id: UUID) -> HttpResponse:
+        run = self._run(request, run_id)
+        require(may_run(request, run.process))
+        try:
+            match request.POST.get("act"):
+                case "abort":
+                    runs.abort(run, user=request.user)
+                case "retry":
+                    run = runs.retry(run, user=request.user, token=f"retry of {run.pk}")
+                case "run":
+                    run = _run_as_previewed(request, run)
+                case _:
+                    raise Refused("A run can be aborted, retried or, after a preview, run for real.")
+        except Refused as refusal:
+            messages.error(request, str(refusal))
+        return redirect("admin:background_run_change", run.pk)
+
+    def _run(self, request: HttpRequest, run_id: UUID) -> Run:
+        """Whoever started a run may watch it."""
+        run = get_object_or_404(Run.objects.defer("selection_keys", "selection_sql"), pk=run_id)
+        require(self.has_view_permission(request) or run.user_id == request.user.pk)
+        return run
+
+
+def _after_preview(preview: Run) -> str:
+    return f"after preview {preview.pk}"
+
+
+def _may_follow(run: Run) -> bool:
+    return run.preview and run.status == Status.COMPLETED
+
+
+def _run_as_previewed(request: HttpRequest, preview: Run) -> Run:
+    if not _may_follow(preview):
+        raise Refused("Only a completed preview can be run for real.")
+    return runs.submit(
+        preview.process,
+        date=preview.date,
+        params=preview.params,
+        selection=Selection(
+            SelectionKind(preview.selection_kind),
+            preview.selection_label,
+            preview.selection_keys,
+            preview.selection_sql,
+        ),
+        user=request.user,
+        from_list_view=preview.from_list_view,
+        token=_after_preview(preview),
+    )
+
+
+def _relation(run: Run, other: Run) -> str:
+    if other.retry_of_id == run.pk:
+        return "Retried as"
+    if other.pk == run.retry_of_id:
+        return "Retry of"
+    if run.preview:
+        return "Run for real as"
+    return "Followed by" if other.created_at > run.created_at else "Follows"

@@ -1,0 +1,29 @@
+from typing import Any
+
+from django import template
+
+from background.workers.heartbeat import workers_alive
+
+register = template.Library()
+
+
+@register.inclusion_tag("background/worker_notice.html")
+def worker_notice() -> dict[str, Any]:
+    """For every page that waits on a worker."""
+    return {"alive": workers_alive()}
+
+
+@register.filter
+def number(value: float) -> str:
+    """With thousands separators. A kind of integer that has a spelling of its own keeps it."""
+    return f"{value:,.0f}" if type(value) in (int, float) else str(value)
+
+
+@register.filter
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.2f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+    return f"{minutes // 60} h {minutes % 60} min"
