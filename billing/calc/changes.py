@@ -6,7 +6,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from billing.calc.errors import RuleError
+from billing.calc.errors import NothingToChange, RuleError
 from billing.calc.lines import Line, Price, Version, in_force, span
 from billing.calc.terms import DAY
 
@@ -60,7 +60,7 @@ def changed(
         outcome.lines.append(_fitted(line, contract_end or ends))
         outcome.first_day[line.number] = line.start
     if not outcome.first_day:
-        raise RuleError("The request changes nothing. Edit it or reject it.")
+        raise NothingToChange("The request changes nothing. Edit it or reject it.")
     return outcome
 
 

@@ -46,6 +46,8 @@ class Contract(models.Model):
     renews = models.ForeignKey(
         "self", models.PROTECT, null=True, editable=False, related_name="renewals", db_index=False
     )
+    # Of the rows it was imported from, by which the same rows are known again whatever has changed since.
+    import_digest = models.UUIDField(null=True, editable=False)
 
     # Worked out from the lines.
     start_date = models.DateField(null=True, editable=False)

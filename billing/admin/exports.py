@@ -1,0 +1,26 @@
+"""The action that exports the records chosen on a list."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.db.models import QuerySet
+from django.http import HttpRequest, StreamingHttpResponse
+
+from billing.files.exports import EXPORTS
+from billing.files.exports.writing import export_response
+
+
+def export_action(kind: str) -> Callable[..., StreamingHttpResponse]:
+    """For the list of the kind's own records, or of those they belong to: `lines` goes on the list of documents."""
+    permission = EXPORTS[kind].permission
+
+    @admin.action(description=f"Export {kind.replace('_', ' ')} as CSV", permissions=["view"])
+    def export(model_admin: Any, request: HttpRequest, queryset: QuerySet[Any]) -> StreamingHttpResponse:
+        if not request.user.has_perm(permission):
+            raise PermissionDenied
+        return export_response(kind, queryset)
+
+    export.__name__ = f"export_{kind}"
+    return export

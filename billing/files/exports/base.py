@@ -1,0 +1,87 @@
+"""What an export is: a query, and how each of its columns is written."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
+
+from django.db.models import Model, QuerySet
+
+from billing.calc.money import currency_places, plain
+from billing.files.formulas import as_text
+
+BATCH = 2000
+Item = TypeVar("Item")
+Rows = list[tuple[Any, ...]]
+
+
+def text(value: object) -> str:
+    return "" if value is None else as_text(str(value))
+
+
+def number(value: Decimal | None) -> str:
+    return "" if value is None else plain(value)
+
+
+def yes_or_no(value: bool) -> str:
+    return "yes" if value else "no"
+
+
+def money(value: Decimal | None, currency: str) -> str:
+    """At the currency's places. Only a price can have more."""
+    return "" if value is None else plain(value, currency_places(currency))
+
+
+class Out(NamedTuple):
+    """A column. Its source is a lookup or an expression, and by default its name."""
+
+    name: str
+    source: Any = None
+    written: Callable[..., str] = text
+
+
+def in_batches(items: Iterable[Item], size: int = BATCH) -> Iterator[list[Item]]:
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    name: str
+    description: str
+    model: type[Model]
+    columns: Sequence[Out]  # amounts go by the one named currency
+    order: Sequence[str] = ("id",)
+    dated_by: str = ""
+    only: Mapping[str, Any] = field(default_factory=dict)
+    # The lookups that lead to the records it belongs to. Whoever may view the first may export it.
+    owners: Mapping[type[Model], str] = field(default_factory=dict)
+    # For rows that take more than a query: makes them from a batch of the records' ids.
+    rows_of: Callable[[list[int]], Rows] | None = None
+
+    @property
+    def permission(self) -> str:
+        options = next(iter(self.owners), self.model)._meta
+        return f"{options.app_label}.view_{options.model_name}"
+
+    def records(
+        self, *, within: QuerySet[Any] | None = None, since: date | None = None, through: date | None = None
+    ) -> QuerySet[Any]:
+        """`within` holds records of its own model, or of one of its owners. Both dates are included."""
+        records = self.model._default_manager.filter(**self.only)
+        if within is not None:
+            lookup = "pk" if within.model is self.model else self.owners[within.model]
+            records = records.filter(**{f"{lookup}__in": within.order_by().values("pk")})
+        for comparison, day in (("gte", since), ("lte", through)):
+            if day:
+                records = records.filter(**{f"{self.dated_by}__{comparison}": day})
+        return records.order_by(*self.order)
+
+    def batches(self, records: QuerySet[Any]) -> Iterator[Rows]:
+        if self.rows_of:
+            return map(self.rows_of, in_batches(records.values_list("pk", flat=True).iterator(BATCH), BATCH // 4))
+        sources = [column.name if column.source is None else column.source for column in self.columns]
+        return in_batches(records.values_list(*sources).iterator(BATCH))

@@ -1,0 +1,105 @@
+"""Saving the draft contracts that a file describes."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import Max, Min
+
+from billing.calc.errors import RuleError
+from billing.calc.lines import Line
+from billing.files.faults import Faults
+from billing.files.kinds.base import Row
+from billing.ledger.books import Book
+from billing.ledger.figures import FIGURE_COLUMNS, figures_of
+from billing.ledger.lines import insert_lines, update_ends_and_tax_codes
+from billing.ledger.sql import copy_rows, new_ids, update_rows
+from billing.ledger.usage import check_usage
+from billing.models import Contract, ContractLine, Product, Usage
+
+_FIELDS = {"company": "company_id", "account": "account_id", "currency": "currency", "do_not_renew": "do_not_renew"}
+_COLUMNS = f"{' '.join(_FIELDS.values())} import_digest {FIGURE_COLUMNS}"
+
+
+@dataclass(slots=True, kw_only=True)
+class Draft:
+    id: int = 0
+    reference: str
+    company_id: int
+    account_id: int
+    currency: str
+    do_not_renew: bool
+    digest: UUID
+    lines: list[Line]  # those that exist already have their ids
+    rows: dict[int, Row]  # by line number
+
+    def differences(self, book: Book) -> list[str]:
+        """The columns in which it differs, its lines aside."""
+        return [name for name, field in _FIELDS.items() if getattr(self, field) != getattr(book, field)]
+
+    def differs_from(self, book: Book) -> bool:
+        return self.lines != book.lines or bool(self.differences(book))
+
+    def values(self) -> tuple[object, ...]:
+        return self.company_id, self.account_id, self.currency, self.do_not_renew, self.digest, *figures_of(self.lines)
+
+
+def insert_drafts(drafts: list[Draft]) -> None:
+    for draft, contract_id in zip(drafts, new_ids(Contract, len(drafts)), strict=True):
+        draft.id = contract_id
+    copy_rows(Contract, f"id reference {_COLUMNS}", [(draft.id, draft.reference, *draft.values()) for draft in drafts])
+    insert_lines([(draft.id, line) for draft in drafts for line in draft.lines])
+
+
+def check_usage_is_kept(updates: list[tuple[Draft, Book]], faults: Faults) -> list[tuple[Draft, Book]]:
+    """The updates under which all the usage recorded so far would still be billed. The others are faults."""
+    metered = [line.id for _, book in updates for line in book.lines if line.metered]
+    spans = Usage.objects.filter(line__in=metered).values_list("line").annotate(Min("date"), Max("date"))
+    used = {line_id: days for line_id, *days in spans}
+    sound = []
+    for draft, book in updates:
+        lines = {line.number: line for line in draft.lines}
+        try:
+            for stored in book.lines:
+                for day in used.get(stored.id, ()):
+                    if stored.number not in lines:
+                        raise RuleError(f"The file leaves out line {stored.number}.")
+                    check_usage(lines[stored.number], day)
+            sound.append((draft, book))
+        except RuleError as error:
+            row = draft.rows.get(stored.number) or next(iter(draft.rows.values()))
+            faults.add(row.number, "", f"{book.reference} has usage on {day} that would never be billed. {error}")
+    return sound
+
+
+def update_drafts(updates: list[tuple[Draft, Book]]) -> list[str]:
+    """Lines keep their identity, by number. Returns the names of those that were removed."""
+    added, edited, removed = [], [], {}
+    for draft, book in updates:
+        stored = {line.number: line for line in book.lines}
+        added += [(book.id, line) for line in draft.lines if not line.id]
+        edited += [line for line in draft.lines if line.id and line != stored[line.number]]
+        removed |= {line.id: f"{book.reference} line {n}" for n, line in stored.items() if n not in draft.rows}
+    update_rows(Contract, _COLUMNS, [(book.id, *draft.values()) for draft, book in updates])
+    ContractLine.objects.filter(id__in=removed).delete()
+    _update_lines(edited)
+    insert_lines(added)
+    return list(removed.values())
+
+
+def _update_lines(lines: list[Line]) -> None:
+    if not lines:
+        return
+    names = dict(Product.objects.filter(id__in={line.product_id for line in lines}).values_list("id", "name"))
+    # fmt: off
+    update_rows(
+        ContractLine,
+        "product_id description billing_type start_date end_date billing_term charge_term billing_anchor "
+        "first_bill_date timing proration billed_elsewhere_through quantity unit_price pricing_id discount_percent",
+        [(line.id, line.product_id, "" if line.description == names[line.product_id] else line.description,
+          line.billing_type, line.start, line.end, line.billing_term, line.charge_term, line.anchor,
+          line.first_bill_date, line.timing, line.proration, line.billed_elsewhere_through,
+          price.quantity, price.unit_price, price.structure and price.structure.id, price.discount_percent)
+         for line in lines for _, _, price in line.versions],
+    )
+    # fmt: on
+    update_ends_and_tax_codes(lines)

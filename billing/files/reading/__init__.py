@@ -1,0 +1,1 @@
+"""From the bytes of a CSV or xlsx file to rows of checked values."""

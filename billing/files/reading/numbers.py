@@ -1,0 +1,59 @@
+"""Numbers as people and spreadsheets write them."""
+
+import re
+import unicodedata
+from decimal import Context, Decimal
+
+_SIGNED = re.compile(r"\((?P<bracketed>.+)\)|-(?P<led>.+)|(?P<trailed>.+)-|\+?(?P<positive>.+)")
+_DASHES_AND_APOSTROPHES = str.maketrans("−–’", "--'")
+_FLOAT_DIGITS = Context(prec=15)
+_EXACT = Context(prec=100)
+_LONGEST = 60
+
+
+def _pattern(point: str, thousands: str) -> re.Pattern[str]:
+    # Groups are of three digits, or in India of two before the last.
+    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{thousands} '])(?:(?:\d{{3}}(?P=gap))*|(?:\d\d(?P=gap))+)\d{{3}}"
+    return re.compile(
+        rf"(?=[{point}]?\d)(?P<whole>\d*|{grouped})(?:[{point}](?P<fraction>\d*))?(?P<power>[eE][+-]?\d{{1,3}})?",
+        re.ASCII,
+    )
+
+
+_PATTERNS = {"dot": _pattern(".", ","), "comma": _pattern(",", ".")}
+
+
+def readings(text: str, *, unit: str = "") -> dict[str, Decimal]:
+    """What the text means with each decimal mark under which it is a number. `unit` is "%", "¤" or nothing."""
+    if not text.isascii() or "$" in text:
+        text = unicodedata.normalize("NFKC", text).translate(_DASHES_AND_APOSTROPHES)
+        if unit == "¤":
+            text = re.sub(r"^([-(]?) *([^\w ])|([^\w ])(\)?)$", _without_currency_sign, text)
+    if unit == "%":
+        text = text.removesuffix("%")
+    signed = _SIGNED.fullmatch(text.strip()) if len(text) <= _LONGEST else None
+    if not signed or not signed.lastgroup:
+        return {}
+    sign, digits = "" if signed.lastgroup == "positive" else "-", signed[signed.lastgroup].strip()
+    found = {}
+    for mark, pattern in _PATTERNS.items():
+        if (match := pattern.fullmatch(digits)) and not (match["gap"] and match["power"]):
+            whole = match["whole"].replace(match["gap"], "") if match["gap"] else match["whole"]
+            number = Decimal(f"{sign}{whole}.{match['fraction'] or 0}{match['power'] or ''}")
+            found[mark] = number.normalize(_EXACT) or Decimal(0)
+    return found
+
+
+def _without_currency_sign(match: re.Match[str]) -> str:
+    return (match[1] or match[4] or "") if unicodedata.category(match[2] or match[3]) == "Sc" else match[0]
+
+
+def without_float_noise(number: Decimal) -> Decimal:
+    """19.990000000000002 is how a binary float prints 19.99. Such a float holds fifteen digits."""
+    return number.normalize(_FLOAT_DIGITS)
+
+
+def unmistakable(number: Decimal) -> str:
+    """The number as text with no decimal mark, which reads the same in any column."""
+    places = max(-int(number.as_tuple().exponent), 0)
+    return f"{number.scaleb(places, _EXACT):f}e-{places}" if places else f"{number:f}"

@@ -1,0 +1,36 @@
+import os
+import sys
+from argparse import ArgumentParser
+from contextlib import closing
+from datetime import date
+from typing import Any
+
+from background.errors import Refused
+from background.management.base import RefusingCommand, iso_date
+from billing.files.exports import EXPORTS
+from billing.files.exports.writing import export_csv
+
+
+class Command(RefusingCommand):
+    help = "Write CSV, in UTF-8, to standard output."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("kind", choices=list(EXPORTS))
+        parser.add_argument("--from", dest="since", type=iso_date, metavar="DATE", help="the first day to include")
+        parser.add_argument("--to", dest="through", type=iso_date, metavar="DATE", help="the last day to include")
+
+    def handle(self, *, kind: str, since: date | None, through: date | None, **options: Any) -> None:
+        if (since or through) and not EXPORTS[kind].dated_by:
+            raise Refused(f"The {kind} export has no dates. Leave out --from and --to.")
+        if since and through and since > through:
+            raise Refused(f"--from {since} is after --to {through}.")
+        if reconfigure := getattr(self.stdout, "reconfigure", None):
+            reconfigure(encoding="utf-8")  # whatever the locale
+        try:
+            with closing(export_csv(kind, since=since, through=through)) as pieces:
+                for piece in pieces:
+                    self.stdout.write(piece, ending="")
+            self.stdout.flush()
+        except BrokenPipeError:
+            # The reader, such as `head`, has had enough. Python would fail once more as it flushes on the way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,79 @@
+import shutil
+import sys
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+from django.utils import timezone
+
+from background.errors import Refused
+from background.management.base import RefusingCommand
+from billing.files.faults import BadFile
+from billing.files.importing import Progress, import_file
+from billing.files.kinds import KINDS
+from billing.files.reading.options import DATE_ORDERS, DECIMAL_MARKS, Options
+
+
+class Command(RefusingCommand):
+    help = "Import a CSV or xlsx file: all of it, or nothing if it has faults."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("kind", choices=list(KINDS))
+        parser.add_argument("file", help="a CSV or xlsx file, or - for standard input")
+        parser.add_argument("--dry-run", action="store_true", help="check the file and change nothing")
+        parser.add_argument("--decimal", choices=list(DECIMAL_MARKS), default="", help="the decimal mark of numbers")
+        parser.add_argument("--date-order", choices=list(DATE_ORDERS), default="", help="for dates like 03/04/2026")
+        parser.add_argument("--encoding", default="", help="if not UTF-8, UTF-16 or Windows-1252, such as cp1251")
+        parser.add_argument("--sheet", default="", help="the sheet of a workbook")
+        parser.add_argument(
+            "--ignore-column",
+            action="append",
+            default=[],
+            dest="ignored_columns",
+            metavar="NAME",
+            help="leave this column out (may be repeated)",
+        )
+
+    def handle(self, *, kind: str, file: str, dry_run: bool, **given: Any) -> None:
+        options = Options(*(given[name] for name in Options._fields))
+        try:
+            with _opened(file) as stream, _progress_bar() as progress:
+                summary = import_file(
+                    kind, stream, today=timezone.localdate(), options=options, dry_run=dry_run, progress=progress
+                )
+        except BadFile as refusal:
+            raise Refused(f"{file} was refused, and nothing changed.\n{refusal}") from refusal
+        self.stdout.write("\n".join(summary.lines()))
+        if dry_run:
+            self.stdout.write("This was a dry run: nothing changed.")
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[IO[bytes]]:
+    with ExitStack() as stack:
+        try:
+            stream = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+        except OSError as error:
+            raise Refused(f"Cannot read {path}: {error.strerror}.") from None
+        if stream.seekable():
+            yield stream
+        else:
+            copy = stack.enter_context(TemporaryFile())
+            shutil.copyfileobj(stream, copy)
+            yield copy
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich import console, progress
+
+    with progress.Progress(console=console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Reading", total=None)
+        yield lambda done, total: bar.update(
+            task, completed=done, total=total, description="Importing" if total else "Reading"
+        )
