@@ -16,6 +16,7 @@ from django_q.tasks import async_task
 TASK = "background.engine.task.advance"
 NO_TIMEOUT = -1  # The sentinel times each hook, which is finer than timing a task.
 RECONNECT_SECONDS = 0.5
+DEFAULT_WORKERS: int = Conf.WORKERS
 
 
 def wake(run_id: UUID, *, workers: int = 1) -> None:

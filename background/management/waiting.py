@@ -13,9 +13,9 @@ from django.core.management.base import CommandError
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import InterfaceError, OperationalError, connection
 from django.db.models import QuerySet
-from django_q.conf import Conf
 
 from background import summary
+from background.broker import DEFAULT_WORKERS
 from background.management.base import Exit, RefusingCommand
 from background.models import Run, Status
 from background.planning import size_warning
@@ -47,7 +47,7 @@ def wait_for(runs: QuerySet[Run]) -> None:
                     if supervisor is None and not workers_alive():
                         from background.workers.supervisor import Supervisor
 
-                        own = Supervisor(workers=Conf.WORKERS, temporary=True)
+                        own = Supervisor(workers=DEFAULT_WORKERS, temporary=True)
                         supervisor = stack.enter_context(own)
             except (OperationalError, InterfaceError):
                 if now - connected_at > DATABASE_PATIENCE_SECONDS:

@@ -3,8 +3,7 @@ import time
 from argparse import ArgumentParser
 from typing import Any
 
-from django_q.conf import Conf
-
+from background.broker import DEFAULT_WORKERS
 from background.journal import logger
 from background.management.base import RefusingCommand, positive
 from background.workers.supervisor import Supervisor
@@ -16,7 +15,7 @@ class Command(RefusingCommand):
     help = "Runs supervised django-q2 workers until SIGTERM or Ctrl-C. Any number of machines may run it."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        default = Conf.WORKERS
+        default = DEFAULT_WORKERS
         parser.add_argument("--workers", type=positive, default=default, metavar="N", help=f"Default: {default}.")
 
     def handle(self, *args: Any, workers: int, **options: Any) -> None:

@@ -1,0 +1,112 @@
+import io
+import json
+from subprocess import PIPE
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from background.models import Limits, ProcessSettings, Run, SettingChange
+from tests.background.test_routines import make
+from tests.engine import drain, eventually, launch, process_table
+from tests.sample.jobs import calls, folder
+from tests.sample.models import Item
+
+
+@pytest.fixture
+def command(monkeypatch):
+    """Call a command in this process, working the queue where it would wait. Returns (exit code, out, err)."""
+    monkeypatch.setattr("background.management.waiting.wait_for", lambda runs: drain())
+
+    def call(*arguments):
+        out, err = io.StringIO(), io.StringIO()
+        try:
+            call_command(*arguments, stdout=out, stderr=err)
+        except CommandError as error:
+            return error.returncode, out.getvalue(), err.getvalue() + str(error)
+        return 0, out.getvalue(), err.getvalue()
+
+    return call
+
+
+def test_exit_codes_and_the_way_from_a_failure_to_a_clean_retry(command, items):
+    items(3, {2: "reject"})
+    code, out, _ = command("run_process", "touch", "--name", "first", "--date", "2026-02-03")
+    assert code == 3
+    assert "Error: item-2: It is not ready." in out
+    assert "value: 0.20 EUR" in out
+    assert "error   item-2: It is not ready." in command("runs", "show", "first")[1]
+    Item.objects.update(trouble="")
+    code, out, _ = command("runs", "retry", "first", "--json")
+    assert (code, json.loads(out)["succeeded"], json.loads(out)["date"]) == (0, 1, "2026-02-03")
+    assert json.loads(command("runs", "show", "first", "--json")[1])["retried_by"] == json.loads(out)["id"]
+    assert command("run_process", "touch", "--param", "in_start=bug")[0] == 1
+    assert len(command("runs", "list")[1].splitlines()) == 4
+    assert len(json.loads(command("runs", "list", "--status", "failed", "--json")[1])) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("run_process hidden", "no process named"),
+        ("run_process count --item a", "does not take --item"),
+        ("run_process count --mode batch", "only in queueable"),
+        ("run_process touch --all --item a", "not both"),
+        ("run_process touch_teams", "--all"),
+        ("run_process touch --param pause=1 --param pause=2", "given twice"),
+        ("runs show nothing", "No run has"),
+        ("run_routine nothing", "no routine named"),
+        ("background_settings count --mode batch", "only in queueable"),
+        ("background_settings hidden", "no process named"),
+        ("background_settings touch --recipients nobody", "valid email"),
+        ("background_settings --scope-size 5", "Name the process"),
+        ("background_settings touch --log-days 5", "all processes"),
+    ],
+)
+def test_refusals(command, arguments, words):
+    code, out, err = command(*arguments.split())
+    assert (code, out, Run.objects.count(), SettingChange.objects.count()) == (2, "", 0, 0)
+    assert words in err
+
+
+def test_no_wait_then_abort_then_retry(command, items):
+    items(2)
+    code, out, err = command("run_process", "touch", "--no-wait", "--item", "item-2")
+    assert (code, Run.objects.get(pk=out.strip()).status) == (0, "queued")
+    assert "no worker is alive" in err
+    assert command("runs", "abort", out.strip())[0] == command("runs", "retry", out.strip())[0] == 0
+    assert Item.objects.get(done=1).name == "item-2"
+
+
+def test_settings_are_set_warned_about_and_put_on_record(command):
+    code, _, err = command("background_settings", "touch", "--mode", "queueable", "--queue-size", "5")
+    assert (code, ProcessSettings.objects.get(process="touch").queue_size) == (0, 5)
+    assert "each chain will be one chunk of 5 records" in err
+    change = SettingChange.objects.get(setting="queue_size")
+    assert (change.before, change.after, change.who.startswith("command")) == ("20", "5", True)
+    _, out, _ = command("background_settings", "--concurrent-runs", "2")
+    assert (Limits.current().concurrent_runs, "touch_teams" in out, "hidden" in out) == (2, True, False)
+
+
+def test_run_routine(command):
+    routine = make("night", ("count", {"up_to": 13}), ("touch", {"in_start": "bug"}), closes_date=True)
+    assert command("run_routine", "night", "--date", "2026-01-01")[0] == 1
+    routine.steps.filter(process="touch").update(params={})
+    assert command("run_routine", "night", "--date", "2026-01-01")[0] == 0
+    assert command("run_routine", "night", "--date", "2026-01-01")[0] == 2
+    code, out, _ = command("run_routine", "night")
+    assert (code, out.splitlines()[-1]) == (3, "night 2026-01-02: completed")
+
+
+def test_a_command_takes_over_when_the_one_whose_workers_it_used_ends(transactional_db, items):
+    items(40)
+    first = launch("run_process", "touch", "--item=item-1", "--param=in_finish=gate", stdout=PIPE, stderr=PIPE)
+    eventually(lambda: calls("finish"))
+    second = launch("run_process", "touch", "--scope-size=1", "--param=pause=0.05", "--param=follow=yes", stdout=PIPE)
+    eventually(lambda: len(calls("execute")) > 2)
+    (folder() / "gate").touch()
+    assert first.communicate(timeout=30)[1] == ""
+    assert Run.objects.unfinished().exists()
+    assert "Follow for" in second.communicate(timeout=30)[0]
+    assert (first.returncode, second.returncode, Item.objects.filter(followed=1).count()) == (0, 0, 40)
+    assert sorted(Item.objects.values_list("done", flat=True)) == [1] * 39 + [2]
+    assert not {call["pid"] for call in calls("execute")} & {pid for pid, _, _ in process_table()}

@@ -1,0 +1,226 @@
+"""Submitting, naming, holding, aborting, retrying and purging."""
+
+import datetime
+
+import pytest
+from django.contrib.auth.models import Permission, User
+from django.utils import timezone
+
+from background import runs
+from background.configuration import save_changes
+from background.errors import Refused
+from background.install import install
+from background.models import Chunk, Limits, ProcessSettings, Run
+from background.purge import purge
+from background.selection import Selection
+from background.sweep import sweep
+from tests.engine import DATE, drain, run
+from tests.sample.jobs import Follow, Touch, calls
+from tests.sample.models import Item
+
+
+def submit(process="touch", **options):
+    return runs.submit(process, date=DATE, **options)
+
+
+def configure(process=Touch, **values):
+    row = ProcessSettings.of(process())
+    vars(row).update(values)
+    save_changes(row, who="test")
+
+
+def abort_during(monkeypatch, hook, *, call=1):
+    """Abort the run from inside a hook, as if an operator's click had landed at that moment."""
+    original, seen = getattr(Touch, hook), []
+
+    def aborting(self, ctx, *arguments):
+        seen.append(ctx)
+        if len(seen) == call:
+            runs.abort(Run.objects.get(pk=ctx.run_id))
+        return original(self, ctx, *arguments)
+
+    monkeypatch.setattr(Touch, hook, aborting)
+
+
+def in_days(days):
+    return timezone.now() + datetime.timedelta(days=days)
+
+
+@pytest.mark.parametrize(
+    ("process", "options", "words"),
+    [
+        ("nothing", {}, "no process named 'nothing'"),
+        ("count", {"mode": "batch"}, "only in queueable mode"),
+        ("touch", {"scope_size": 2001}, "at most 2,000"),
+        ("touch", {"queue_size": 0}, "queue_size"),
+        ("touch", {"queue_size": 10**12}, "queue_size"),
+        ("touch_teams", {}, "needs a selection"),
+        ("touch", {"params": {"paws": 1}}, "no parameter 'paws'"),
+        ("touch", {"params": {"pause": "long"}}, "pause: Enter a number"),
+        ("touch", {"params": {"pause": 61}}, "too long"),
+        ("touch", {"params": {"follow": "maybe"}}, "neither true nor false"),
+        ("touch", {"params": {"since": "03/04/2026"}}, "YYYY-MM-DD"),
+        ("touch", {"name": "x" * 201}, "at most 200"),
+        ("touch", {"name": "two\nlines"}, "one line"),
+    ],
+)
+def test_a_bad_request_makes_no_run(process, options, words):
+    with pytest.raises(Refused, match=words):
+        submit(process, **options)
+    assert not Run.objects.exists()
+
+
+@pytest.mark.parametrize(("word", "meaning"), [("no", False), ("0", False), ("False", False), ("yes", True)])
+def test_no_means_no(word, meaning):
+    assert submit(params={"follow": word}).params["follow"] is meaning
+
+
+def test_a_run_keeps_the_settings_it_was_submitted_with(items):
+    items(12)
+    configure(mode="queueable", scope_size=2, queue_size=4)
+    submitted = submit()
+    configure(mode="batch", scope_size=100)
+    drain()
+    submitted.refresh_from_db()
+    assert (submitted.chain_count, submitted.chunk_count) == (3, 6)
+
+
+def test_a_double_click_makes_one_run():
+    assert submit(token="t", name="once") == submit(token="t", name="once")
+    assert Run.objects.count() == 1
+
+
+def test_a_name_is_used_once_and_reaches_every_hook_and_log_line(items, caplog):
+    caplog.set_level("INFO", "background")
+    items(1)
+    result = run("touch", name="January")
+    assert [calls(hook, result)[0]["name"] for hook in ("start", "execute", "finish")] == ["January"] * 3
+    lines = [record.getMessage() for record in caplog.records if record.name == "background"]
+    assert lines
+    assert all(line.startswith(f"January [{result.id}]") for line in lines)
+    with pytest.raises(Refused, match="already exists"):
+        submit(name="January")
+    assert runs.find("January") == runs.find(str(result.id)) == runs.find(result.short_id) == Run.objects.get()
+
+
+def test_a_template_names_runs_and_never_costs_a_follow_on():
+    configure(Follow, name_template="{process} {date}")
+    assert submit("follow", preview=True).name == ""
+    assert submit("follow").name == "Follow 2026-01-01"
+    with pytest.raises(Refused, match="already exists"):
+        submit("follow")
+    follow_on = run("touch", params={"follow": True}).follow_ons.get()
+    assert follow_on.name == f"Follow 2026-01-01 ({follow_on.short_id})"
+
+
+@pytest.mark.parametrize("template", ["Billing", "{process}", "{{date}}", "{date", "{day}", "{id.hex}", "{date:.0}"])
+def test_a_template_that_cannot_vary_or_be_filled_is_refused(template):
+    with pytest.raises(Refused, match="template"):
+        configure(name_template=template)
+
+
+def test_runs_past_the_limit_hold_and_then_go_in_order():
+    submitted = [submit() for _ in range(7)]
+    assert [each.status for each in submitted] == ["queued"] * 5 + ["holding"] * 2
+    Limits.objects.update(concurrent_runs=6)
+    sweep()
+    assert Run.objects.get(status="holding") == submitted[6]
+    drain()
+    assert [call["run"] for call in calls("start")] == [str(each.id) for each in submitted]
+
+
+def test_a_follow_on_has_the_same_date_and_user_and_its_own_settings(items):
+    items(3, {2: "skip"})
+    user = User.objects.create(username="clerk")
+    follow_on = run("touch", params={"follow": True}, mode="batch", user=user).follow_ons.get()
+    assert (follow_on.date, follow_on.started_by, follow_on.mode, follow_on.succeeded) == (
+        DATE,
+        "clerk",
+        "queueable",
+        2,
+    )
+    assert run("touch", params={"follow": True}, from_list_view=True).follow_ons.get().mode == "batch"
+
+
+def test_a_process_that_is_off_is_refused_and_is_no_follow_on():
+    configure(Follow, enabled=False)
+    with pytest.raises(Refused, match="switched off"):
+        submit("follow")
+    result = run("touch", params={"follow": True})
+    assert (result.status, result.follow_ons.count()) == ("completed", 0)
+    assert "switched off" in result.log.get(level="warning").message
+
+
+def test_migrate_gives_each_process_a_permission_and_each_public_one_settings():
+    install()
+    assert Permission.objects.filter(codename__in=["run_touch", "run_hidden"]).count() == 2
+    assert [row.process for row in ProcessSettings.objects.filter(process__in=["touch", "hidden"])] == ["touch"]
+
+
+def test_an_abort_before_start_still_finishes_and_a_retry_starts_afresh(items):
+    items(3)
+    aborted = submit(params={"follow": True}, selection=Selection.matching(Item.objects.filter(pk__lt=3)))
+    runs.abort(aborted)
+    drain()
+    assert (calls("start"), calls("finish")[0]["status"], Run.objects.count()) == ([], "aborted", 1)
+    again = runs.retry(aborted)
+    drain()
+    again.refresh_from_db()
+    assert (again.succeeded, again.follow_ons.count()) == (2, 1)
+
+
+def test_a_retry_takes_only_the_failed_and_unreached(items, monkeypatch):
+    items(40, {2: "reject once", 5: "bug"})
+    abort_during(monkeypatch, "execute", call=3)
+    first = run("touch", scope_size=4, selection=Selection.named(range(1, 13)), allow_faults=True)
+    assert first.status == "aborted"
+    Item.objects.update(trouble="")
+    runs.retry(first)
+    drain()
+    assert list(Item.objects.filter(done=1).order_by("pk").values_list("pk", flat=True)) == list(range(1, 13))
+    assert first.retried_by.selected == first.failed + first.not_reached
+    assert first.retried_by.named
+
+
+def test_a_retry_keeps_groups_together(items):
+    items(3, {1: "reject", 3: "reject"}, team=1)
+    again = runs.retry(run("touch_teams", selection=Selection.everything()), scope_size=1)
+    drain()
+    assert calls("execute", again)[0]["keys"] == [1, 3]
+
+
+def test_when_a_retry_or_an_abort_is_refused(items):
+    items(2, {1: "reject"})
+    failed, preview = run("touch"), run("touch", preview=True)
+    clean = run("touch", selection=Selection.named([2]))
+    again = runs.retry(failed, token="t")
+    assert runs.retry(failed, token="t") == again
+    for each, words in (failed, "already retried"), (again, "not finished"), (preview, "preview"), (clean, "no failed"):
+        with pytest.raises(Refused, match=words):
+            runs.retry(each)
+    with pytest.raises(Refused, match="already completed"):
+        runs.abort(clean)
+
+
+def test_purging_chunks_leaves_what_a_retry_needs(items):
+    items(30, {15: "reject"})
+    first = run("touch")
+    assert purge(in_days(1)) == 0
+    assert purge(in_days(3)) == 1
+    assert [chunk.keys for chunk in Chunk.objects.all()] == [[15]]
+    again = runs.retry(first)
+    assert purge(in_days(100)) == 0
+    drain()
+    assert calls("execute", again)[0]["keys"] == [15]
+
+
+def test_purging_a_log_withdraws_the_retry_and_keeps_the_run(items):
+    items(3, {1: "reject"})
+    result = run("touch")
+    purge(in_days(89))
+    assert result.log.exists()
+    purge(in_days(91))
+    result.refresh_from_db()
+    assert (result.log.count(), Chunk.objects.count(), result.failed) == (0, 0, 1)
+    with pytest.raises(Refused, match="purged"):
+        runs.retry(result)
