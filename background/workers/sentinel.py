@@ -52,6 +52,7 @@ class WatchfulSentinel(Sentinel):
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         self.pool_size = workers
         self.stop_pipe = stop_pipe
+        self._halted = False
 
     def spawn_worker(self) -> None:
         pulse.current = pulse.Pulse.shared()
@@ -77,34 +78,39 @@ class WatchfulSentinel(Sentinel):
                 child.join()
 
     def _find_casualties(self) -> bool:
-        hung = [worker for worker in self.pool if worker.pulse.overdue and worker.is_alive()]
         dead = []
         for child in [child for child in self.children if not child.is_alive()]:
             if child in self.pool and child.exitcode == 0 and not child.pulse.busy:
                 self.reincarnate(child)  # It has done its share of tasks and left in good order.
             else:
                 dead.append(child)
-        if hung or dead:
+        if dead or any(worker.pulse.overdue for worker in self.pool):
             self._call_a_halt()
-        for worker in hung:
-            logger.error("Worker %s passed its time limit; restarting the cluster", worker.pid)
-            worker.kill()  # First: a hung finish holds the lock of the row that is to be marked.
-            _blame(worker.pulse, timed_out=True)
         for child in dead:
             logger.error("Process %s died with status %s; restarting the cluster", child.pid, child.exitcode)
             if child in self.pool and child.pulse.in_hook:
                 _blame(child.pulse, deaths=F("deaths") + 1)
-        return bool(hung or dead)
+        return self._halted
+
+    def _end_hung_workers(self) -> None:
+        for worker in self.pool:
+            if worker.pulse.overdue and worker.is_alive():
+                logger.error("Worker %s passed its time limit; restarting the cluster", worker.pid)
+                worker.kill()  # First: a hung finish holds the lock of the row that is to be marked.
+                worker.join()
+                _blame(worker.pulse, timed_out=True)
 
     def _call_a_halt(self) -> None:
         for worker in self.pool:
             worker.pulse.stopping = True
         self.pusher.kill()
+        self._halted = True
 
     def _let_chunks_end(self, seconds: float) -> None:
         self._call_a_halt()
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and any(worker.pulse.busy and worker.is_alive() for worker in self.pool):
+            self._end_hung_workers()
             time.sleep(0.005)
 
 

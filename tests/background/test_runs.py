@@ -170,10 +170,10 @@ def test_an_abort_before_start_still_finishes_and_a_retry_starts_afresh(items):
 
 
 def test_a_retry_takes_only_the_failed_and_unreached(items, monkeypatch):
-    items(40, {2: "reject once", 5: "bug"})
-    abort_during(monkeypatch, "execute", call=3)
-    first = run("touch", scope_size=4, selection=Selection.named(range(1, 13)), allow_faults=True)
-    assert first.status == "aborted"
+    items(40, {2: "reject once", 4: "bug"})
+    abort_during(monkeypatch, "execute", call=5)
+    first = run("touch", scope_size=1, selection=Selection.named(range(1, 13)), allow_faults=True)
+    assert (first.status, first.succeeded, first.failed, first.not_reached) == ("aborted", 3, 1, 8)
     Item.objects.update(trouble="")
     runs.retry(first)
     drain()

@@ -93,12 +93,12 @@ def test_a_sender_runs_outside_a_transaction(items, workers):
 
 def test_a_killer_a_hanger_and_a_bug_each_fail_alone_and_by_name(items, workers):
     limit(time_limit=1)
-    items(30, {4: "kill", 15: "hang in sql", 26: "bug"})
+    items(30, {4: "kill", 30: "hang in sql", 12: "bug"})
     run = workers.run("touch", mode="queueable", scope_size=5, queue_size=5)
     assert errors(run) == {
         "item-4": "Its worker died each time it was tried.",
-        "item-15": "It was stopped at the time limit of 1 s.",
-        "item-26": "ZeroDivisionError: a bug",
+        "item-30": "It was stopped at the time limit of 1 s.",
+        "item-12": "ZeroDivisionError: a bug",
     }
     assert (run.status, run.succeeded, times_done()) == ("completed", 27, {0: 3, 1: 27})
 
