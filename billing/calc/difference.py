@@ -31,6 +31,8 @@ def difference(line: Line, period: Period | None, history: History, usage: Usage
         parts = _open_usage(line, period, usage, closed)
     else:
         parts = fixed_parts(line, period, policy)
+    if len(history) == len(parts) == 1 and (history[0].version, history[0].net) == (parts[0].version, parts[0].amount):
+        return []  # as most billed periods are, which `verify` goes through by the million
     return _Settlement(line, still_open, parts, policy, history[0].period, history[-1].sequence).entries()
 
 

@@ -6,7 +6,7 @@ from datetime import date
 from billing.calc.errors import RuleError
 
 # Only these fields: a format is a user's text, and str.format would follow attributes and pad without limit.
-_FORMAT = re.compile(r"(?:[^{}]|\{year\})*\{number(?::0[1-9]d?|:01[0-2]d?)?\}(?:[^{}]|\{year\})*")
+_FORMAT = re.compile(r"(?:[^{}\x00-\x1f]|\{year\})*\{number(?::0[1-9]d?|:01[0-2]d?)?\}(?:[^{}\x00-\x1f]|\{year\})*")
 
 
 def check_format(number_format: str) -> None:

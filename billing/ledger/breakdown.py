@@ -11,16 +11,25 @@ from billing.ledger.sql import copy_rows, fetch, id_array
 from billing.models import LineTax
 
 
+def stored_shares(document_ids: Collection[int]) -> tuple[dict[int | None, Shares], set[int]]:
+    """By entry id, and which of the documents have any."""
+    shares: dict[int | None, Shares] = defaultdict(dict)
+    sql = """
+        SELECT document_id, entry_id, code, rate, category, tax FROM billing_linetax
+        WHERE document_id = ANY (%s::bigint[])
+    """
+    rows = fetch(sql, id_array(document_ids))
+    for _, entry_id, code, rate, category, tax in rows:
+        shares[entry_id][Tax(code, rate, category)] = tax
+    return shares, {row[0] for row in rows}
+
+
 def load_shares(document_ids: Collection[int]) -> dict[int | None, Shares]:
     """By entry id: as stored, or else as Tax Breakdown Creation would store them."""
-    shares: dict[int | None, Shares] = defaultdict(dict)
     if not document_ids:
-        return shares
-    unstored = set(document_ids)
-    stored = "SELECT document_id, entry_id, code, rate, category, tax FROM billing_linetax WHERE document_id = ANY (%s::bigint[])"
-    for document_id, entry_id, code, rate, category, tax in fetch(stored, id_array(document_ids)):
-        shares[entry_id][Tax(code, rate, category)] = tax
-        unstored.discard(document_id)
+        return defaultdict(dict)
+    shares, stored = stored_shares(document_ids)
+    unstored = set(document_ids) - stored
     currencies = dict(
         fetch("SELECT id, currency FROM billing_document WHERE id = ANY (%s::bigint[])", id_array(unstored))
     )

@@ -16,6 +16,7 @@ from billing.ledger.events import Actor
 from billing.ledger.history import Histories, histories_around, load_entries
 from billing.ledger.rates import TaxTable
 from billing.models import Document
+from billing.models.fields import LONGEST_REASON
 
 
 class NothingLeft(RuleError):
@@ -59,12 +60,12 @@ def mirror(
 ) -> Draft:
     """The credit note for all that is left of an invoice, to the cent of its tax."""
     places = currency_places(invoice.currency)
-    credits, shares, stray_tax = [], [], []
+    credits, shares = [], []
     for entry in entries:
         history = histories[entry.line_id][entry.period]
         net, tax = net_left(entry, history), {applied: -amount for applied, amount in left[entry.id].items()}
-        if not net and len(with_reversals(entry, history)) > 1:
-            stray_tax += tax.items()
+        # Rounding can leave a cent of tax on a line that has no net left.
+        if not net and not any(tax.values()) and len(with_reversals(entry, history)) > 1:
             continue
         days = days_left(entry, history)
         credit = _append(
@@ -82,10 +83,6 @@ def mirror(
         shares.append(tax)
     if not credits:
         raise NothingLeft("Nothing is left of this invoice: it has been credited in full.")
-    # Rounding can leave a cent of tax on a line that has no net left.
-    for applied, amount in stray_tax:
-        if carrier := next((share for share in shares if applied in share), None):
-            carrier[applied] += amount
     draft = _credit_note(invoice, credits, day, Document.Origin.CONVERSION, reason)
     draft.shares = shares
     return draft
@@ -103,6 +100,8 @@ def credit_part(invoice_id: int, amounts: Mapping[int, Decimal], *, day: date, r
     """Draft a credit for good, of a positive net amount for each given line of an invoice. Returns its id."""
     invoice = lock_with_contracts([invoice_id])[0][invoice_id]
     check_creditable(invoice, day)
+    if len(reason) > LONGEST_REASON:
+        raise RuleError(f"The reason can have at most {LONGEST_REASON} characters.")
     places = currency_places(invoice.currency)
     entries = load_entries([invoice_id])[invoice_id]
     if not amounts or amounts.keys() - {entry.id for entry in entries}:

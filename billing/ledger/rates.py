@@ -28,7 +28,7 @@ class TaxTable:
             found = {code: self.in_force(code, day) for code in codes}
             if missing := [code for code, tax in found.items() if not tax]:
                 raise RuleError(
-                    f"The tax code {missing[0]} has no rate in force on {day}. Add one that is valid from then or earlier."
+                    f"The tax code {missing[0]} has no rate in force on {day}. Add one valid from then or earlier."
                 )
             self._found[codes, day] = tuple(filter(None, found.values()))
         return self._found[codes, day]

@@ -18,6 +18,7 @@ from billing.calc.proration import Policy
 from billing.calc.terms import EARLIEST_DATE, LATEST_DATE, due_date, parse_term
 
 REFERENCE_LENGTH = 100
+LONGEST_REASON = 500
 
 # Keyword arguments rather than subclasses, so that forms and the admin treat these as the plain fields they are.
 # References sort bytewise: that is faster, serves prefix searches, and is the same on every server.

@@ -65,7 +65,7 @@ def percent_field(**options: Any) -> forms.DecimalField:
     return forms.DecimalField(min_value=-100, max_value=1000, decimal_places=6, **options)
 
 
-def _ids(model: type[Account | Company | Contract], references: Collection[str]) -> list[int]:
+def ids_of(model: type[Account | Company | Contract], references: Collection[str]) -> list[int]:
     found = dict(model.objects.filter(reference__in=references).values_list("reference", "id"))
     if unknown := [reference for reference in references if reference not in found]:
         raise Refused(f"There is no {model._meta.verbose_name} {', '.join(unknown)}.")
@@ -74,7 +74,7 @@ def _ids(model: type[Account | Company | Contract], references: Collection[str])
 
 def find_document(name: str, companies: Collection[str] = ()) -> Document:
     """By its number or, if it has none, by its id."""
-    documents = Document.objects.filter(company__in=_ids(Company, companies)) if companies else Document.objects.all()
+    documents = Document.objects.filter(company__in=ids_of(Company, companies)) if companies else Document.objects.all()
     found = list(documents.filter(number=name).exclude(number="")[:2])
     if not found and name.isdecimal():
         found = list(documents.filter(id=name, number=""))
@@ -109,14 +109,14 @@ class BillingProcess(Process):
         if documents:
             return self.select_documents(documents, companies)
         if contracts:
-            return self.select_contracts(_ids(Contract, contracts), label=f"contract {', '.join(contracts)}")
+            return self.select_contracts(ids_of(Contract, contracts), label=f"contract {', '.join(contracts)}")
         if not accounts and not companies:
             return None
         assert self.model
         records, labels = self.model._default_manager.all(), []
         for name, party, references in (("account", Account, accounts), ("company", Company, companies)):
             if references:
-                records = records.filter(**{f"{name}__in": _ids(party, references)})
+                records = records.filter(**{f"{name}__in": ids_of(party, references)})
                 labels.append(f"{name} {', '.join(references)}")
         return Selection.matching(records, label=" and ".join(labels))
 

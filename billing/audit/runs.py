@@ -1,0 +1,22 @@
+"""Every finished run's counts add up."""
+
+from collections.abc import Iterator
+
+from django.db.models import Count, F, OuterRef, Q, Subquery
+from django.db.models.functions import Coalesce
+
+from background.models import LogEntry, Run
+from background.models.runs import Level, Status
+
+
+def faults() -> Iterator[str]:
+    errors = LogEntry.objects.filter(run=OuterRef("pk"), level=Level.ERROR, key__isnull=False)
+    runs = Run.objects.exclude(finished_at=None).annotate(
+        accounted=F("succeeded") + F("skipped") + F("failed"),
+        logged=Coalesce(Subquery(errors.order_by().values("run").annotate(count=Count("*")).values("count")), 0),
+    )
+    unaccounted = Q(accounted__gt=F("selected")) | Q(accounted__lt=F("selected"), status=Status.COMPLETED)
+    for run in runs.filter(unaccounted):
+        yield f"Run {run.id}: {run.selected} records were selected, but {run.accounted} succeeded, skipped or failed."
+    for run in runs.filter(purged_at=None).exclude(logged=F("failed")):
+        yield f"Run {run.id}: {run.failed} records failed, but its log names {run.logged}."

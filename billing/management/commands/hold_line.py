@@ -1,0 +1,26 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from background.errors import Refused
+from background.management.base import RefusingCommand, positive
+from billing.calc.errors import RuleError
+from billing.ledger.events import Actor
+from billing.ledger.holds import set_hold
+from billing.models import Contract
+from billing.processes.base import ids_of
+
+
+class Command(RefusingCommand):
+    help = "Put a contract line on hold, or release it. A released line catches up at the next bill run."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("contract", help="the contract's reference")
+        parser.add_argument("line", type=positive, help="the line's number")
+        parser.add_argument("--release", action="store_true")
+
+    def handle(self, *, contract: str, line: int, release: bool, **options: Any) -> None:
+        try:
+            set_hold(ids_of(Contract, [contract])[0], line, held=not release, actor=Actor())
+        except RuleError as error:
+            raise Refused(str(error)) from None
+        self.stdout.write(f"Line {line} of {contract} is {'released' if release else 'on hold'}.")

@@ -1,0 +1,176 @@
+"""A clerk's desk for tests: type in contracts, run processes, and read the documents back."""
+
+from datetime import date
+from decimal import Decimal
+from itertools import count
+
+from background.selection import Selection
+from billing.audit import find_faults
+from billing.calc.terms import EARLIEST_DATE
+from billing.ledger.books import load_books
+from billing.ledger.crediting import credit_part
+from billing.ledger.events import Actor
+from billing.ledger.figures import refresh_drafts
+from billing.ledger.requests import mark_ready
+from billing.ledger.usage import add_usage, check_usage
+from billing.models import (
+    Account,
+    ChangeLine,
+    ChangeRequest,
+    Company,
+    Contract,
+    ContractLine,
+    Document,
+    DocumentLine,
+    Pricing,
+    Product,
+    TaxCode,
+)
+from tests.running import run
+
+CLERK = Actor("clerk")
+_usage_ids = count(1)
+
+
+def day(value):
+    return date.fromisoformat(value) if isinstance(value, str) else value
+
+
+def company(reference="MAIN"):
+    return Company.objects.get_or_create(reference=reference, defaults={"name": f"{reference} Ltd"})[0]
+
+
+def account(reference="A", **fields):
+    return Account.objects.update_or_create(reference=reference, defaults={"name": f"Account {reference}", **fields})[0]
+
+
+def product(reference="Plan"):
+    return Product.objects.get_or_create(reference=reference, defaults={"name": reference})[0]
+
+
+def tax(code, rate, valid_from=EARLIEST_DATE, category="S"):
+    tax_code = TaxCode.objects.get_or_create(code=code)[0]
+    tax_code.rates.update_or_create(valid_from=day(valid_from), defaults={"rate": rate, "category": category})
+    return code
+
+
+def pricing(model, *tiers, reference="P", currency="EUR", **fields):
+    """Each tier is up_to, unit_price and perhaps flat_fee."""
+    structure = Pricing.objects.create(reference=reference, currency=currency, model=model, **fields)
+    for tier in tiers:
+        structure.tiers.create(**dict(zip(("up_to", "unit_price", "flat_fee"), tier, strict=False)))
+    return structure
+
+
+def contract(reference="C1", *lines, buyer="A", seller="MAIN", currency="EUR", **shared):
+    """A draft. Lines are dicts of ContractLine's fields, over those given as keywords."""
+    buyer = Account.objects.filter(reference=buyer).first() or account(buyer)
+    draft = Contract.objects.create(reference=reference, company=company(seller), account=buyer, currency=currency)
+    defaults = {"start_date": "2026-01-01", "billing_term": "MB", "unit_price": 100, "product": product(), **shared}
+    rows = [defaults | line for line in lines or [{}]]
+    ContractLine.objects.bulk_create(
+        ContractLine(contract=draft, number=number, **row | ({"unit_price": None} if row.get("pricing") else {}))
+        for number, row in enumerate(rows, 1)
+    )
+    refresh_drafts([draft.pk])
+    return fresh(draft)
+
+
+def active(*args, on="2026-01-01", **kwargs):
+    draft = contract(*args, **kwargs)
+    do("activate_contracts", on, draft)
+    return fresh(draft)
+
+
+def fresh(record):
+    return type(record).objects.get(pk=record.pk)
+
+
+def attempt(process, on, *records, how=None, **params):
+    """Run a process over the records named, or over everything."""
+    selection = Selection.named([record.pk for record in records]) if records else Selection.everything()
+    return run(process, date=day(on), selection=selection, params=params, **how or {})
+
+
+def do(*args, **kwargs):
+    """The same, where nothing may fail."""
+    finished = attempt(*args, **kwargs)
+    assert (finished.status, errors(finished)) == ("completed", []), [line.traceback for line in finished.log.all()]
+    return finished
+
+
+def errors(finished):
+    return [(line.record, line.message) for line in finished.log.filter(level="error")]
+
+
+def complete(on):
+    do("complete_billing_document", on)
+
+
+def bill(on, **params):
+    """Draft and complete."""
+    do("billing", on, **params)
+    complete(on)
+
+
+def request(changed, *lines, end_date=None, ready=True):
+    """Lines are dicts of ChangeLine's fields, with `line` as a number."""
+    made = ChangeRequest.objects.create(contract=changed, end_date=day(end_date))
+    for row in lines:
+        line = changed.lines.get(number=row["line"]) if "line" in row else None
+        ChangeLine.objects.create(request=made, **row | {"line": line})
+    if ready:
+        mark_ready(made, day=changed.start_date, actor=CLERK)
+    return made
+
+
+def change(changed, on, *lines, end_date=None):
+    request(changed, *lines, end_date=end_date)
+    return do("apply_change_requests", on)
+
+
+def use(used, on, quantity, line=1):
+    book = load_books([used.pk], lock=True)[used.pk]
+    check_usage(book.lines[line - 1], day(on))
+    add_usage([(f"u{next(_usage_ids)}", book, book.lines[line - 1], day(on), Decimal(quantity))])
+
+
+def document(number):
+    return Document.objects.get(number=number)
+
+
+def credit(number, on, *amounts):
+    """One amount for each of the invoice's first lines."""
+    invoice = document(number)
+    by_id = dict(zip(invoice.lines.order_by("id").values_list("id", flat=True), map(Decimal, amounts), strict=False))
+    return Document.objects.get(pk=credit_part(invoice.pk, by_id, day=day(on), reason="Goodwill", actor=CLERK))
+
+
+def _text(value):
+    return f"{value.normalize():f}" if isinstance(value, Decimal) else str(value)
+
+
+def _rows(queryset, columns):
+    return [" ".join(map(_text, row)) for row in queryset.values_list(*columns.split())]
+
+
+def documents(columns="type net", **filters):
+    return _rows(Document.objects.filter(**filters).order_by("id"), columns)
+
+
+def entries(columns="period_start period_end net", **filters):
+    return _rows(DocumentLine.objects.filter(**filters).order_by("id"), columns)
+
+
+def schedules(of, columns="period_start period_end amount"):
+    return [
+        row for line in of.lines.order_by("number") for row in _rows(line.schedules.order_by("period_start"), columns)
+    ]
+
+
+def net_billed():
+    return sum(DocumentLine.objects.values_list("net", flat=True))
+
+
+def faults():
+    return list(find_faults())

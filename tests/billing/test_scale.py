@@ -1,0 +1,75 @@
+"""Every process is set-based: more records in a scope take no more queries."""
+
+import pytest
+from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
+
+from background.process import registry
+from billing.models import Contract, Document
+from tests.billing import office
+from tests.billing.office import do
+
+pytestmark = pytest.mark.usefixtures("books")
+
+LIFE = [
+    ("activate_contracts", "2026-01-10", {"months": 1}),
+    ("generate_schedules", "2026-01-10", {"months": 3}),
+    ("billing", "2026-01-10", {}),
+    ("assign_proration", "2026-01-10", {"policy": "thirty_day_months"}),
+    ("billing", "2026-01-10", {}),
+    ("discard_billing_document", "2026-01-10", {}),
+    ("billing", "2026-02-01", {}),
+    ("tax_breakdown_creation", "2026-02-01", {}),
+    ("complete_billing_document", "2026-02-01", {}),
+    ("amend_prices", "2026-02-10", {"percent": 10}),
+    ("apply_change_requests", "2026-02-10", {}),
+    ("convert_invoice", "2026-02-11", {"rebill": True}),
+    ("complete_billing_document", "2026-02-11", {}),
+    ("billing", "2026-04-01", {}),
+    ("complete_billing_document", "2026-04-01", {}),
+    ("update_total_billed", "2026-04-01", {}),
+    ("renew_contracts", "2026-04-01", {"percent": 5}),
+    ("expire_contract", "2026-04-01", {}),
+]
+
+
+def type_in(contracts, lines):
+    kinds = [{}, {"pricing": office.pricing("tiered", (5, 2, 1), (None, 1))}, {"billing_type": "usage"}]
+    shared = {"start_date": "2026-01-10", "end_date": "2026-03-31", "tax_codes": [office.tax("VAT", 20)]}
+    for number in range(contracts):
+        made = office.contract(f"C{number}", *(kinds[n % 3] for n in range(lines)), buyer=f"A{number}", **shared)
+        office.use(made, "2026-01-20", 3, line=3)
+
+
+def queries_of_a_life(contracts):
+    counts = []
+    with transaction.atomic():
+        type_in(contracts, lines=3)
+        for process, on, params in LIFE:
+            with CaptureQueriesContext(connection) as queries:
+                assert do(process, on, **params).succeeded >= contracts
+            counts.append((process, sum("billing_" in query["sql"] for query in queries)))
+        transaction.set_rollback(True)
+    return counts
+
+
+def test_the_life_holds_every_process():
+    billing = {name for name, process in registry.items() if process.__module__.startswith("billing.processes.")}
+    assert billing == {process for process, *_ in LIFE}
+    assert len(billing) == 13
+
+
+def test_queries_do_not_grow_with_the_scope():
+    assert queries_of_a_life(2) == queries_of_a_life(12)
+
+
+def test_a_contract_of_a_thousand_lines_goes_through_every_process():
+    type_in(1, lines=1000)
+    for process, on, params in LIFE:
+        assert do(process, on, **params).succeeded
+    # January is 21 of 30 days, February 9 of 28 days at the old price and 19 at the new, March all at the new.
+    flat, tiered = ("70", "32.14", "74.64", "110"), ("2.10", "0.96", "2.24", "3.30")
+    expected = 334 * sum(map(office.Decimal, flat)) + 333 * sum(map(office.Decimal, tiered)) + 300
+    assert Contract.objects.get(reference="C0").total_billed == expected
+    assert Contract.objects.get(reference="C0-R1").lines.count() == 1000
+    assert not Document.objects.filter(status="draft").exists()
