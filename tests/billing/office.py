@@ -26,7 +26,7 @@ from billing.models import (
     Product,
     TaxCode,
 )
-from tests.running import run
+from tests.engine import run
 
 CLERK = Actor("clerk")
 _usage_ids = count(1)
@@ -139,9 +139,9 @@ def document(number):
     return Document.objects.get(number=number)
 
 
-def credit(number, on, *amounts):
-    """One amount for each of the invoice's first lines."""
-    invoice = document(number)
+def credit(invoice, on, *amounts):
+    """An invoice or its number, and one amount for each of its first lines."""
+    invoice = document(invoice) if isinstance(invoice, str) else invoice
     by_id = dict(zip(invoice.lines.order_by("id").values_list("id", flat=True), map(Decimal, amounts), strict=False))
     return Document.objects.get(pk=credit_part(invoice.pk, by_id, day=day(on), reason="Goodwill", actor=CLERK))
 

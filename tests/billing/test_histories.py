@@ -1,0 +1,206 @@
+"""Random histories, in random modes and sizes. After catching up, every open period is billed what it is worth.
+
+HISTORIES=500 tries more of them.
+"""
+
+import os
+from collections import defaultdict
+from datetime import date, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from random import Random
+
+from django.db import transaction
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from background.process import registry
+from billing.calc.errors import RuleError
+from billing.calc.money import currency_places
+from billing.ledger.crediting import left_of
+from billing.models import ChangeRequest, Contract, Document, DocumentLine
+from tests.billing import office
+from tests.billing.day_by_day import DailyLine
+
+START, CATCH_UP = date(2026, 1, 1), date(2028, 6, 1)
+LATEST_END = date(2027, 6, 30)
+
+pick = st.integers(0, 99)
+near = st.integers(-45, 45)
+prices = st.decimals(-20, 300, places=2)
+lines = st.tuples(
+    st.sampled_from(["recurring", "recurring", "usage"]),
+    st.sampled_from(["+1M", "MB", "+3M", "QB", "+14d"]),
+    st.sampled_from(["advance", "arrears"]),
+    st.integers(0, 35),
+    prices,
+    st.integers(1, 5),
+)
+contracts = st.tuples(st.sampled_from("AB"), st.sampled_from(["EUR", "JPY", "KWD"]), st.integers(60, 160), st.lists(lines, min_size=1, max_size=2))
+
+
+class BackOffice(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.today, self.daily = START, {}  # daily lines by contract reference and line number
+        self.transaction = transaction.atomic()
+        self.transaction.__enter__()
+
+    def run(self, process, *records, **params):
+        how = {"mode": self.chance.choice(registry[process].modes), "scope_size": self.chance.choice([1, 2, 50])}
+        return office.do(process, self.today, *records, how=how | {"queue_size": self.chance.choice([1, 3, 50])}, **params)
+
+    def one_of(self, queryset, number):
+        records = list(queryset.order_by("id"))
+        return records[number % len(records)] if records else None
+
+    def live_contract(self, number):
+        return self.one_of(Contract.objects.exclude(status="draft"), number)
+
+    @initialize(made=st.lists(contracts, min_size=1, max_size=3), chance=st.integers().map(Random))
+    def open_the_books(self, made, chance):
+        self.chance = chance
+        office.account("A", consolidate=True)
+        office.tax("VAT", 19), office.tax("VAT", "21.5", "2026-02-15"), office.tax("CITY", "0.75")
+        tiers = {c: office.pricing("tiered", (20, 1), (None, "0.4"), reference=c, currency=c) for c in ("EUR", "JPY", "KWD")}
+        for number, (buyer, currency, length, listed) in enumerate(made):
+            end, rows, self.daily[f"C{number}"] = START + timedelta(days=length), [], {}
+            for line, (kind, term, timing, offset, price, quantity) in enumerate(listed, 1):
+                start = START + timedelta(days=offset)
+                priced = {"pricing": tiers[currency]} if kind == "usage" else {"unit_price": price, "quantity": quantity}
+                rows.append({"billing_type": kind, "billing_term": term, "timing": timing, "start_date": start, **priced})
+                self.daily[f"C{number}"][line] = DailyLine(kind, term, start, start, end, 1 if kind == "usage" else price, quantity)
+            office.contract(f"C{number}", *rows, buyer=buyer, currency=currency, end_date=end, tax_codes=["VAT", "CITY"])
+        self.run("activate_contracts", months=2)
+        self.bill(35, complete=True)
+
+    @rule(days=st.integers(0, 35), complete=st.booleans())
+    def bill(self, days, complete):
+        self.today += timedelta(days=days)
+        self.run("billing")
+        if complete:
+            self.run("complete_billing_document")
+
+    @rule(process=st.sampled_from(["activate_contracts", "expire_contract", "tax_breakdown_creation", "generate_schedules"]))
+    def keep_house(self, process):
+        self.run(process)
+
+    @rule(number=pick, process=st.sampled_from(["complete_billing_document", "discard_billing_document"]))
+    def close_a_draft(self, number, process):
+        if draft := self.one_of(Document.objects.filter(status="draft"), number):
+            self.run(process, draft)
+
+    @rule(number=pick, rebill=st.sampled_from([True, True, False]))
+    def convert(self, number, rebill):
+        if invoice := self.one_of(Document.objects.filter(status="complete", type="invoice"), number):
+            for _, message in office.errors(office.attempt("convert_invoice", self.today, invoice, rebill=rebill)):
+                assert "already been converted" in message or "Nothing is left" in message
+
+    @rule(number=pick)
+    def concede_half(self, number):
+        if invoice := self.one_of(Document.objects.filter(status="complete", type="invoice"), number):
+            left = [amount for _, amount in left_of(invoice.pk)]
+            if 0 < left[0] // 2 <= sum(left):
+                office.credit(invoice, self.today, left[0] // 2)
+
+    @rule(number=pick, percent=st.sampled_from([10, -25]), offset=near)
+    def amend(self, number, percent, offset):
+        if (contract := self.live_contract(number)).status == "active":
+            effective = self.today + timedelta(days=offset)
+            self.run("amend_prices", contract, percent=percent, effective_date=effective.isoformat())
+            self.run("apply_change_requests")
+            for line in self.daily[contract.reference].values():
+                line.amend(effective, percent)
+
+    def changed(self, contract, *rows, end_date=None):
+        try:
+            with transaction.atomic():
+                office.request(contract, *rows, end_date=end_date)
+        except RuleError:
+            return False
+        self.run("apply_change_requests")
+        assert not ChangeRequest.objects.filter(status="ready").exists()
+        return True
+
+    @rule(number=pick, offset=near, field=st.sampled_from(["unit_price", "quantity"]), value=st.integers(0, 200))
+    def change(self, number, offset, field, value):
+        contract, effective = self.live_contract(number), self.today + timedelta(days=offset)
+        position, line = self.chance.choice(list(self.daily[contract.reference].items()))
+        if line.kind != "usage" and self.changed(contract, {"line": position, "effective_date": effective, field: value}):
+            line.set_from(line.quantity if field == "quantity" else line.price, effective, value)
+
+    @rule(number=pick, offset=st.integers(-45, 120))
+    def end_or_extend(self, number, offset):
+        contract, end = self.live_contract(number), min(self.today + timedelta(days=offset), LATEST_END)
+        if self.changed(contract, end_date=end):
+            for line in self.daily[contract.reference].values():
+                if line.end > end or line.start <= line.end == contract.end_date:
+                    line.end = max(end, line.start - timedelta(days=1))
+
+    @rule(number=pick, percent=st.sampled_from([0, 10]))
+    def renew(self, number, percent):
+        contract = self.live_contract(number)
+        if contract.end_date > date(2026, 9, 30) or not office.attempt("renew_contracts", self.today, contract, percent=percent).succeeded:
+            return
+        renewal, end = Contract.objects.get(renews=contract), contract.end_date
+        self.daily[renewal.reference] = {
+            position: DailyLine(
+                *(line.kind, line.term, line.anchor, end + timedelta(days=1), renewal.end_date),
+                line.price[end] * (1 + Fraction(percent, 100)),
+                line.quantity[end],
+            )
+            for position, line in self.daily[contract.reference].items()
+            if line.start <= line.end == end
+        }
+
+    @rule(number=pick, offset=st.integers(-70, 0), units=st.integers(1, 30))
+    def use(self, number, offset, units):
+        contract, day = self.live_contract(number), self.today + timedelta(days=offset)
+        for position, line in self.daily[contract.reference].items():
+            if line.kind == "usage" and line.covers(day):
+                office.use(contract, day, units, line=position)
+                line.usage[day] += units
+
+    def catch_up_and_compare(self):
+        assert office.faults() == []
+        self.today = max(self.today, CATCH_UP)
+        for process in ("activate_contracts", "complete_billing_document", "billing", "complete_billing_document"):
+            office.do(process, self.today)
+        assert office.faults() == []
+        assert not Contract.objects.exclude(next_billing_date=None).exists()
+        billed, conceded = defaultdict(dict), set()
+        for entry in DocumentLine.objects.select_related("line__contract"):
+            periods = billed[entry.line.contract.reference, entry.line.number]
+            periods[entry.period] = periods.get(entry.period, Decimal(0)) + entry.net
+            if entry.kind == "concession":
+                conceded.add((entry.line.contract.reference, entry.line.number, entry.period))
+        for reference, currency in Contract.objects.values_list("reference", "currency"):
+            half_a_unit = Fraction(1, 2 * 10 ** currency_places(currency)) + Fraction(1, 10**6)
+            for position, line in self.daily[reference].items():
+                worth, periods = line.worth(), billed[reference, position]
+                for period in worth.keys() | periods.keys():
+                    exact, parts = worth.get(period, (0, 0))
+                    if (reference, position, period) not in conceded:
+                        assert abs(Fraction(periods.get(period, 0)) - exact) <= parts * half_a_unit, (reference, period)
+
+    def teardown(self):
+        try:
+            if self.daily:
+                self.catch_up_and_compare()
+        finally:
+            transaction.set_rollback(True)
+            self.transaction.__exit__(None, None, None)
+
+
+def test_any_history_ends_billed_what_the_contracts_say(db):
+    quick = settings(
+        max_examples=int(os.environ.get("HISTORIES", 8)),
+        stateful_step_count=20,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(BackOffice, settings=quick)
