@@ -8,6 +8,7 @@ from background.context import FollowOn, Report
 from background.engine.job import Contended, Job, fatal_history
 from background.locks import SessionLost
 from background.models import Level, Run, Status
+from background.process import get_process
 from background.summary import headline, mail_summary
 
 
@@ -67,6 +68,7 @@ def _submit(follow_on: FollowOn, *, after: Run) -> None:
             params=follow_on.params,
             selection=follow_on.selection,
             user=after.user,
+            mode=get_process(after.process).list_view_mode if after.from_list_view else None,
             from_list_view=after.from_list_view,
             follows=after,
             routine_run=after.routine_run,
