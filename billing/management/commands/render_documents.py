@@ -1,0 +1,101 @@
+import sys
+from argparse import ArgumentParser
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError
+from django.db.models import QuerySet
+
+from background.errors import Refused
+from background.management.base import Exit, RefusingCommand, iso_date
+from billing.delivery.content import load_contents
+from billing.delivery.errors import CannotRender
+from billing.delivery.formats import FORMATS, Archive, Format
+from billing.models import Account, Company, Contract, Document
+from billing.processes.base import documents_of, find_document, ids_of
+
+FILTERS = ("contract", "account", "since", "until", "drafts", "all")
+
+
+class Command(RefusingCommand):
+    help = "Writes one document as a PDF or an e-invoice, or a selection of documents as a zip."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        for option, metavar, text in (
+            ("--document", "NUMBER", "this document; a draft goes by its id"),
+            ("--contract", "REF", "this contract's documents"),
+            ("--account", "REF", "this account's documents"),
+            ("--company", "REF", "this company's documents"),
+        ):
+            parser.add_argument(option, action="append", default=[], metavar=metavar, help=f"{text} (may be repeated)")
+        parser.add_argument("--from", dest="since", type=iso_date, metavar="DATE", help="dated this day or later")
+        parser.add_argument("--to", dest="until", type=iso_date, metavar="DATE", help="dated this day or earlier")
+        parser.add_argument("--drafts", action="store_true", help="drafts, instead of complete documents")
+        parser.add_argument("--all", action="store_true", help="every complete document")
+        parser.add_argument("--format", choices=FORMATS, default="pdf", help="default: pdf")
+        parser.add_argument(
+            "--output", "-o", metavar="FILE", help="- for standard output; default: the number, or documents.zip"
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        documents, file_format, output = _selected(options), FORMATS[options["format"]], options["output"]
+        if len(options["document"]) == 1 and not (output or "").lower().endswith(".zip"):
+            self.write_one(documents.get(), file_format, output)
+        else:
+            self.write_zip(Archive(documents, file_format), output)
+
+    def write_one(self, document: Document, file_format: Format, output: str | None) -> None:
+        (content,) = load_contents([document.pk])
+        try:
+            data = file_format.render(content)
+        except CannotRender as error:
+            raise Refused(f"{content.title}: {error}") from error
+        self.tell(f"Wrote {_write([data], output, default=file_format.file_name(content))}.")
+
+    def write_zip(self, archive: Archive, output: str | None) -> None:
+        if not archive.documents.exists():
+            raise Refused("No document matches.")
+        if output and output.lower().endswith((".pdf", ".xml")):
+            raise Refused(f"A selection is written as a zip, not as {output}. For one file, name one --document.")
+        where = _write(archive, output, default="documents.zip")
+        for problem in archive.problems:
+            self.tell(problem)
+        self.tell(f"Wrote {len(archive.names):,} of {len(archive.names) + len(archive.problems):,} to {where}.")
+        if archive.problems:
+            raise CommandError("Some documents were left out.", returncode=Exit.RECORDS_FAILED)
+
+
+def _selected(options: dict[str, Any]) -> QuerySet[Document]:
+    is_filtered = any(options[name] for name in FILTERS)
+    if options["document"]:
+        if is_filtered:
+            raise Refused("--document goes with no other selection than --company.")
+        ids = [find_document(name, options["company"]).pk for name in options["document"]]
+        return Document.objects.filter(id__in=ids)
+    if not is_filtered and not options["company"]:
+        raise Refused("Choose documents with --document, --contract, --account, --company, --from, --to or --all.")
+    documents = documents_of(ids_of(Contract, options["contract"])) if options["contract"] else Document.objects.all()
+    conditions = {
+        "status": Document.Status.DRAFT if options["drafts"] else Document.Status.COMPLETE,
+        "account__in": ids_of(Account, options["account"]),
+        "company__in": ids_of(Company, options["company"]),
+        "date__gte": options["since"],
+        "date__lte": options["until"],
+    }
+    return documents.filter(**{lookup: value for lookup, value in conditions.items() if value})
+
+
+def _write(pieces: Iterable[bytes], output: str | None, *, default: str) -> str:
+    """Returns where it wrote. Only a file that the user has named is ever overwritten."""
+    if output == "-":
+        sys.stdout.buffer.writelines(pieces)
+        return "standard output"
+    path = Path(output or default)
+    try:
+        file = path.open("wb" if output else "xb")
+    except OSError as error:
+        raise Refused(f"{path} cannot be written: {error.strerror}. Name a file with --output.") from error
+    with file:
+        file.writelines(pieces)
+    return str(path)
