@@ -10,7 +10,7 @@ from billing.calc.numbering import document_number
 from billing.calc.tax import Shares, Tax, TaxTotal, tax_totals, totals_of_shares
 from billing.ledger.breakdown import stored_shares, tax_left
 from billing.ledger.history import histories_around, load_entries
-from billing.ledger.sql import fetch, id_array
+from billing.ledger.sql import fetch, fetch_set, id_array
 from billing.models import Document
 
 _DOCUMENTS = """
@@ -65,7 +65,7 @@ def _sum_faults(
 
 def _excess_credits(entries: list[Entry]) -> Iterator[tuple[int, str]]:
     sql = "SELECT DISTINCT reverses_id FROM billing_documentline WHERE reverses_id = ANY (%s::bigint[])"
-    credited = {key for (key,) in fetch(sql, id_array(entry.id for entry in entries if entry.id))}
+    credited = fetch_set(sql, id_array(entry.id for entry in entries if entry.id))
     originals = [entry for entry in entries if entry.id in credited]
     histories = histories_around(originals)
     left = tax_left(originals, histories)

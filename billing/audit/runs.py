@@ -16,7 +16,8 @@ def faults() -> Iterator[str]:
         logged=Coalesce(Subquery(errors.order_by().values("run").annotate(count=Count("*")).values("count")), 0),
     )
     unaccounted = Q(accounted__gt=F("selected")) | Q(accounted__lt=F("selected"), status=Status.COMPLETED)
-    for run in runs.filter(unaccounted):
-        yield f"Run {run.id}: {run.selected} records were selected, but {run.accounted} succeeded, skipped or failed."
-    for run in runs.filter(purged_at=None).exclude(logged=F("failed")):
-        yield f"Run {run.id}: {run.failed} records failed, but its log names {run.logged}."
+    for key, selected, accounted in runs.filter(unaccounted).values_list("id", "selected", "accounted"):
+        yield f"Run {key}: {selected} records were selected, but {accounted} have an outcome."
+    unlogged = runs.filter(purged_at=None).exclude(logged=F("failed"))
+    for key, failed, logged in unlogged.values_list("id", "failed", "logged"):
+        yield f"Run {key}: {failed} records failed, but its log names {logged}."

@@ -152,7 +152,8 @@ def total_contract_value(lines: Sequence[Line], kept: KeptPolicies) -> Decimal |
     """The sum of the rounded periods, usage aside. None if the contract is open-ended."""
     if span(lines)[1] is None:
         return None
-    return sum((sum(amounts(line, periods_starting(line.timeline), kept)) for line in lines if not line.metered), ZERO)
+    fixed = (line for line in lines if not line.metered)
+    return sum((amount for line in fixed for amount in amounts(line, periods_starting(line.timeline), kept)), ZERO)
 
 
 def monthly_recurring_revenue(lines: Sequence[Line], day: date) -> tuple[Decimal, date | None]:

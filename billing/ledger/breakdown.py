@@ -7,7 +7,7 @@ from billing.calc.entries import Entry, with_reversals
 from billing.calc.money import ZERO, currency_places
 from billing.calc.tax import Shares, Tax, line_shares
 from billing.ledger.history import Histories, load_entries
-from billing.ledger.sql import copy_rows, fetch, id_array
+from billing.ledger.sql import copy_rows, fetch, fetch_dict, id_array
 from billing.models import LineTax
 
 
@@ -30,8 +30,8 @@ def load_shares(document_ids: Collection[int]) -> dict[int | None, Shares]:
         return defaultdict(dict)
     shares, stored = stored_shares(document_ids)
     unstored = set(document_ids) - stored
-    currencies = dict(
-        fetch("SELECT id, currency FROM billing_document WHERE id = ANY (%s::bigint[])", id_array(unstored))
+    currencies = fetch_dict(
+        "SELECT id, currency FROM billing_document WHERE id = ANY (%s::bigint[])", id_array(unstored)
     )
     for document_id, entries in load_entries(unstored).items():
         # A document that reverses lines lacks stored shares only while they are being worked out again.

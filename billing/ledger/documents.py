@@ -1,12 +1,12 @@
 """Reading and locking saved documents."""
 
+import datetime
 from collections.abc import Collection, Iterable
-from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
 
 from billing.ledger.books import Book, load_books
-from billing.ledger.sql import fetch, id_array
+from billing.ledger.sql import fetch, fetch_set, id_array
 
 
 class Header(NamedTuple):
@@ -18,8 +18,8 @@ class Header(NamedTuple):
     account_id: int
     contract_id: int | None
     currency: str
-    date: date
-    due_date: date
+    date: datetime.date
+    due_date: datetime.date
     net: Decimal
     tax: Decimal
 
@@ -34,7 +34,7 @@ def contracts_of(document_ids: Iterable[int]) -> set[int]:
         SELECT DISTINCT contract_id FROM billing_documentline e JOIN billing_contractline l ON l.id = line_id
         WHERE document_id = ANY (%s::bigint[])
     """
-    return {contract_id for (contract_id,) in fetch(sql, id_array(document_ids))}
+    return fetch_set(sql, id_array(document_ids))
 
 
 def lock_with_contracts(document_ids: Collection[int]) -> tuple[dict[int, Header], dict[int, Book]]:
@@ -49,5 +49,5 @@ def lock_with_drafts(contract_ids: Collection[int]) -> dict[int, Book]:
         JOIN billing_document d ON d.account_id = c.account_id AND d.status = 'draft' AND d.contract_id IS NULL
         WHERE c.id = ANY (%s::bigint[])
     """
-    shared = [document_id for (document_id,) in fetch(sql, id_array(contract_ids))]
+    shared = fetch_set(sql, id_array(contract_ids))
     return load_books(contracts_of(shared).union(contract_ids), lock=True)

@@ -1,8 +1,8 @@
 """Drafting documents: adding up their entries and tax, and saving them."""
 
+import datetime
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from decimal import Decimal
 
 from billing.calc.entries import Entry
@@ -22,8 +22,8 @@ class Draft:
     account_id: int
     contract_id: int | None
     currency: str
-    date: date
-    due_date: date
+    date: datetime.date
+    due_date: datetime.date
     origin: str
     entries: list[Entry]
     reason: str = ""

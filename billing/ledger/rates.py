@@ -12,8 +12,8 @@ class TaxTable:
         self.exemption_reasons = dict(TaxCode.objects.values_list("code", "exemption_reason"))
         self._rates: dict[str, list[tuple[date, Tax]]] = {code: [] for code in self.exemption_reasons}
         latest_first = TaxRate.objects.order_by("-valid_from")
-        for valid_from, *tax in latest_first.values_list("valid_from", "tax_code__code", "rate", "category"):
-            self._rates.setdefault(tax[0], []).append((valid_from, Tax(*tax)))
+        for since, code, rate, category in latest_first.values_list("valid_from", "tax_code__code", "rate", "category"):
+            self._rates.setdefault(code, []).append((since, Tax(code, rate, category)))
         self._found: dict[tuple[tuple[str, ...], date], Taxes] = {}
 
     @property

@@ -10,13 +10,22 @@ from psycopg.sql import quote
 Row = tuple[Any, ...]
 
 
-def fetch(sql: str, *params: object) -> list[Row]:
+def fetch(sql: str, *params: Any) -> list[Row]:
     with connection.cursor() as cursor:
         cursor.execute(sql, params)
         return cursor.fetchall()
 
 
-def execute(sql: str, *params: object) -> int:
+def fetch_dict(sql: str, *params: Any) -> dict[Any, Any]:
+    """The second column by the first."""
+    return {row[0]: row[1] for row in fetch(sql, *params)}
+
+
+def fetch_set(sql: str, *params: Any) -> set[Any]:
+    return {value for (value,) in fetch(sql, *params)}
+
+
+def execute(sql: str, *params: Any) -> int:
     with connection.cursor() as cursor:
         cursor.execute(sql, params)
         return cursor.rowcount
@@ -61,12 +70,12 @@ def update_rows(model: type[Model], columns: str, rows: Sequence[Sequence[object
     if not rows:
         return
     names = columns.split()
-    types = {field.column: field.cast_db_type(connection) for field in model._meta.concrete_fields}
+    types = {field.column: field.db_parameters(connection)["type"] for field in model._meta.concrete_fields}
     arrays = ", ".join(f"%s::{types[name]}[]" for name in names)
     ids, *values = zip(*rows, strict=True)
     execute(
         f"UPDATE {model._meta.db_table} target SET {', '.join(f'{name} = new.{name}' for name in names)} "
         f"FROM unnest(%s::bigint[], {arrays}) new (id, {', '.join(names)}) WHERE target.id = new.id",
-        id_array(ids),  # type: ignore[arg-type]
+        id_array(ids),
         *map(list, values),
     )

@@ -1,9 +1,9 @@
-from background.context import Context, Summary
-from background.process import register
-from background.selection import Selection
 from django import forms
 from django.db.models import QuerySet
 
+from background.context import Context, Summary
+from background.process import register
+from background.selection import Selection
 from billing.calc.errors import RuleError
 from billing.ledger.books import Book, check_lines, load_books
 from billing.ledger.due import first_billing_date

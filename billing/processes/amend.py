@@ -2,11 +2,11 @@ from collections.abc import Iterator
 from datetime import date
 from decimal import Decimal
 
-from background.context import Context
-from background.process import Mode, register
 from django import forms
 from django.db.models import QuerySet
 
+from background.context import Context
+from background.process import Mode, register
 from billing.calc.entries import Entry, kept_policy
 from billing.calc.errors import RuleError
 from billing.calc.lines import Line, Price

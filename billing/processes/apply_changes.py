@@ -1,7 +1,7 @@
-from background.context import Context
-from background.process import Mode, register
 from django.db.models import QuerySet
 
+from background.context import Context
+from background.process import Mode, register
 from billing.calc.errors import RuleError
 from billing.ledger.applying import Application, apply_all
 from billing.ledger.documents import lock_with_drafts

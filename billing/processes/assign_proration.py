@@ -1,10 +1,10 @@
 from datetime import date
 
-from background.context import Context
-from background.process import register
 from django import forms
 from django.db.models import QuerySet
 
+from background.context import Context
+from background.process import register
 from billing.calc.entries import History, kept_policy
 from billing.calc.lines import Line
 from billing.calc.worth import fixed_parts

@@ -1,12 +1,12 @@
 from collections import defaultdict
 from datetime import date
 
-from background.context import Context
-from background.process import register
 from django import forms
 from django.db.models import Case, CharField, QuerySet, Value, When
 from django.db.models.functions import Concat
 
+from background.context import Context
+from background.process import register
 from billing.calc.errors import RuleError
 from billing.calc.terms import due_date
 from billing.ledger.books import load_books

@@ -1,8 +1,8 @@
+from django.db.models import QuerySet
+
 from background.context import Context, Summary
 from background.process import Mode, register
 from background.selection import Selection
-from django.db.models import QuerySet
-
 from billing.calc.tax import Tax
 from billing.ledger.books import Book, load_books
 from billing.ledger.documents import Header, contracts_of, lock_documents
@@ -11,7 +11,7 @@ from billing.ledger.figures import revalue
 from billing.ledger.history import load_entries
 from billing.ledger.numbering import number_and_freeze
 from billing.ledger.rates import TaxTable
-from billing.ledger.sql import execute, fetch, id_array
+from billing.ledger.sql import execute, fetch, fetch_set, id_array
 from billing.models import Contract, Document, DocumentLine
 from billing.processes.base import DocumentProcess, actor_of, eligible, report_money
 
@@ -29,7 +29,7 @@ class CompleteBillingDocument(DocumentProcess):
     def handle(self, ctx: Context, keys: list[int]) -> None:
         # Only a conversion can make periods due again, so only its contracts need locking.
         sql = "SELECT id FROM billing_document WHERE id = ANY (%s::bigint[]) AND origin = 'conversion'"
-        conversions = {document_id for (document_id,) in fetch(sql, id_array(keys))}
+        conversions = fetch_set(sql, id_array(keys))
         books = load_books(contracts_of(conversions), lock=True) if conversions else {}
         drafts = eligible(ctx, keys, lock_documents(keys), "draft", otherwise="It is already {status}.")
         table = TaxTable()

@@ -1,13 +1,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from django import forms
+from django.db.models import Exists, OuterRef, QuerySet
+
 from background.context import Context
 from background.errors import Refused
 from background.process import Mode, register
 from background.selection import Selection
-from django import forms
-from django.db.models import Exists, OuterRef, QuerySet
-
 from billing.calc.errors import RuleError
 from billing.ledger.breakdown import tax_left
 from billing.ledger.crediting import NothingLeft, check_creditable, mirror

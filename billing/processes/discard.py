@@ -1,7 +1,7 @@
-from background.context import Context
-from background.process import register
 from django.db.models import QuerySet
 
+from background.context import Context
+from background.process import register
 from billing.ledger.discarding import discard
 from billing.ledger.documents import lock_with_contracts
 from billing.models import Document

@@ -1,7 +1,7 @@
-from background.context import Context
-from background.process import register
 from django.db.models import QuerySet
 
+from background.context import Context
+from background.process import register
 from billing.calc.money import ZERO
 from billing.ledger.books import load_contracts
 from billing.ledger.events import record

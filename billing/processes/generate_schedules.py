@@ -1,8 +1,8 @@
-from background.context import Context
-from background.process import Mode, register
 from django import forms
 from django.db.models import QuerySet
 
+from background.context import Context
+from background.process import Mode, register
 from billing.calc.terms import add_months
 from billing.ledger.books import load_books
 from billing.ledger.figures import advance_mrr

@@ -2,11 +2,11 @@ from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
-from background.context import Context
-from background.process import register
 from django import forms
 from django.db.models import Exists, OuterRef, QuerySet
 
+from background.context import Context
+from background.process import register
 from billing.calc.lines import Line, Version, span
 from billing.calc.money import PRICE_PLACES
 from billing.calc.pricing import moved_price

@@ -1,7 +1,7 @@
-from background.context import Context
-from background.process import register
 from django.db.models import QuerySet
 
+from background.context import Context
+from background.process import register
 from billing.ledger.books import lock_contracts
 from billing.ledger.totals import recompute_totals
 from billing.models import Contract

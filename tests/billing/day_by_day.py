@@ -3,6 +3,7 @@
 from collections import defaultdict
 from datetime import date, timedelta
 from fractions import Fraction
+from itertools import pairwise
 
 FIRST_DAY, LAST_DAY = date(2025, 1, 1), date(2028, 12, 31)
 DAYS = [FIRST_DAY + timedelta(days=n) for n in range((LAST_DAY - FIRST_DAY).days + 1)]
@@ -71,5 +72,5 @@ class DailyLine:
             else:
                 exact = sum(self.price[day] * self.quantity[day] / len(period) for day in days)
             terms = [(self.price[day], self.quantity[day]) for day in days]
-            found[days[0]] = exact, 1 + sum(a != b for a, b in zip(terms, terms[1:], strict=False))
+            found[days[0]] = exact, 1 + sum(a != b for a, b in pairwise(terms))
         return found

@@ -37,7 +37,12 @@ lines = st.tuples(
     prices,
     st.integers(1, 5),
 )
-contracts = st.tuples(st.sampled_from("AB"), st.sampled_from(["EUR", "JPY", "KWD"]), st.integers(60, 160), st.lists(lines, min_size=1, max_size=2))
+contracts = st.tuples(
+    st.sampled_from("AB"),
+    st.sampled_from(["EUR", "JPY", "KWD"]),
+    st.integers(60, 160),
+    st.lists(lines, min_size=1, max_size=2),
+)
 
 
 class BackOffice(RuleBasedStateMachine):
@@ -49,7 +54,9 @@ class BackOffice(RuleBasedStateMachine):
 
     def run(self, process, *records, **params):
         how = {"mode": self.chance.choice(registry[process].modes), "scope_size": self.chance.choice([1, 2, 50])}
-        return office.do(process, self.today, *records, how=how | {"queue_size": self.chance.choice([1, 3, 50])}, **params)
+        return office.do(
+            process, self.today, *records, how=how | {"queue_size": self.chance.choice([1, 3, 50])}, **params
+        )
 
     def one_of(self, queryset, number):
         records = list(queryset.order_by("id"))
@@ -63,15 +70,25 @@ class BackOffice(RuleBasedStateMachine):
         self.chance = chance
         office.account("A", consolidate=True)
         office.tax("VAT", 19), office.tax("VAT", "21.5", "2026-02-15"), office.tax("CITY", "0.75")
-        tiers = {c: office.pricing("tiered", (20, 1), (None, "0.4"), reference=c, currency=c) for c in ("EUR", "JPY", "KWD")}
+        tiers = {
+            c: office.pricing("tiered", (20, 1), (None, "0.4"), reference=c, currency=c) for c in ("EUR", "JPY", "KWD")
+        }
         for number, (buyer, currency, length, listed) in enumerate(made):
             end, rows, self.daily[f"C{number}"] = START + timedelta(days=length), [], {}
             for line, (kind, term, timing, offset, price, quantity) in enumerate(listed, 1):
                 start = START + timedelta(days=offset)
-                priced = {"pricing": tiers[currency]} if kind == "usage" else {"unit_price": price, "quantity": quantity}
-                rows.append({"billing_type": kind, "billing_term": term, "timing": timing, "start_date": start, **priced})
-                self.daily[f"C{number}"][line] = DailyLine(kind, term, start, start, end, 1 if kind == "usage" else price, quantity)
-            office.contract(f"C{number}", *rows, buyer=buyer, currency=currency, end_date=end, tax_codes=["VAT", "CITY"])
+                priced = (
+                    {"pricing": tiers[currency]} if kind == "usage" else {"unit_price": price, "quantity": quantity}
+                )
+                rows.append(
+                    {"billing_type": kind, "billing_term": term, "timing": timing, "start_date": start, **priced}
+                )
+                self.daily[f"C{number}"][line] = DailyLine(
+                    kind, term, start, start, end, 1 if kind == "usage" else price, quantity
+                )
+            office.contract(
+                f"C{number}", *rows, buyer=buyer, currency=currency, end_date=end, tax_codes=["VAT", "CITY"]
+            )
         self.run("activate_contracts", months=2)
         self.bill(35, complete=True)
 
@@ -82,7 +99,11 @@ class BackOffice(RuleBasedStateMachine):
         if complete:
             self.run("complete_billing_document")
 
-    @rule(process=st.sampled_from(["activate_contracts", "expire_contract", "tax_breakdown_creation", "generate_schedules"]))
+    @rule(
+        process=st.sampled_from(
+            ["activate_contracts", "expire_contract", "tax_breakdown_creation", "generate_schedules"]
+        )
+    )
     def keep_house(self, process):
         self.run(process)
 
@@ -127,7 +148,9 @@ class BackOffice(RuleBasedStateMachine):
     def change(self, number, offset, field, value):
         contract, effective = self.live_contract(number), self.today + timedelta(days=offset)
         position, line = self.chance.choice(list(self.daily[contract.reference].items()))
-        if line.kind != "usage" and self.changed(contract, {"line": position, "effective_date": effective, field: value}):
+        if line.kind != "usage" and self.changed(
+            contract, {"line": position, "effective_date": effective, field: value}
+        ):
             line.set_from(line.quantity if field == "quantity" else line.price, effective, value)
 
     @rule(number=pick, offset=st.integers(-45, 120))
@@ -141,7 +164,10 @@ class BackOffice(RuleBasedStateMachine):
     @rule(number=pick, percent=st.sampled_from([0, 10]))
     def renew(self, number, percent):
         contract = self.live_contract(number)
-        if contract.end_date > date(2026, 9, 30) or not office.attempt("renew_contracts", self.today, contract, percent=percent).succeeded:
+        if (
+            contract.end_date > date(2026, 9, 30)
+            or not office.attempt("renew_contracts", self.today, contract, percent=percent).succeeded
+        ):
             return
         renewal, end = Contract.objects.get(renews=contract), contract.end_date
         self.daily[renewal.reference] = {

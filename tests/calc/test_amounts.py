@@ -45,8 +45,14 @@ def amounts(of):
 
 @pytest.mark.parametrize(
     ("amount", "currency", "rounded"),
-    [("0.005", "EUR", "0.01"), ("-0.005", "EUR", "-0.01"), ("-0.004", "EUR", "0.00")]
-    + [("1934.5", "JPY", "1935"), ("1.2345", "KWD", "1.235"), ("1.005", "HUF", "1.01")],
+    [
+        ("0.005", "EUR", "0.01"),
+        ("-0.005", "EUR", "-0.01"),
+        ("-0.004", "EUR", "0.00"),
+        ("1934.5", "JPY", "1935"),
+        ("1.2345", "KWD", "1.235"),
+        ("1.005", "HUF", "1.01"),
+    ],
 )
 def test_halves_round_away_from_zero(amount, currency, rounded):
     assert str(round_money(Decimal(amount), currency_places(currency))) == rounded

@@ -1,0 +1,43 @@
+"""Who sells what, at which prices and tax rates. The companies and their tax and bank numbers are made up."""
+
+COMPANIES = """\
+company,name,address,postcode,city,country,tax_id,email,iban,registration,footer
+EU,Harbourlight Software GmbH,Am Speicher 12,20457,Hamburg,DE,DE123456788,billing@harbourlight.example,\
+DE89370400440532013000,HRB 000000,Thank you for your business.
+US,Harbourlight Software Inc.,400 Pier Street,02210,Boston,US,00-0000000,billing@harbourlight.example,,,\
+Thank you for your business.
+"""
+
+PRODUCTS = """\
+product,name,revenue_account
+TEAM,Team plan (per seat),4000 Subscriptions
+BUSINESS,Business plan,4000 Subscriptions
+SUPPORT,Priority support,4100 Support
+STORAGE,Storage (per 100 GB),4000 Subscriptions
+API,API calls (thousands),4200 Usage
+SMS,Text messages,4200 Usage
+ONBOARDING,Onboarding workshop,4300 Services
+"""
+
+TAX_CODES = """\
+tax_code,name,rate,valid_from,category,exemption_reason
+DE-VAT,German VAT,19,2021-01-01,S,
+EU-RC,EU reverse charge,0,2021-01-01,AE,Reverse charge: the customer accounts for the VAT
+EXPORT,Outside the EU,0,2021-01-01,O,The place of supply is outside the EU
+MA-SALES,Massachusetts sales tax,6.25,2021-01-01,S,
+CH-VAT,Swiss VAT,8.1,{next_month},S,
+"""
+
+# Units of each currency to a list price of 1.
+PRICE_LEVELS = {"EUR": "1", "GBP": "0.9", "USD": "1.1", "JPY": "160"}
+
+# Model, up to, list price, package size, free units.
+TIERS: dict[str, list[tuple[str, int | str, str, int | str, int | str]]] = {
+    "API": [("tiered", 100, "0.90", "", ""), ("tiered", 500, "0.60", "", ""), ("tiered", "", "0.35", "", "")],
+    "STORAGE": [("volume", 10, "8", "", ""), ("volume", 50, "6.50", "", ""), ("volume", "", "5", "", "")],
+    "SMS": [("package", "", "35", 500, 100)],
+}
+
+LOGO = b"""<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 64 64" width="64" height="64">
+<rect width="64" height="64" rx="14" fill="#14507a"/><path d="M27 24h10l4 28H23z" fill="#fff"/>
+<circle cx="32" cy="17" r="5" fill="#ffc94a"/></svg>"""

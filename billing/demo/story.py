@@ -1,0 +1,102 @@
+"""What happens in the demo's year."""
+
+import io
+from collections.abc import Callable, Iterable
+from datetime import date
+from typing import Any
+
+from background.management.waiting import wait_for
+from background.models import Run
+from background.process import Mode
+from background.runs import submit
+from background.selection import Selection
+from billing.calc.terms import DAY, add_months
+from billing.delivery.logos import store_logo
+from billing.demo import catalogue
+from billing.demo.business import SWITZERLAND, Business, Market, Row, as_csv, pricing
+from billing.files.importing import import_file
+from billing.models import Account, Company, Contract, Document
+
+MONTHS = 12
+# Small scopes, so that the run page has chunks and chains to show.
+SHOWCASE: dict[str, Any] = {"scope_size": 10, "queue_size": 40}
+
+
+def showcase_name(mode: str) -> str:
+    return f"Demo bill run, {mode}"
+
+
+class Story:
+    def __init__(self, today: date, tell: Callable[[str], None]) -> None:
+        self.today, self.tell, self.business = today, tell, Business()
+        self.this_month = today.replace(day=1)
+
+    def play(self) -> None:
+        self._load("companies", catalogue.COMPANIES)
+        Company.objects.update(logo=store_logo(catalogue.LOGO))
+        self._load("products", catalogue.PRODUCTS)
+        self._load("tax_codes", catalogue.TAX_CODES.format(next_month=add_months(self.this_month, 1)))
+        self._load("pricing", pricing())
+        for ago in range(MONTHS - 1, -1, -1):
+            month = add_months(self.this_month, -ago)
+            self.tell(f"Billing {month:%B %Y}")
+            self._win(40 if ago == MONTHS - 1 else 13, month)
+            self._load("usage", self.business.usage(month - DAY))
+            self._events(ago, month)
+            self._bill(month, {1: Mode.BATCH, 0: Mode.QUEUEABLE}.get(ago))
+        self._leave_work_to_do()
+
+    def _load(self, kind: str, rows: str | Iterable[Row]) -> None:
+        text = rows if isinstance(rows, str) else as_csv(rows)
+        if text.strip():
+            import_file(kind, io.BytesIO(text.encode()), today=self.today)
+
+    def _run(self, process: str, day: date, **options: Any) -> None:
+        wait_for(Run.objects.family(submit(process, date=day, **options)))
+
+    def _win(self, count: int, month: date, market: Market | None = None) -> None:
+        accounts, lines = self.business.win(count, month, market=market)
+        self._load("accounts", accounts)
+        self._load("contracts", lines)
+        self._run("activate_contracts", month)
+
+    def _bill(self, month: date, mode: Mode | None) -> None:
+        self._run("billing", month, **({"mode": mode, "name": showcase_name(mode), **SHOWCASE} if mode else {}))
+        self._run("complete_billing_document", month)
+
+    def _events(self, ago: int, month: date) -> None:
+        if ago == 7:
+            contract = self.business.meters.pop(0)[0]
+            self._load("changes", [{"contract": contract, "end_date": month - DAY * 12, "reason": "Cancelled"}])
+            self._run("apply_change_requests", month)
+        elif ago == 5:
+            monthly = Selection.matching(Contract.objects.filter(end_date=None, currency="EUR"), "monthly, in euros")
+            self._run("amend_prices", month, selection=monthly, params={"percent": 4, "rounding": "currency"})
+            self._run("apply_change_requests", month)
+        elif ago == 3:
+            invoice = Document.objects.filter(type="invoice", status="complete").latest("serial")
+            params = {"reason": "Wrong purchase order", "rebill": True}
+            self._run("convert_invoice", month, selection=Selection.named([invoice.pk]), params=params)
+            self._run("complete_billing_document", month)
+        elif ago == 0:
+            # Two records that Billing cannot take: a tax rate that starts too late, and a correction that overshoots.
+            self._win(1, month, SWITZERLAND)
+            contract, line, *_ = self.business.meters[3]
+            correction = {"usage_id": "correction-1", "contract": contract, "line": line, "quantity": -9000}
+            self._load("usage", [correction | {"date": month - DAY}])
+
+    def _leave_work_to_do(self) -> None:
+        self._run("expire_contract", self.today)
+        ending = Contract.objects.filter(status="active").exclude(end_date=None).order_by("end_date", "id")
+        self._run("renew_contracts", self.today, selection=Selection.named([ending[0].pk]), params={"percent": 5})
+        seats = {"contract": self.business.meters[1][0], "line": 1, "quantity": 60, "reason": "More seats"}
+        self._load("changes", [seats | {"effective_date": self.this_month + DAY * 14}])
+        accounts, lines = self.business.win(10, self.this_month)
+        self._load("accounts", accounts)
+        self._load("contracts", lines)
+        buyer, seller = Account.objects.earliest("id"), Company.objects.get(reference="EU")
+        Contract.objects.create(reference="C-UNFINISHED", account=buyer, company=seller, currency="EUR")
+        newcomers = Contract.objects.filter(status="draft", renews=None)
+        drafted = list(newcomers.order_by("id").values_list("id", flat=True)[:4])
+        self._run("activate_contracts", self.today, selection=Selection.matching(newcomers, "new contracts"))
+        self._run("billing", self.today, selection=Selection.named(drafted, "four new contracts"))
