@@ -4,6 +4,7 @@ from django.contrib import admin
 from unfold.admin import ModelAdmin
 
 from billing import models
+from billing.admin import uploads  # noqa: F401
 
 admin.site.register(
     [

@@ -6,6 +6,7 @@ from billing.models.documents import Document, DocumentLine, DocumentTax, LineTa
 from billing.models.parties import Account, Company, Logo
 from billing.models.series import NumberSeries
 from billing.models.settings import BillingSettings
+from billing.models.uploads import Upload, UploadPiece
 
 __all__ = [
     "Account",
@@ -30,5 +31,7 @@ __all__ = [
     "Schedule",
     "TaxCode",
     "TaxRate",
+    "Upload",
+    "UploadPiece",
     "Usage",
 ]

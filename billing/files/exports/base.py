@@ -67,6 +67,12 @@ class Export:
         options = next(iter(self.owners), self.model)._meta
         return f"{options.app_label}.view_{options.model_name}"
 
+    def objection_to(self, *, since: date | None, through: date | None) -> str:
+        """Why it cannot be limited to these dates, if it cannot."""
+        if (since or through) and not self.dated_by:
+            return f"The {self.name} export has no dates. Give no first or last day."
+        return f"The first day, {since}, is after the last, {through}." if since and through and since > through else ""
+
     def records(
         self, *, within: QuerySet[Any] | None = None, since: date | None = None, through: date | None = None
     ) -> QuerySet[Any]:

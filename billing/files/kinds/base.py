@@ -44,6 +44,12 @@ class Kind:
         self.defaults = {column.name: column.default for column in self.columns}
         self.summary = Summary(self.noun)
 
+    @classmethod
+    def permissions(cls) -> list[str]:
+        """What a user needs to import it in the admin."""
+        options = cls.tables[0]._meta
+        return [f"{options.app_label}.{action}_{options.model_name}" for action in ("add", "change")]
+
     def take(self, records: list[Record]) -> None:
         raise NotImplementedError
 

@@ -20,10 +20,8 @@ class Command(RefusingCommand):
         parser.add_argument("--to", dest="through", type=iso_date, metavar="DATE", help="the last day to include")
 
     def handle(self, *, kind: str, since: date | None, through: date | None, **options: Any) -> None:
-        if (since or through) and not EXPORTS[kind].dated_by:
-            raise Refused(f"The {kind} export has no dates. Leave out --from and --to.")
-        if since and through and since > through:
-            raise Refused(f"--from {since} is after --to {through}.")
+        if objection := EXPORTS[kind].objection_to(since=since, through=through):
+            raise Refused(objection)
         if reconfigure := getattr(self.stdout, "reconfigure", None):
             reconfigure(encoding="utf-8")  # whatever the locale
         try:
