@@ -3,10 +3,20 @@ import subprocess
 
 import psycopg
 import pytest
+from django.core.management import call_command
 
 from config.database import programs
+from tests.engine import run
 
 GROUPS = "SELECT name FROM auth_group WHERE name LIKE 'é%' ORDER BY id"
+AUDIT_AND_EXPORT = """
+from django.core.management import call_command
+from billing.files.exports import EXPORTS
+
+call_command("verify")
+for kind in EXPORTS:
+    call_command("export_data", kind)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -29,11 +39,28 @@ def test_backup_is_private_and_never_overwritten(private, dump):
     assert list(dump.parent.iterdir()) == [dump]
 
 
-def test_restore_into_a_blank_database(dump, own_blank):
-    own_blank.run("database", "restore", dump)
-    assert own_blank.sql(GROUPS) == [("équipe",)]
-    with pytest.raises(psycopg.errors.RaiseException, match="frozen"):
-        own_blank.sql("DELETE FROM auth_group")
+@pytest.mark.django_db(transaction=True)
+def test_books_come_back_equal_sound_and_guarded(own_blank, tmp_path, capsys):
+    files = {
+        "companies": "company,name\nMAIN,Example GmbH\n",
+        "contracts": "contract,account,currency,start_date,product,unit_price,tax_rate\n"
+        "C1,Müller,EUR,2026-01-01,Hosting,99.99,19\nC2,東京,JPY,2026-01-01,Support,1200,10\n",
+    }
+    for kind, text in files.items():
+        (tmp_path / "in.csv").write_text(text)
+        call_command("import_data", kind, str(tmp_path / "in.csv"))
+    for process in ("activate_contracts", "billing", "complete_billing_document"):
+        run(process)
+    call_command("database", "backup", str(tmp_path / "books.dump"))
+    capsys.readouterr()
+    exec(AUDIT_AND_EXPORT, {})
+    before = capsys.readouterr().out
+    assert "118.99" in before
+
+    own_blank.run("database", "restore", tmp_path / "books.dump")
+    assert own_blank.run("shell", "-v0", "-c", AUDIT_AND_EXPORT).stdout.splitlines() == before.splitlines()
+    with pytest.raises(psycopg.DatabaseError, match="complete"):
+        own_blank.sql("UPDATE billing_document SET due_date = due_date + 1")
 
 
 def test_restore_overwrites_only_when_told_to(dump, own):
