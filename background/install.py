@@ -14,7 +14,7 @@ from background.process import permission_codename, public_processes, registry
 
 def install(**signal: Any) -> None:
     # `flush` sends the signal too, without a plan. After a partial `migrate`, the tables may not match the models.
-    if "plan" in signal and _migrations_pending():
+    if "plan" in signal and migrations_pending():
         return
     install_permissions()
     for process in public_processes():
@@ -41,6 +41,6 @@ def install_permissions() -> None:
     )
 
 
-def _migrations_pending() -> bool:
+def migrations_pending() -> bool:
     executor = MigrationExecutor(connection)
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))

@@ -1,4 +1,5 @@
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
+from django.db.models.signals import post_migrate
 
 
 class BillingConfig(AppConfig):
@@ -7,3 +8,7 @@ class BillingConfig(AppConfig):
     def ready(self) -> None:
         from billing.delivery import send_documents, send_reminders  # noqa: F401  Importing registers a process.
         from billing.files import uploads  # noqa: F401
+        from billing.roles import install_roles
+
+        # After the last app, when every permission exists.
+        post_migrate.connect(install_roles, sender=[app for app in apps.get_app_configs() if app.models_module][-1])

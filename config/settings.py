@@ -124,6 +124,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
 ]
+AXES_ENABLE_ADMIN = False  # Its pages are registered with those of users.
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = 0.25  # hours
 AXES_RESET_ON_SUCCESS = True
@@ -168,6 +169,7 @@ BACKGROUND_ROUTINES = {
 
 # The admin's look
 
+FORMAT_MODULE_PATH = "config.formats"
 UNFOLD = {
     "SITE_TITLE": "Tallyrun",
     "SITE_HEADER": "Tallyrun",
@@ -177,6 +179,8 @@ UNFOLD = {
     "STYLES": [f"{STATIC_URL}background/admin.css"],
     "SCRIPTS": [f"{STATIC_URL}background/admin.js"],
     "ENVIRONMENT": ["Demo", "info"] if DEMO else None,
+    "SIDEBAR": {"navigation": "billing.admin.navigation.sidebar"},
+    "DASHBOARD_CALLBACK": "billing.admin.home.home",
     "COLORS": {
         "primary": {
             str(weight): f"oklch({lightness}% {chroma} 186)"

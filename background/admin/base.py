@@ -62,6 +62,21 @@ class FastModelAdmin(ModelAdmin):
         )
 
 
+class ReadOnlyAdmin(FastModelAdmin):
+    """For rows that only the system writes."""
+
+    actions: Any = None
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
 def _offered(request: HttpRequest, action: Any) -> bool:
     return not hasattr(action, "process_name") or may_run(request, action.process_name)
 

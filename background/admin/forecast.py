@@ -51,6 +51,7 @@ def default_params(process: Process) -> dict[str, Any]:
     return form.cleaned_data
 
 
-def nouns(process: Process) -> tuple[str, str]:
+def noun(process: Process, count: int | None) -> str:
     meta = process.model._meta if process.model else None
-    return (str(meta.verbose_name), str(meta.verbose_name_plural)) if meta else ("record", "records")
+    one, many = (meta.verbose_name, meta.verbose_name_plural) if meta else ("record", "records")
+    return str(one if count == 1 else many)

@@ -16,7 +16,7 @@ from background.admin import forecast
 from background.admin.access import may_run, require
 from background.admin.base import FastModelAdmin
 from background.admin.counting import AtLeast
-from background.admin.widgets import business_date_field, dressed
+from background.admin.widgets import answers, business_date_field, dressed
 from background.errors import Refused
 from background.process import Process
 from background.selection import Selection, SelectionKind
@@ -43,14 +43,13 @@ class Launch:
         require(may_run(request, self.process.name))
         step = request.POST.get("_step")
         data = request.POST if step else None
-        options = RunOptions(data, initial={"date": timezone.localdate(), "page_id": uuid.uuid4()})
-        parameters = self.process.Parameters(data, prefix="param")
-        dressed(options), dressed(parameters)
+        options = dressed(RunOptions(data, initial={"date": timezone.localdate(), "page_id": uuid.uuid4()}))
+        parameters = dressed(self.process.Parameters(data, prefix="param"))
         valid = all([options.is_valid(), parameters.is_valid()])
         refusal = None
         if valid and step in ("run", "preview"):
             try:
-                run = self._submit(request, options.cleaned_data, parameters.cleaned_data, preview=step == "preview")
+                run = self._submit(request, options.cleaned_data, answers(parameters), preview=step == "preview")
             except Refused as error:
                 refusal = error
             else:
@@ -70,35 +69,34 @@ class Launch:
             options=options,
             parameters=parameters,
             refusal=refusal,
+            counted=step == "count",
             **self._outlook(records),
         )
 
     def _submit(self, request: HttpRequest, options: dict[str, Any], params: dict[str, Any], *, preview: bool) -> Any:
         # The same page with the same answers is the same run, however often it is sent.
-        answers = sorted((name, values) for name, values in request.POST.lists() if name != "csrfmiddlewaretoken")
+        sent = sorted((name, values) for name, values in request.POST.lists() if name != "csrfmiddlewaretoken")
         return runs.submit(
             self.process.name,
             date=options["date"],
-            # An optional field that was emptied stays empty, where None would ask for its default.
-            params={name: "" if value is None else value for name, value in params.items()},
+            params=params,
             selection=self.selection,
             name=None if preview else options["name"],
             preview=preview,
             user=request.user,
             from_list_view=self.from_list_view,
-            token=hashlib.sha256(repr((request.user.pk, request.path, answers)).encode()).hexdigest(),
+            token=hashlib.sha256(repr((request.user.pk, request.get_full_path(), sent)).encode()).hexdigest(),
         )
 
     def _outlook(self, records: int | None) -> dict[str, Any]:
         chosen = runs.settings_for(self.process, from_list_view=self.from_list_view)
         exact = records is not None and not isinstance(records, AtLeast)
-        one, many = forecast.nouns(self.process)
         return {
             "chosen": chosen,
             "mode_is_fixed": self.from_list_view and self.process.list_view_mode,
             "records": records,
             "exact": exact,
             "named": self.selection.kind == SelectionKind.NAMED,
-            "noun": one if records == 1 else many,
+            "noun": forecast.noun(self.process, records),
             "plan": runs.plan(records, chosen.mode, chosen.scope_size, chosen.queue_size) if records else None,
         }

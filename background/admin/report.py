@@ -88,11 +88,11 @@ def results(request: HttpRequest, run: Run) -> list[tuple[str, int | None, str]]
     return [(each.label, count, list_url(each.records.model, each.query)) for each, count in counted if count != 0]
 
 
-def parameters(process: Process, stored: dict[str, Any]) -> list[tuple[str, str]]:
+def parameters(process_name: str, stored: dict[str, Any]) -> list[tuple[str, str]]:
     """Stored parameters under their form's labels, without those that were left empty."""
     shown = []
     for name, value in stored.items():
-        field = process.Parameters.base_fields.get(name)
+        field = registry.get(process_name, Process).Parameters.base_fields.get(name)
         if isinstance(value, bool):
             value = "yes" if value else "no"
         if value not in (None, "", []):

@@ -17,7 +17,7 @@ from django.views.decorators.http import require_POST
 from background import runs
 from background.admin import report
 from background.admin.access import may_read_log, may_run, require
-from background.admin.base import FastModelAdmin
+from background.admin.base import ReadOnlyAdmin
 from background.admin.launch import Launch
 from background.admin.run_list import OutcomeFilter, ProcessFilter, listed_runs
 from background.admin.timeline import Timeline
@@ -33,22 +33,13 @@ EAGER_SECONDS = 3
 
 
 @admin.register(Run)
-class RunAdmin(FastModelAdmin):
+class RunAdmin(ReadOnlyAdmin):
     list_display = ["title", "state", "records", "mode", "date", "by", "created_at", "took"]
     list_filter = [OutcomeFilter, ProcessFilter, "status", "mode", "preview"]
     search_fields = ["name", "user_name"]
     search_help_text = "Name, id or user"
     sortable_by = ["created_at"]
     list_before_template = "background/run_list_top.html"
-    actions = None
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: Run | None = None) -> bool:
-        return False
-
-    has_delete_permission = has_change_permission
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
         return listed_runs()
@@ -122,7 +113,7 @@ class RunAdmin(FastModelAdmin):
             related=[(_relation(run, other), other) for other in related],
             timeline=run.chain_count and Timeline(run, first=int(first_lane[:9]) if first_lane.isdecimal() else None),
             totals=report.totals(run),
-            parameters=report.parameters(report.process_of(run), run.params),
+            parameters=report.parameters(run.process, run.params),
             results=report.results(request, run) if run.is_finished and not run.preview else [],
             causes=report.causes(run) if run.failed and reads_log else [],
             warnings=report.linked(run, run.log.filter(level=Level.WARNING)[:5]) if reads_log else [],

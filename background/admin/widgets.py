@@ -1,7 +1,7 @@
 """Gives plain Django forms, such as a process's parameters, the look of the rest of the admin."""
 
 from datetime import date
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -23,6 +23,11 @@ def dressed(form: Form) -> Form:
                 field.widget = forms.DateInput({**plain.attrs, "type": "date"}, format="%Y-%m-%d")
             field.widget.attrs["class"] = " ".join(widgets.INPUT_CLASSES)
     return form
+
+
+def answers(form: forms.Form) -> dict[str, Any]:
+    """A valid form's parameters. An optional one that was emptied stays empty, where None would ask for its default."""
+    return {name: "" if value is None else value for name, value in form.cleaned_data.items()}
 
 
 def business_date_field(help_text: str) -> forms.DateField:

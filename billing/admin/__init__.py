@@ -4,7 +4,7 @@ from django.contrib import admin
 from unfold.admin import ModelAdmin
 
 from billing import models
-from billing.admin import uploads  # noqa: F401
+from billing.admin import home, uploads, users  # noqa: F401
 
 admin.site.register(
     [

@@ -5,3 +5,12 @@ document.addEventListener("htmx:beforeSwap", (event) => {
     location.reload();
   }
 });
+
+// A routine's step shows the parameters of the process that is chosen.
+document.addEventListener("change", ({ target }) => {
+  if (target.matches("[data-shows-parameters]")) {
+    for (const group of target.closest("tr").querySelectorAll("[data-parameters-of]")) {
+      group.hidden = group.dataset.parametersOf !== target.value;
+    }
+  }
+});

@@ -1,0 +1,169 @@
+"""Background Settings on one screen, the engine's limits, and the record of changes to both."""
+
+from collections import defaultdict
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import URLPattern, path
+from django.utils import timezone
+
+from background.admin import forecast
+from background.admin.access import may_view, require
+from background.admin.base import FastModelAdmin, ReadOnlyAdmin
+from background.admin.counting import AtLeast
+from background.admin.widgets import dressed
+from background.configuration import save_changes
+from background.models import Limits, ProcessSettings, Run, SettingChange, Status
+from background.planning import plan
+from background.process import get_process, public_processes
+from background.selection import Selection
+
+RECENT_RUNS = 500
+RATES_SHOWN = 3
+
+
+class SettingsForm(forms.ModelForm):
+    """Offers only the modes that the process has."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.process = get_process(self.instance.process)
+        if isinstance(mode := self.fields.get("mode"), forms.ChoiceField):
+            mode.choices = [(each.value, each.label) for each in self.process.modes]
+
+
+class RowForm(SettingsForm):
+    class Meta:
+        model = ProcessSettings
+        fields = ["enabled", "mode", "scope_size", "queue_size"]
+
+    def __init__(self, row: ProcessSettings, data: Any = None, *, editable: bool = True) -> None:
+        super().__init__(data, instance=row, prefix=row.process)
+        for field in self.fields.values():
+            field.widget.attrs["aria-label"] = f"{field.label} of {self.process.label}"
+            # What the page showed is sent along, so that saving it leaves a colleague's later change alone.
+            field.disabled, field.show_hidden_initial = not editable, editable
+        dressed(self)
+
+
+class RecordedAdmin(FastModelAdmin):
+    """Settings whose rows always exist, and whose every change goes on record."""
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        save_changes(obj, who=request.user.get_username())
+
+
+@admin.register(ProcessSettings)
+class ProcessSettingsAdmin(RecordedAdmin):
+    form = SettingsForm
+    fieldsets = [
+        (None, {"fields": ["enabled", "mode", "scope_size", "queue_size"]}),
+        ("Names and summaries", {"fields": ["name_template", "notify", "recipients"]}),
+    ]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[ProcessSettings]:
+        return ProcessSettings.objects.filter(process__in=[process.name for process in public_processes()])
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        super().save_model(request, obj, form, change)
+        if obj.warning:
+            messages.warning(request, f"{obj}: {obj.warning}")
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.plan_view)
+        return [path("<int:pk>/plan/", view, name="background_processsettings_plan"), *super().get_urls()]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        editable, posted = self.has_change_permission(request), request.method == "POST"
+        require(editable if posted else self.has_view_permission(request))
+        rows = [
+            RowForm(row, request.POST if f"{row.process}-mode" in request.POST else None, editable=editable)
+            for row in self.get_queryset(request)
+        ]
+        if posted and not any(row.errors for row in rows):
+            self._save_rows(request, [row for row in rows if row.is_bound and row.has_changed()])
+            return redirect(request.path)
+        rates = _measured_rates() if may_view(request, Run) else {}
+        return self.page(
+            request,
+            "background/settings.html",
+            title="Background Settings",
+            rows=[(row, rates.get(row.process.name, [])) for row in rows],
+            editable=editable,
+            invalid=posted,
+        )
+
+    @transaction.atomic
+    def _save_rows(self, request: HttpRequest, changed: list[RowForm]) -> None:
+        for form in changed:
+            row = ProcessSettings.objects.select_for_update(no_key=True).get(pk=form.instance.pk)
+            for name in form.changed_data:
+                setattr(row, name, form.cleaned_data[name])
+            self.save_model(request, row, form, change=True)
+            self.log_change(request, row, self.construct_change_message(request, form, None))
+        names = ", ".join(form.process.label for form in changed)
+        messages.success(request, f"Saved {names}. Runs under way keep their values." if names else "Nothing changed.")
+
+    def plan_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        """The plan that a row's values, saved or not, would give for what is eligible now."""
+        require(self.has_view_permission(request))
+        row = get_object_or_404(self.get_queryset(request), pk=pk)
+        form = RowForm(row, request.GET if f"{row.process}-mode" in request.GET else None)
+        if form.errors:
+            return render(request, "background/plan.html", {"form": form})
+        records = forecast.count_records(
+            form.process,
+            Selection.everything(),
+            date=timezone.localdate(),
+            params=forecast.default_params(form.process),
+            patient="patient" in request.GET,
+        )
+        context = {
+            "form": form,
+            "records": records,
+            "exact": records is not None and not isinstance(records, AtLeast),
+            "noun": forecast.noun(form.process, records),
+            "plan": plan(records, row.mode, row.scope_size, row.queue_size) if records else None,
+        }
+        return render(request, "background/plan.html", context)
+
+
+def _measured_rates() -> dict[str, list[Run]]:
+    """By process, the largest recent run under each setting, fastest first. A small run measures mostly overhead."""
+    recent = Run.objects.filter(status=Status.COMPLETED, preview=False, succeeded__gt=0)
+    fields = ("process", "mode", "scope_size", "queue_size", "succeeded", "skipped", "failed")
+    largest: dict[tuple[Any, ...], Run] = {}
+    for run in recent.only(*fields, "started_at", "finished_at")[:RECENT_RUNS]:
+        setting = (run.process, run.mode, run.scope_size, run.mode == "queueable" and run.queue_size)
+        if setting not in largest or run.processed > largest[setting].processed:
+            largest[setting] = run
+    rates = defaultdict(list)
+    for run in largest.values():
+        rates[run.process].append(run)
+    return {name: sorted(runs[:RATES_SHOWN], key=lambda run: -run.rate) for name, runs in rates.items()}
+
+
+@admin.register(Limits)
+class LimitsAdmin(RecordedAdmin):
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        require(self.has_view_permission(request))
+        return redirect("admin:background_limits_change", Limits.current().pk)
+
+
+@admin.register(SettingChange)
+class SettingChangeAdmin(ReadOnlyAdmin):
+    list_display = ["at", "who", "subject", "setting", "before", "after"]
+    list_display_links = None
+    search_fields = ["who", "subject", "setting"]
+    sortable_by = ()

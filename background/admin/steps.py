@@ -1,0 +1,108 @@
+"""A routine's steps, each edited through its own process's form of parameters."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest
+from unfold.admin import TabularInline
+from unfold.widgets import UnfoldAdminSelectWidget
+
+from background import parameters
+from background.admin.access import may_run
+from background.admin.widgets import answers, dressed
+from background.models import RoutineStep
+from background.process import Process, public_processes, registry
+
+
+class ParametersWidget(forms.Widget):
+    """Holds the form of every process, and shows that of the chosen one. Its submitted value is that form, bound."""
+
+    template_name = "background/step_parameters.html"
+    chosen: Process | None = None
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> forms.Form | None:
+        return self.chosen and self.chosen.Parameters(data, prefix=f"{name}-{self.chosen.name}")
+
+    def value_omitted_from_data(self, data: Any, files: Any, name: str) -> bool:
+        return False
+
+    def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
+        groups = []
+        for process in public_processes():
+            chosen = self.chosen is not None and process.name == self.chosen.name
+            if chosen and isinstance(value, forms.Form):
+                form = value
+            else:
+                form = process.Parameters(initial=value if chosen else None, prefix=f"{name}-{process.name}")
+            groups.append((process.name, dressed(form), chosen))
+        return {"groups": groups}
+
+
+class ParametersField(forms.Field):
+    widget = ParametersWidget
+
+    def clean(self, value: forms.Form | None) -> dict[str, Any]:
+        if value is None:
+            return {}
+        if not value.is_valid():
+            raise forms.ValidationError(parameters.explain(value.errors))
+        return parameters.storable(self.widget.chosen, answers(value))  # type: ignore[arg-type]
+
+    def has_changed(self, initial: Any, data: forms.Form | None) -> bool:
+        if data is None:
+            return False
+        data.initial = initial or {}
+        return data.has_changed()
+
+
+class StepForm(forms.ModelForm):
+    process = forms.ChoiceField(
+        choices=lambda: [("", "Choose a process"), *((each.name, each.label) for each in public_processes())],
+        widget=UnfoldAdminSelectWidget(attrs={"data-shows-parameters": True}),
+    )
+    params = ParametersField(label="Parameters", required=False)
+    request: HttpRequest
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        chosen = registry.get(self["process"].value())
+        self.fields["params"].widget.chosen = chosen and chosen()
+        self.fields["position"].required, self.fields["position"].initial = False, None
+        if not self.instance.pk:
+            self.initial.pop("position", None)
+
+    def clean_process(self) -> str:
+        """Otherwise a schedule would run for a user what they may not run themselves."""
+        name = self.cleaned_data["process"]
+        if not may_run(self.request, name):
+            raise forms.ValidationError("You may not run this process, so you may not change a routine that does.")
+        return name
+
+    def _post_clean(self) -> None:
+        if not self.errors:  # The model would judge the new process by the old parameters.
+            super()._post_clean()  # type: ignore[misc]
+
+
+class StepInline(TabularInline):
+    """Steps are part of their routine, and go by its permissions."""
+
+    model = RoutineStep
+    form = StepForm
+    fields = ["process", "params", "select_all", "position"]
+    ordering_field = "position"
+    hide_ordering_field = hide_title = True
+    verbose_name = "step"
+    extra = 0
+
+    def get_formset(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> Any:
+        formset = super().get_formset(request, obj, **kwargs)
+        formset.form.request = request  # The class is made afresh for each request.
+        return formset
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.has_change_permission(request, obj)  # Those who only view get the steps as text.
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.has_perm("background.change_routine" if obj else "background.add_routine")
+
+    has_add_permission = has_delete_permission = has_change_permission

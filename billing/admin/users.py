@@ -1,0 +1,121 @@
+"""Users, roles and sign-ins. Nobody can hand out, or take over, more than they hold themselves."""
+
+from typing import Any
+
+from axes.models import AccessAttempt, AccessLog
+from django.contrib import admin
+from django.contrib.auth import admin as auth_admin
+from django.contrib.auth.models import Group, Permission, User
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
+from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
+
+from background.admin.base import FastModelAdmin, ReadOnlyAdmin
+from billing.roles import ROLES, WITHOUT_PAGES
+
+admin.site.unregister([User, Group])
+
+
+def _held_by(user: Any) -> QuerySet[Permission]:
+    """Whether or not the user is active: an inactive one can be made active again."""
+    if user.is_superuser:
+        return Permission.objects.all()
+    direct, through_roles = Permission.objects.filter(user=user), Permission.objects.filter(group__user=user)
+    return Permission.objects.filter(pk__in=direct.order_by().values("pk").union(through_roles.order_by().values("pk")))
+
+
+def _beyond(user: Any) -> QuerySet[Permission]:
+    return Permission.objects.exclude(pk__in=_held_by(user))
+
+
+def _outranks(user: Any, other: Any) -> bool:
+    return not other.is_superuser and (user.is_superuser or _beyond(other).filter(pk__in=_held_by(user)).exists())
+
+
+class GrantingAdmin(FastModelAdmin):
+    def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.related_model is Permission:
+            offered = _held_by(request.user).exclude(content_type__app_label__in=WITHOUT_PAGES)
+            return super().formfield_for_manytomany(db_field, request, queryset=offered.select_related("content_type"))
+        roles = Group.objects.exclude(permissions__in=_beyond(request.user)).order_by("pk")
+        widget = UnfoldAdminCheckboxSelectMultipleWidget
+        return db_field.formfield(queryset=roles, widget=widget, label="Roles", help_text="A user may have several.")
+
+
+@admin.register(User)
+class UserAdmin(GrantingAdmin, auth_admin.UserAdmin):
+    form, add_form, change_password_form = UserChangeForm, UserCreationForm, AdminPasswordChangeForm
+    list_display = ["username", "first_name", "last_name", "email", "roles", "is_active", "last_login"]
+    list_filter = ["groups", "is_active"]
+    filter_horizontal = ["user_permissions"]
+    add_fieldsets = [(None, {"fields": ["username", "email", "password1", "password2", "groups"]})]
+    fieldsets = [
+        (None, {"fields": ["username", "password", "first_name", "last_name", "email"]}),
+        ("Access", {"fields": ["is_active", "is_staff", "is_superuser", "groups", "last_login"]}),
+        ("Further permissions", {"fields": ["user_permissions"], "classes": ["collapse"]}),
+    ]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
+        return super().get_queryset(request).prefetch_related("groups")
+
+    def roles(self, user: User) -> str:
+        return "superuser" if user.is_superuser else ", ".join(group.name for group in user.groups.all())
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        # Records say who acted by username, and so does the rule that a second user approves.
+        return ["last_login", *(["username"] if obj else []), *([] if request.user.is_superuser else ["is_superuser"])]
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """Setting a user's password is as good as having their permissions."""
+        return not (obj and _outranks(obj, request.user)) and super().has_change_permission(request, obj)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """Deleting a user would delete the history of their edits. They are made inactive instead."""
+        return False
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        if not change:
+            obj.is_staff = True  # The admin is all there is to sign in to.
+        super().save_model(request, obj, form, change)
+
+
+@admin.register(Group)
+class GroupAdmin(GrantingAdmin, auth_admin.GroupAdmin):
+    list_display = ["name", "kind"]
+    actions = None
+
+    def kind(self, group: Group) -> str:
+        return "Ready role, kept up to date by Tallyrun" if group.name in ROLES else "Your own"
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Group]:
+        return super().get_queryset(request).prefetch_related("permissions__content_type")
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self._is_within_reach(request, obj) and super().has_change_permission(request, obj)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self._is_within_reach(request, obj) and super().has_delete_permission(request, obj)
+
+    def _is_within_reach(self, request: HttpRequest, group: Group | None) -> bool:
+        return group is None or not (group.name in ROLES or _beyond(request.user).filter(group=group).exists())
+
+
+@admin.register(AccessAttempt)
+class FailedSignInAdmin(ReadOnlyAdmin):
+    """Deleting a row lifts its lock-out."""
+
+    list_display = fields = ["username", "ip_address", "failures_since_start", "attempt_time"]
+    search_fields = ["username", "ip_address"]
+    ordering = ["-id"]
+    actions = ["delete_selected"]
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.has_perm("axes.delete_accessattempt")
+
+
+@admin.register(AccessLog)
+class SignInAdmin(ReadOnlyAdmin):
+    list_display = fields = ["username", "ip_address", "attempt_time", "logout_time"]
+    search_fields = ["username", "ip_address"]
+    ordering = ["-id"]
