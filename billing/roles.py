@@ -6,7 +6,7 @@ from typing import Any
 from django.contrib.auth.models import Group, Permission
 
 from background.install import migrations_pending
-from background.process import permission_codename, registry
+from background.process import permission_codename, public_processes
 
 # What shapes every document, and so is for administrators.
 SET_UP = {"billingsettings", "company", "logo", "numberseries", "taxcode", "taxrate"}
@@ -22,7 +22,7 @@ def _clerk(app: str, model: str, codename: str) -> bool:
     if _viewer(app, model, codename):
         return True
     if app == "background":
-        ours = (name for name, process in registry.items() if process.__module__.startswith("billing."))
+        ours = (process.name for process in public_processes() if process.__module__.startswith("billing."))
         return codename in map(permission_codename, ours)
     return app == "billing" and model not in SET_UP and codename != APPROVING
 

@@ -27,6 +27,8 @@ class Bar:
     bottom: float
     height: float
     negative: bool
+    latest: bool
+    """The last month that has an amount."""
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,19 @@ def _bars(totals: Totals, today: datetime.date) -> dict[str, list[Bar]]:
 
 def _scaled(amounts: dict[datetime.date, Decimal], currency: str) -> list[Bar]:
     low, high = min(ZERO, *amounts.values()), max(ZERO, *amounts.values())
+    latest = max((month for month, amount in amounts.items() if amount), default=max(amounts))
 
     def percent(amount: Decimal) -> float:
         return round(float(100 * amount / (high - low or 1)), 1)
 
     return [
-        Bar(month, money_text(amount, currency), percent(min(amount, ZERO) - low), percent(abs(amount)), amount < 0)
+        Bar(
+            month,
+            money_text(amount, currency),
+            bottom=percent(min(amount, ZERO) - low),
+            height=percent(abs(amount)),
+            negative=amount < 0,
+            latest=month == latest,
+        )
         for month, amount in amounts.items()
     ]

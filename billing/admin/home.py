@@ -75,7 +75,7 @@ def home(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     charts = [(BilledPerMonth(), Document), (RecurringRevenue(), Contract)]
     context["drawings"] = [draw(chart, today) for chart, model in charts if may_view(request, model)]
     if may_view(request, Document) and not Document.objects.exists():
-        context["first_steps"] = _first_steps(request)
+        context["first_steps"] = _first_steps(request, context["app_list"])
     return context
 
 
@@ -106,19 +106,22 @@ def _failures() -> dict[str, Any]:
     }
 
 
-def _first_steps(request: HttpRequest) -> list[dict[str, Any]]:
-    def add_url(model: str) -> str:
-        return reverse(f"admin:billing_{model}_add") if request.user.has_perm(f"billing.add_{model}") else ""
-
+def _first_steps(request: HttpRequest, app_list: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    add_urls = {model["object_name"]: model["add_url"] for app in app_list for model in app["models"]}
     contracts = Contract.objects.all()
     steps = [
-        ("Add your company", "The seller on every invoice.", Company.objects.exists(), add_url("company")),
-        ("Add a tax code", "Skip this if you charge no tax.", TaxRate.objects.exists(), add_url("taxcode")),
-        ("Import contracts", "From a CSV or Excel file. They arrive as drafts.", contracts.exists(), add_url("upload")),
+        ("Add your company", "The seller on every invoice.", Company.objects.exists(), add_urls.get("Company")),
+        ("Add a tax code", "Skip this if you charge no tax.", TaxRate.objects.exists(), add_urls.get("TaxCode")),
+        (
+            "Import contracts",
+            "From a CSV or Excel file. They arrive as drafts.",
+            contracts.exists(),
+            add_urls.get("Upload"),
+        ),
         (
             "Activate them",
             "Checks each draft and works out its schedule.",
-            contracts.exclude(status=Contract.Status.DRAFT)[:1].exists(),
+            contracts.exclude(status=Contract.Status.DRAFT).exists(),
             _start_url(request, "activate_contracts"),
         ),
         ("Run billing", "Drafts the invoices that are due. Preview it first.", False, _start_url(request, "billing")),
