@@ -8,7 +8,9 @@ from django.urls import reverse
 from django.utils.html import escape
 from django.utils.text import capfirst
 
-# By section: a model's label, with the title and icon of its list.
+from billing.admin.uploads import exportable_kinds
+
+# By section: the label of a model, or the name of another page, with its title and icon.
 SECTIONS = {
     "Billing": {
         "billing.Contract": ("Contracts", "contract"),
@@ -17,6 +19,7 @@ SECTIONS = {
         "billing.Account": ("Accounts", "groups"),
         "billing.Usage": ("Usage", "speed"),
         "billing.Upload": ("Import", "upload_file"),
+        "export": ("Export", "download"),
     },
     "Background": {
         "background.Run": ("Runs", "play_circle"),
@@ -53,14 +56,18 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         for entry in app["models"]
         if entry["admin_url"]
     }
+    links = {label: entry["admin_url"] for label, entry in open_to_user.items()}
+    if exportable_kinds(request):
+        links["export"] = reverse("admin:billing_upload_export")
+    here = max((link for link in links.values() if request.path.startswith(link)), key=len, default=None)
     placed = {label for section in SECTIONS.values() for label in section}
     others = {label: (capfirst(each["name"]), "list") for label, each in open_to_user.items() if label not in placed}
     groups: list[dict[str, Any]] = [{"items": [{"title": "Home", "icon": "home", "link": reverse("admin:index")}]}]
     for name, section in {**SECTIONS, "More": others}.items():
         items = [
-            {"title": escape(title), "icon": icon, "link": open_to_user[label]["admin_url"]}
+            {"title": escape(title), "icon": icon, "link": links[label], "active": links[label] == here}
             for label, (title, icon) in section.items()
-            if label in open_to_user
+            if label in links
         ]
         groups.append({"title": name, "collapsible": name in FOLDED, "items": items})
     return groups
