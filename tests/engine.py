@@ -3,11 +3,9 @@
 import datetime
 import os
 import pydoc
-import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -19,6 +17,7 @@ from django_q.signing import SignedPackage
 from background.models import Run
 from background.runs import submit
 from background.workers.heartbeat import live_clusters
+from benchmarks.scratch import cluster_pids
 
 ROOT = Path(__file__).resolve().parent.parent
 DATE = datetime.date(2026, 1, 1)
@@ -74,13 +73,6 @@ def launch(*arguments, environment=None, **popen):
     return subprocess.Popen(command, env=env, cwd=ROOT, text=True, start_new_session=True, **popen)
 
 
-def process_table():
-    """(pid, parent, group) of every living process."""
-    listing = subprocess.run(["ps", "-A", "-o", "pid=,ppid=,pgid=,stat="], capture_output=True, text=True, check=True)
-    rows = (line.split() for line in listing.stdout.splitlines())
-    return [(int(pid), int(parent), int(group)) for pid, parent, group, state in rows if not state.startswith("Z")]
-
-
 class Workers:
     """`manage.py worker` commands on the test database."""
 
@@ -105,16 +97,7 @@ class Workers:
         self.commands.clear()
 
     def pids(self):
-        """The processes under the running commands: sentinels, workers, pushers and monitors."""
-        table = process_table()
-        supervisors = {command.pid for command in self.commands}
-        sentinels = {pid for pid, parent, _ in table if parent in supervisors}
-        return [pid for pid, _, group in table if group in sentinels]
-
-    def kill_one(self, random):
-        if pids := self.pids():
-            with suppress(ProcessLookupError):
-                os.kill(random.choice(pids), signal.SIGKILL)
+        return cluster_pids(*(command.pid for command in self.commands))
 
     def wait(self, *runs, seconds=60):
         """Wait until no run is unfinished, then reload these."""

@@ -1,8 +1,6 @@
 """Works through a chain, one chunk and one transaction at a time."""
 
 import logging
-import os
-import socket
 from collections.abc import Callable
 from contextlib import nullcontext
 from math import ceil
@@ -14,6 +12,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from background import journal
+from background.engine import statements
 from background.engine.job import Contended, Job, fatal_history, is_suspect
 from background.engine.outcome import Outcome, record
 from background.keys import batched, flatten
@@ -30,9 +29,8 @@ def work_on(job: Job, chain_id: int, *, should_yield: Callable[[], bool]) -> Non
     chain = Chain.objects.get(pk=chain_id)
     chain.started_at = chain.started_at or timezone.now()
     while job.run.status == Status.PROCESSING and chain.position < chain.size:
-        chunk = Chunk.objects.get(chain=chain_id, position=chain.position)
-        if run := _settle(job, chain, chunk):
-            job.run = run
+        chunk = statements.begin_chunk(chain)
+        if _settle(job, chunk):
             chain.position += chunk.size
         else:
             job.refresh()
@@ -40,51 +38,49 @@ def work_on(job: Job, chain_id: int, *, should_yield: Callable[[], bool]) -> Non
             return
 
 
-def _settle(job: Job, chain: Chain, chunk: Chunk) -> Run | None:
-    """Finish the chunk and return the run as it then stands, or else split the chunk and return None."""
+def _settle(job: Job, chunk: Chunk) -> bool:
+    """True if the chunk is now done, False if it has been split instead."""
     divisible = len(chunk.group_sizes or chunk.keys) > 1
     if divisible and is_suspect(chunk):
         _split(job, chunk, parts=PARTS_AFTER_DEATH)
-        return None
+        return False
     if fault := fatal_history(chunk, time_limit=job.run.time_limit):
         outcome = Outcome.of_fault(job.run, _keys(job, chunk), fault)
     else:
         try:
-            return _execute(job, chain, chunk)
+            _execute(job, chunk)
+            return True
         except (Contended, SessionLost):
             raise
         except (Exception, SystemExit) as error:
             if divisible:
                 _split(job, chunk, parts=PARTS_AFTER_EXCEPTION)
-                return None
-            outcome = _outcome_of_error(job, chain, chunk, error)
+                return False
+            outcome = _outcome_of_error(job, chunk, error)
     if outcome.is_fault:
         journal.announce(job.run, f"Key {chunk.keys[0]} failed: {outcome.log[0].message}", level=logging.ERROR)
     with transaction.atomic():
-        return record(job, chain, chunk, outcome)
+        record(job, chunk, outcome)
+    return True
 
 
-def _execute(job: Job, chain: Chain, chunk: Chunk) -> Run:
+def _execute(job: Job, chunk: Chunk) -> None:
     keys, ctx = _keys(job, chunk), job.context(chunk_id=chunk.pk)
-    worker = f"{socket.gethostname()}:{os.getpid()}"
-    with (
-        job.attempt(chunk, started_at=timezone.now(), worker=worker),
-        transaction.atomic() if job.process.transactional else nullcontext(),
-    ):
+    with job.blameless_contention(chunk), transaction.atomic() if job.process.transactional else nullcontext():
         with job.hook(chunk_id=chunk.pk):
             job.process.execute(ctx, list(keys))
         with transaction.atomic(savepoint=not job.process.transactional):
-            return record(job, chain, chunk, Outcome.of_report(job.run, chain, keys, ctx.report))
+            record(job, chunk, Outcome.of_report(job.run, chunk.chain, keys, ctx.report))
 
 
-def _outcome_of_error(job: Job, chain: Chain, chunk: Chunk, error: BaseException) -> Outcome:
+def _outcome_of_error(job: Job, chunk: Chunk, error: BaseException) -> Outcome:
     keys = _keys(job, chunk)
     if not isinstance(error, ValidationError):
         return Outcome.of_fault(job.run, keys, journal.cause(error), error)
     ctx = job.context(chunk_id=chunk.pk)
     for key in keys:
         ctx.reject(key, " ".join(error.messages))
-    return Outcome.of_report(job.run, chain, keys, ctx.report)
+    return Outcome.of_report(job.run, chunk.chain, keys, ctx.report)
 
 
 def _keys(job: Job, chunk: Chunk) -> list[Any]:

@@ -20,7 +20,7 @@ def finish(job: Job) -> None:
     fault: Exception | str = fatal_history(job.run, time_limit=job.run.time_limit)
     if not fault:
         try:
-            with job.attempt(job.run), transaction.atomic():
+            with job.attempt(), transaction.atomic():
                 run = _conclude(job, call_hook=True)
         except (Contended, SessionLost):
             raise

@@ -68,17 +68,22 @@ class Job:
         )
 
     @contextmanager
-    def attempt(self, row: Run | Chunk, **fields: Any) -> Iterator[None]:
-        """Commit the attempt before the work, so that one that never returns has left its mark."""
-        rows = cast(Any, type(row)).objects.filter(pk=row.pk)
-        rows.update(attempts=F("attempts") + 1, **fields)
+    def attempt(self) -> Iterator[None]:
+        """Commit an attempt at start or finish before the work, so that one that never returns has left its mark."""
+        Run.objects.filter(pk=self.run.id).update(attempts=F("attempts") + 1)
+        with self.blameless_contention(self.run):
+            yield
+
+    @contextmanager
+    def blameless_contention(self, row: Run | Chunk) -> Iterator[None]:
+        """Take back an attempt that ends in a deadlock or a lock timeout."""
         try:
             yield
         except Exception as error:
             self.session.require()
             if not is_contention(error):
                 raise
-            rows.update(attempts=F("attempts") - 1)
+            cast(Any, type(row)).objects.filter(pk=row.pk).update(attempts=F("attempts") - 1)
             journal.announce(self.run, f"Trying again after {journal.cause(error)}")
             time.sleep(random.uniform(0.01, 0.1))
             raise Contended from error

@@ -3,14 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.db.models import F
-from django.utils import timezone
-
 from background import journal
 from background.context import Report, Totals, Verdict
+from background.engine import statements
 from background.engine.job import Job
 from background.keys import identity
-from background.locks import SessionLost
 from background.models import Chain, Chunk, Level, LogEntry, Run, Status
 
 FAULTS_BEFORE_GIVING_UP = 50
@@ -50,37 +47,20 @@ class Outcome:
         return cls(failed=keys, log=log, is_fault=True)
 
 
-def record(job: Job, chain: Chain, chunk: Chunk, outcome: Outcome) -> Run:
-    """Mark the chunk done and count it. Returns the run, whose row is the last to be locked."""
+def record(job: Job, chunk: Chunk, outcome: Outcome) -> None:
     job.session.require()
+    run = job.run
     if outcome.log:
-        journal.write(job.run, job.process, outcome.log)
-    now = timezone.now()
-    left = {"deferred_keys": outcome.deferred, "failed_keys": outcome.failed}
-    marks = {name: _in_stored_form(chunk, keys) for name, keys in left.items() if keys}
-    if not Chunk.objects.filter(pk=chunk.pk, finished_at=None).update(finished_at=now, **marks):
-        raise SessionLost  # The last defence: someone else has done this chunk.
-    ends_chain = chunk.position + chunk.size == chain.size
-    Chain.objects.filter(pk=chain.pk).update(
-        position=F("position") + chunk.size, started_at=chain.started_at, finished_at=now if ends_chain else None
+        journal.write(run, job.process, outcome.log)
+    deferred, failed = (_in_stored_form(chunk, keys) for keys in (outcome.deferred, outcome.failed))
+    statements.end_chunk(
+        run, chunk, skipped=outcome.skipped, deferred=deferred, failed=failed, is_fault=outcome.is_fault
     )
-
-    run = Run.objects.locked(job.run.id)
-    run.succeeded += chunk.size - outcome.skipped - len(outcome.deferred) - len(outcome.failed)
-    run.skipped += outcome.skipped
-    run.deferred += len(outcome.deferred)
-    run.failed += len(outcome.failed)
-    run.faults += outcome.is_fault
-    run.chunks_done += 1
-    run.chains_done += ends_chain
-    run.add_totals(outcome.totals)
-    changed = ["succeeded", "skipped", "deferred", "failed", "faults", "chunks_done", "chains_done", "stored_totals"]
+    if outcome.totals:
+        run.add_totals(outcome.totals)
+        statements.save_totals(run)
     if _nothing_works(run):
-        run.status, run.message = Status.FAILED, f"Every record that was tried hit a fault: {outcome.log[0].message}"
-        journal.entry(run, Level.ERROR, run.message).save()
-        changed += ["status", "message"]
-    run.save(update_fields=changed)
-    return run
+        job.fail("Every record that was tried hit a fault", outcome.log[0].message)
 
 
 def _nothing_works(run: Run) -> bool:
@@ -90,4 +70,4 @@ def _nothing_works(run: Run) -> bool:
 
 def _in_stored_form(chunk: Chunk, keys: list[Any]) -> list[Any]:
     wanted = set(map(identity, keys))
-    return [key for key in chunk.keys if identity(key) in wanted]
+    return [key for key in chunk.keys if identity(key) in wanted] if wanted else []

@@ -29,7 +29,7 @@ def start(job: Job) -> None:
         job.fail("The run could not start", fault)
         return
     Run.objects.filter(pk=job.run.id, status=Status.QUEUED).update(status=Status.PREPARING, started_at=timezone.now())
-    with job.attempt(job.run), transaction.atomic(), SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES) as spool:
+    with job.attempt(), transaction.atomic(), SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES) as spool:
         layout, ctx = Layout(job.run, spool), job.context()
         with job.hook():
             # A retry of a run that never got its keys falls back on the selection.

@@ -6,8 +6,9 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from background.models import Limits, ProcessSettings, Run, SettingChange
+from benchmarks.scratch import process_table
 from tests.background.test_routines import make
-from tests.engine import drain, eventually, launch, process_table
+from tests.engine import drain, eventually, launch
 from tests.sample.jobs import calls, folder
 from tests.sample.models import Item
 

@@ -220,4 +220,4 @@ def test_the_engine_adds_a_fixed_number_of_queries_to_a_chunk(items, monkeypatch
     monkeypatch.setattr(Touch, "execute", lambda self, ctx, keys: None)
     monkeypatch.setattr("background.engine.task.TURN_SECONDS", 60)
     queries(200)
-    assert (queries(20) - queries(200)) / 9 <= 10
+    assert (queries(20) - queries(200)) / 9 <= 7

@@ -14,8 +14,9 @@ from background import broker, runs
 from background.errors import Refused
 from background.models import Limits, Run
 from background.selection import Selection
+from benchmarks.scratch import process_table
 from tests.background.test_routines import make
-from tests.engine import DATE, errors, eventually, process_table
+from tests.engine import DATE, errors, eventually
 from tests.sample.jobs import calls, folder
 from tests.sample.models import Item
 
