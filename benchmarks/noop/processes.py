@@ -6,8 +6,6 @@ from background.process import Process, register
 
 
 class Row(models.Model):
-    objects = models.Manager["Row"]()
-
     class Meta:
         managed = False
 
@@ -26,7 +24,7 @@ class Noop(Process):
         reject_every = forms.IntegerField(required=False)
 
     def start(self, ctx: Context) -> models.QuerySet[Row]:
-        return Row.objects.filter(pk__lte=ctx.params["records"])
+        return Row._default_manager.filter(pk__lte=ctx.params["records"])
 
     def execute(self, ctx: Context, keys: list[int]) -> None:
         if every := ctx.params["reject_every"]:
