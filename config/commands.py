@@ -38,6 +38,7 @@ class Commands(ManagementUtility):
 
 def _execute(name: str, execute: Callable[..., str | None], /, *args: Any, **options: Any) -> str | None:
     gc.freeze()
+    gc.set_threshold(100_000)  # A scope makes tens of thousands of objects, and next to no cycles.
     gc.enable()
     # System checks load the whole admin. They examine the code, not the installation: `check` and the tests run them.
     options["skip_checks"] = name != "makemigrations"

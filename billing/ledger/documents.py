@@ -8,6 +8,18 @@ from typing import NamedTuple
 from billing.ledger.books import Book, load_books
 from billing.ledger.sql import fetch, fetch_set, id_array
 
+# The drafts that may hold entries of some contracts: their own, and their accounts' consolidated ones.
+DRAFTS_OF_CONTRACTS = """
+    WITH owners AS (SELECT id, account_id FROM billing_contract WHERE id = ANY (%s::bigint[]))
+    SELECT id FROM (
+        SELECT d.id, d.contract_id FROM owners c
+        JOIN billing_document d ON (d.account_id, d.contract_id, d.status) = (c.account_id, c.id, 'draft')
+        UNION ALL
+        SELECT id, contract_id FROM billing_document
+        WHERE account_id = ANY (ARRAY(SELECT account_id FROM owners)) AND contract_id IS NULL AND status = 'draft'
+    ) drafts
+"""
+
 
 class Header(NamedTuple):
     id: int
@@ -44,10 +56,5 @@ def lock_with_contracts(document_ids: Collection[int]) -> tuple[dict[int, Header
 
 def lock_with_drafts(contract_ids: Collection[int]) -> dict[int, Book]:
     """Lock these contracts, and those that share a consolidated draft with them, which may have to be discarded."""
-    sql = """
-        SELECT DISTINCT d.id FROM billing_contract c
-        JOIN billing_document d ON d.account_id = c.account_id AND d.status = 'draft' AND d.contract_id IS NULL
-        WHERE c.id = ANY (%s::bigint[])
-    """
-    shared = fetch_set(sql, id_array(contract_ids))
+    shared = fetch_set(f"{DRAFTS_OF_CONTRACTS} WHERE contract_id IS NULL", id_array(contract_ids))
     return load_books(contracts_of(shared).union(contract_ids), lock=True)

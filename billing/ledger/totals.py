@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable
 
+from billing.ledger.documents import DRAFTS_OF_CONTRACTS
 from billing.ledger.sql import execute, id_array
 
 # A contract has few drafts and many complete documents, so it is the drafts that are looked up.
 # The entries are then read from an index alone, which keeps the 25th month about as quick as the first.
-_RECOMPUTE = """
-    WITH drafts AS MATERIALIZED (
-        SELECT d.id FROM billing_contract c JOIN billing_document d ON d.account_id = c.account_id
-        WHERE c.id = ANY (%s::bigint[]) AND d.status = 'draft'
-    ), billed AS MATERIALIZED (
+_RECOMPUTE = f"""
+    WITH drafts AS MATERIALIZED ({DRAFTS_OF_CONTRACTS}), billed AS MATERIALIZED (
         SELECT l.id, l.contract_id, total.net, total.entries, latest.billed_to,
                (l.total_billed, l.billed_to) IS DISTINCT FROM (total.net, latest.billed_to) AS differs
         FROM billing_contractline l

@@ -88,7 +88,7 @@ class Document(models.Model):
             ),
         ]
         indexes = [
-            models.Index(fields=["account"], condition=Q(status="draft"), name="document_draft"),
+            models.Index(fields=["account", "contract"], condition=Q(status="draft"), name="document_draft"),
             models.Index(fields=["date"], name="document_date"),
             models.Index(fields=["credits"], condition=Q(credits__isnull=False), name="document_credits"),
             models.Index(fields=["created_run"], name="document_created_run"),

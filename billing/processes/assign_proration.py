@@ -9,11 +9,11 @@ from billing.calc.entries import History, kept_policy
 from billing.calc.lines import Line
 from billing.calc.worth import fixed_parts
 from billing.ledger.discarding import discard
-from billing.ledger.documents import lock_documents, lock_with_drafts
+from billing.ledger.documents import DRAFTS_OF_CONTRACTS, lock_documents, lock_with_drafts
 from billing.ledger.events import record
 from billing.ledger.figures import revalue
 from billing.ledger.history import histories_around, load_entries
-from billing.ledger.sql import fetch, id_array, update_rows
+from billing.ledger.sql import fetch_set, id_array, update_rows
 from billing.models import Contract, ContractLine, DocumentLine
 from billing.models.fields import POLICIES
 from billing.processes.base import ContractProcess, actor_of, eligible
@@ -43,7 +43,7 @@ class AssignProration(ContractProcess):
         for _, line in touched:
             line.proration = policy
         update_rows(ContractLine, "proration", [(line.id, policy) for _, line in touched])
-        outdated = _restamp_drafts({book.account_id for book, _ in touched}, {line.id: line for _, line in touched})
+        outdated = _restamp_drafts({book.id for book, _ in touched}, {line.id: line for _, line in touched})
         ctx.add("drafts discarded", len(discard(outdated, books, actor_of(ctx))))
         revalue([(book, line, _first_partial_period(line)) for book, line in touched], ctx.date)
         event = f"Proration set to “{dict(POLICIES)[policy]}”"
@@ -56,13 +56,9 @@ def _first_partial_period(line: Line) -> date:
     return next((period.start for period in ends if period and period.days < period.full_days), date.max)
 
 
-def _restamp_drafts(account_ids: set[int], lines: dict[int, Line]) -> set[int]:
+def _restamp_drafts(contract_ids: set[int], lines: dict[int, Line]) -> set[int]:
     """Move periods that only drafts hold to their lines' new policy. Returns the drafts whose amounts that outdates."""
-    sql = """
-        SELECT id FROM billing_document d WHERE account_id = ANY (%s::bigint[]) AND status = 'draft' AND EXISTS (
-            SELECT FROM billing_documentline WHERE document_id = d.id AND line_id + 0 = ANY (%s::bigint[]))
-    """
-    headers = lock_documents(document_id for (document_id,) in fetch(sql, id_array(account_ids), id_array(lines)))
+    headers = lock_documents(fetch_set(DRAFTS_OF_CONTRACTS, id_array(contract_ids)))
     drafts = load_entries(header.id for header in headers.values() if header.status == "draft")
     charges = [
         entry for entries in drafts.values() for entry in entries if entry.line_id in lines and not entry.reverses_id

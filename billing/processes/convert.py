@@ -2,7 +2,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from django import forms
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Case, Exists, F, OuterRef, QuerySet, When
 
 from background.context import Context
 from background.errors import Refused
@@ -31,8 +31,8 @@ class ConvertInvoice(DocumentProcess):
     list_view_mode = Mode.BATCH
     needs_selection = True
     scope_size = 500
-    # Invoices of one account can hold entries of the same period, and then what is left of one depends on the other.
-    keep_together = "account_id"
+    # Where two invoices hold entries of one period, what is left of the first depends on the second.
+    keep_together = Case(When(account__consolidate=True, then=-F("account_id")), default=F("contract_id"))
 
     class Parameters(forms.Form):
         reason = forms.CharField(required=False, max_length=500, help_text="Printed on the credit note.")
