@@ -86,8 +86,8 @@ class Content:
     type: str
     status: str
     number: str
-    date: date
     due_date: date
+    date: date
     currency: str
     reason: str
     seller: Party

@@ -45,6 +45,7 @@ def render_factur_x(content: Content) -> bytes:
             flavor="factur-x",
             afrelationship="alternative",
             pdf_metadata={"title": content.title, "author": content.seller.name, "subject": content.title},
+            xmp_compression=False,
             output_pdf_file=output.name,
             **OFFLINE,
         )
@@ -167,6 +168,8 @@ def _priced(item: Item) -> tuple[Decimal, Decimal, Decimal]:
     A price may not be negative (BR-27), so the quantity carries the sign. Where proration, tiers or a discount
     part the net from quantity × unit price, the price is the net, for the whole quantity.
     """
+    if not item.quantity and not item.net:
+        return ZERO, abs(item.unit_price or ZERO), ONE
     units, net = abs(item.quantity) or ONE, abs(item.net)
     quantity = -units if item.net < 0 else units
     if item.unit_price is not None:

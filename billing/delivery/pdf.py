@@ -9,7 +9,7 @@ from typing import Any
 from billing.calc.money import ZERO, currency_places, plain
 from billing.delivery.content import Content, Item, Party, TaxSum
 from billing.delivery.errors import CannotRender
-from billing.delivery.typesetting import PDF_A, as_input, typeset
+from billing.delivery.typesetting import as_input, typeset
 from billing.models import Document
 from billing.money_text import LOCALE, money_text
 
@@ -23,7 +23,7 @@ def render_pdf(content: Content) -> bytes:
     inputs = {"document": json.dumps(wording(content), ensure_ascii=False)}
     if content.logo:
         inputs["logo"] = as_input(content.logo)
-    return typeset(TEMPLATE, inputs, **PDF_A)
+    return typeset(TEMPLATE, inputs)
 
 
 def wording(content: Content) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import threading
 from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from django.conf import settings
 
@@ -15,14 +15,12 @@ if TYPE_CHECKING:
     import typst
 
 FONT_PACKAGES = ("manimgx_fonts", "manimgx_fonts_cjk")
-# PDF/A also makes a character that no font has an error, where plain PDF would print an empty box.
-PDF_A: dict[str, Any] = {"pdf_standards": ["a-3b"], "pdf_tags": False}
 
 _one_at_a_time = threading.Lock()
 
 
-def typeset(template: str, inputs: dict[str, str], **options: Any) -> bytes:
-    """Inputs reach the template as strings, never as markup."""
+def typeset(template: str, inputs: dict[str, str]) -> bytes:
+    """A PDF/A-3. Inputs reach the template as strings, never as markup."""
     import typst
 
     if _first_user() != os.getpid():
@@ -30,7 +28,8 @@ def typeset(template: str, inputs: dict[str, str], **options: Any) -> bytes:
     path = next(folder / template for folder in settings.TEMPLATE_FOLDERS if (folder / template).is_file())
     with _one_at_a_time:
         try:
-            output = _compiler(path).compile(sys_inputs=inputs, **options)
+            # Under PDF/A a character that no font has is an error, where a plain PDF would print an empty box.
+            output = _compiler(path).compile(sys_inputs=inputs, pdf_standards=["a-3b"], pdf_tags=False)
         except typst.TypstError as error:
             if "could not be displayed" not in error.message:
                 raise CannotRender(f"{path}: {error.message}") from error
@@ -43,7 +42,7 @@ def typeset(template: str, inputs: dict[str, str], **options: Any) -> bytes:
     return output
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=16)
 def as_input(image: bytes) -> str:
     """An image as a JSON list of its bytes, since inputs can only be text."""
     return f"[{','.join(map(str, image))}]"

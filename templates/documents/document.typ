@@ -120,7 +120,7 @@
   align: (left, left, right, right, right, right),
   inset: (x, y) => (left: if x > 1 { 4mm } else { 2mm }, right: 2mm, y: 2.4mm),
   stroke: (x, y) => (bottom: if y == 0 { 0.8pt + accent } else { hairline }),
-  table.header(..("No.", "Description", "Quantity", "Unit price", "Tax", "Amount").map(caption)),
+  table.header(..("No.", "Description", "Quantity", "Unit price", if doc.taxes.len() > 0 { "Tax" } else { "" }, "Amount").map(caption)),
   ..for (index, line) in doc.lines.enumerate() {
     if doc.contracts.len() > 1 and (index == 0 or doc.lines.at(index - 1).contract != line.contract) {
       let name = text(weight: "semibold", fill: accent)[Contract #words(line.contract)]
