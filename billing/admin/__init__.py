@@ -1,24 +1,14 @@
-"""The record pages of the back office."""
+"""The pages of the back office. Importing a module registers its pages."""
 
-from django.contrib import admin
-from unfold.admin import ModelAdmin
-
-from billing import models
-from billing.admin import home, uploads, users  # noqa: F401
-
-admin.site.register(
-    [
-        models.Account,
-        models.BillingSettings,
-        models.ChangeRequest,
-        models.Company,
-        models.Contract,
-        models.Document,
-        models.NumberSeries,
-        models.Pricing,
-        models.Product,
-        models.TaxCode,
-        models.Usage,
-    ],
-    ModelAdmin,
+from billing.admin import (  # noqa: F401
+    catalogue,
+    changes,
+    contracts,
+    documents,
+    home,
+    parties,
+    setup,
+    uploads,
+    usage,
+    users,
 )

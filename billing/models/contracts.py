@@ -83,6 +83,8 @@ class Contract(models.Model):
                 fields=["end_date"], condition=Q(status="active", end_date__isnull=False), name="contract_ending"
             ),
             models.Index(fields=["id"], condition=Q(status="draft"), name="contract_draft"),
+            # For the list's filters. The rows that a bill run rewrites are mostly outside it.
+            models.Index(fields=["id"], condition=Q(status="expired") | Q(do_not_renew=True), name="contract_closing"),
         ]
         triggers = fixed_once_active(["company_id", "account_id", "currency"], status="OLD.status")
 

@@ -93,6 +93,8 @@ class Document(models.Model):
             models.Index(fields=["credits"], condition=Q(credits__isnull=False), name="document_credits"),
             models.Index(fields=["created_run"], name="document_created_run"),
             models.Index(fields=["closed_run"], condition=Q(closed_run__isnull=False), name="document_closed_run"),
+            # For the list's filters. A bill run's invoices never enter it.
+            models.Index(fields=["id"], condition=Q(type="credit_note") | Q(status="discarded"), name="document_rare"),
         ]
         triggers = [document_is_final()]
 

@@ -1,6 +1,13 @@
+from django.contrib.postgres.indexes import GinIndex
+from django.contrib.postgres.search import SearchVector
 from django.db import models
+from django.db.models.functions import Collate, Upper
 
 from billing.models.fields import REFERENCE, validate_country, validate_payment_terms
+
+# What accounts are searched by. A query must spell these exactly as their indexes do.
+NAME_IN_CAPITALS = Collate(Upper("name"), "C")
+WORDS = SearchVector("name", "email", config="simple")
 
 
 class Party(models.Model):
@@ -59,3 +66,10 @@ class Account(Party):
     consolidate = models.BooleanField(
         default=False, help_text="One invoice for all its contracts with a company in a currency."
     )
+
+    class Meta(Party.Meta):
+        indexes = [
+            models.Index(NAME_IN_CAPITALS, name="account_name"),
+            GinIndex(WORDS, name="account_words"),
+            models.Index(fields=["id"], condition=models.Q(consolidate=True), name="account_consolidates"),
+        ]

@@ -1,0 +1,113 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern
+
+from background.admin.actions import process_action, process_button
+from billing.admin import filters
+from billing.admin.base import ReadFirstAdmin
+from billing.admin.columns import day_column, link_column, money_column, status_column
+from billing.admin.credits import credit_view
+from billing.admin.lists import BigListAdmin
+from billing.admin.search import account_ids, contract_ids, search_by
+from billing.admin.sections import runs_by_id, section
+from billing.models import Document, NumberSeries
+from billing.processes.base import documents_of
+
+Status = Document.Status
+
+
+def _is_draft(document: Document) -> bool:
+    return document.status == Status.DRAFT
+
+
+def _can_be_credited(document: Document) -> bool:
+    conversions = document.credit_notes.filter(origin=Document.Origin.CONVERSION).exclude(status=Status.DISCARDED)
+    return document.status == Status.COMPLETE and document.type == Document.Type.INVOICE and not conversions.exists()
+
+
+@admin.register(Document)
+class DocumentAdmin(ReadFirstAdmin, BigListAdmin):
+    list_display = (
+        "name",
+        link_column("account", ordering="account__name"),
+        link_column("contract", ordering="contract__reference", empty="Several"),
+        status_column,
+        day_column("date", "date"),
+        day_column("due_date", "due"),
+        money_column("net", "net"),
+        money_column("total", "total"),
+    )
+    list_prefetch = ("account", "contract")
+    list_filter = (
+        *(("status", filters.DocumentStatus), "type", ("date", filters.DocumentDate)),
+        *(filters.OfCompany, filters.InCurrency),
+        *(filters.OfAccount, filters.DocumentsOfContract, filters.CreatedRun, filters.ClosedRun),
+    )
+    search_fields = ["number"]
+    search_help_text = "Number, contract or account"
+    actions = [
+        process_action(name)
+        for name in ("complete_billing_document", "discard_billing_document", "convert_invoice", "tax_breakdown_creation")
+    ]
+
+    complete = process_button("complete_billing_document", when=_is_draft)
+    discard = process_button("discard_billing_document", when=_is_draft)
+    convert = process_button("convert_invoice", when=_can_be_credited)
+    break_down = process_button("tax_breakdown_creation", when=lambda document: document.status != Status.DISCARDED)
+    main_buttons = ("complete", "discard", "convert")
+    actions_detail = (*main_buttons, "break_down")
+
+    @admin.display(description="document", ordering="number")
+    def name(self, document: Document) -> str:
+        return str(document)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    has_delete_permission = has_change_permission
+
+    def why_fixed(self, record: Document) -> str:
+        return "Documents are not edited or deleted. Discard a draft and bill again, or credit a complete invoice."
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.record_url("credit", self.credit_view), *super().get_urls()]
+
+    def credit_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        return credit_view(self, request, self.find(request, object_id, "billing.credit_document"))
+
+    def search(self, request: HttpRequest, records: QuerySet[Document], term: str) -> QuerySet[Document]:
+        def also() -> Q:
+            contracts = contract_ids(request, term)
+            consolidated = documents_of(contracts).filter(contract=None).values_list("pk", flat=True)
+            found = Q(contract__in=contracts) | Q(pk__in=list(consolidated)) | Q(account__in=account_ids(request, term))
+            if term.isdecimal() and len(term) < 19:
+                # 123 finds INV-000123, and draft 123.
+                series = list(NumberSeries.objects.values_list("pk", flat=True))
+                found |= Q(series__in=series, serial=term) | Q(pk=term, number="")
+            return found
+
+        return search_by(request, records, "number", term, also=also)
+
+    def page_context(self, request: HttpRequest, record: Document) -> dict[str, Any]:
+        lines = record.lines.select_related("line__contract", "reverses__document").prefetch_related("shares")
+        runs = runs_by_id(request, [record.created_run, record.closed_run])
+        return {
+            "document": record,
+            # A complete document shows the parties as they were then.
+            "seller": record.seller or record.company,
+            "buyer": record.buyer or record.account,
+            "lines": section(request, "lines", lines.order_by("id"), 50),
+            "taxes": record.taxes.order_by("code", "rate"),
+            "credit_notes": Document.objects.filter(
+                Q(pk__in=record.lines.values("reversals__document")) & ~Q(pk=record.pk)
+            ).order_by("id"),
+            "may_credit": request.user.has_perm("billing.credit_document") and _can_be_credited(record),
+            "created_run": runs.get(record.created_run),
+            "closed_run": runs.get(record.closed_run),
+        }

@@ -1,0 +1,38 @@
+"""The parts of a record's page that can grow without limit, a page at a time."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpRequest
+
+from background.models import Run
+
+
+@dataclass
+class Section:
+    rows: list[Any]
+    previous_url: str
+    next_url: str
+
+
+def section(request: HttpRequest, name: str, records: Any, size: int, *, opens_at: int = 0) -> Section:
+    """The page that `?name=` asks for, or else the one that holds row `opens_at`. Nothing is counted."""
+    asked = request.GET.get(name, "")
+    page = max(int(asked), 1) if asked.isdecimal() and len(asked) < 10 else opens_at // size + 1
+
+    def url(number: int) -> str:
+        query = request.GET.copy()
+        query[name] = str(number)
+        return f"?{query.urlencode()}#{name}"
+
+    rows = list(records[(page - 1) * size : page * size + 1])
+    return Section(rows[:size], url(page - 1) if page > 1 else "", url(page + 1) if len(rows) > size else "")
+
+
+def runs_by_id(request: HttpRequest, run_ids: Iterable[UUID | None]) -> dict[UUID | None, Run]:
+    """Those that have not been purged, for a user who may see runs."""
+    if not request.user.has_perm("background.view_run"):
+        return {}
+    return {run.pk: run for run in Run.objects.filter(id__in=set(filter(None, run_ids))).only("name", "process")}

@@ -1,0 +1,58 @@
+"""How the record pages show values."""
+
+from datetime import date, datetime
+from decimal import Decimal
+
+from django import template
+from django.utils import dateformat, timezone
+from django.utils.html import format_html
+
+from billing.calc.money import plain
+from billing.money_text import money_text
+from billing.term_names import BILLING_TERMS, CHARGE_TERMS, PAYMENT_TERMS, term_name
+
+register = template.Library()
+NOTHING = "–"
+
+
+@register.filter
+def money(amount: Decimal | str | None, currency: str) -> str:
+    return NOTHING if amount is None or amount == "" else money_text(Decimal(plain(Decimal(amount))), currency)
+
+
+@register.filter
+def number(value: Decimal | str | None) -> str:
+    return NOTHING if value is None or value == "" else f"{Decimal(plain(Decimal(value))):,f}"
+
+
+@register.filter
+def day(value: date | str | None) -> str:
+    if not value:
+        return NOTHING
+    return dateformat.format(date.fromisoformat(value) if isinstance(value, str) else value, "j\xa0M\xa0Y")
+
+
+@register.filter
+def moment(value: datetime) -> str:
+    return dateformat.format(timezone.localtime(value), "j\xa0M\xa0Y,\xa0H:i")
+
+
+@register.filter
+def status_badge(status: str) -> str:
+    return format_html('<span class="tr-badge tr-{}">{}</span>', status, status)
+
+
+@register.filter
+def billing_term(term: str) -> str:
+    return term_name(term, BILLING_TERMS)
+
+
+@register.filter
+def charge_term(term: str) -> str:
+    name = term_name(term, CHARGE_TERMS)
+    return term if name == term else name.lower()
+
+
+@register.filter
+def payment_terms(term: str) -> str:
+    return term_name(term, PAYMENT_TERMS)

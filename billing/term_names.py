@@ -1,0 +1,29 @@
+"""The usual soft dates, by the names that people know them by."""
+
+CHARGE_TERMS = {"+7d": "Week", "+1M": "Month", "+3M": "Quarter", "+6M": "Half-year", "+12M": "Year"}
+BILLING_TERMS = {
+    "+1M": "Monthly, from the start date",
+    "MB": "Monthly, on the 1st",
+    "MB+14d": "Monthly, on the 15th",
+    "ME": "Monthly, on the last day",
+    "+3M": "Quarterly, from the start date",
+    "QB": "Quarterly, on calendar quarters",
+    "+6M": "Half-yearly, from the start date",
+    "HB": "Half-yearly, in January and July",
+    "+12M": "Yearly, from the start date",
+    "YB": "Yearly, on 1 January",
+    "+7d": "Weekly, from the start date",
+    "WB": "Weekly, on Monday",
+}
+PAYMENT_TERMS = {
+    "+0d": "On receipt",
+    **{f"+{days}d": f"{days} days" for days in (7, 14, 30, 45, 60, 90)},
+    "ME": "End of the month",
+    "ME+1M": "End of next month",
+    "MB+1M+14d": "15th of next month",
+}
+
+
+def term_name(term: str, names: dict[str, str]) -> str:
+    """A term without a name stands for itself."""
+    return next((name for known, name in names.items() if known.upper() == term.upper()), term)
