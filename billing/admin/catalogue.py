@@ -10,6 +10,7 @@ from django.urls import URLPattern
 from django.utils.html import format_html
 from unfold.forms import PaginationInlineFormSet
 
+from billing.admin.exports import export_action
 from billing.admin.base import MOST_AT_ONCE, RecordAdmin, page_url, today
 from billing.admin.inlines import TableInline
 from billing.admin.widgets import CodeField
@@ -26,6 +27,7 @@ class ProductAdmin(RecordAdmin):
     list_display = fields = ("name", "reference", "revenue_account")
     search_fields = ["name", "reference"]
     ordering = ["reference"]
+    actions = [export_action("products")]
 
 
 class TaxRateInline(TableInline):
@@ -39,6 +41,7 @@ class TaxCodeAdmin(RecordAdmin):
     list_display = ("code", "name", "rate_today", "next_rate", "ledger_account")
     search_fields = ["code", "name"]
     ordering = ["code"]
+    actions = [export_action("tax_codes")]
     fields = ("code", "name", "exemption_reason", "ledger_account")
     inlines = [TaxRateInline]
 
@@ -107,6 +110,7 @@ class PricingAdmin(RecordAdmin):
     list_filter = ("model",)
     search_fields = ["reference"]
     ordering = ["reference"]
+    actions = [export_action("pricing")]
     form = PricingForm
     fields = ("reference", "currency", "model", "package_size", "free_units")
     inlines = [TierInline]

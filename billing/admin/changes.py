@@ -10,6 +10,7 @@ from django.urls import URLPattern
 
 from background.admin.actions import process_action, process_button
 from billing.admin import filters
+from billing.admin.exports import export_action
 from billing.admin.base import MOST_AT_ONCE, ReadFirstAdmin, actor_of, all_or_nothing, page_url, today
 from billing.admin.change_forms import AddedLineInline, ChangedLineInline, WhichContract, check_takes_a_request
 from billing.admin.change_page import comparison
@@ -88,7 +89,7 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
     list_filter = ("status", filters.OfContract, filters.CreatedRun)
     search_fields = ["contract__reference"]
     search_help_text = "Contract, or account name or reference"
-    actions = [process_action("apply_change_requests", to_records=_their_contracts)]
+    actions = [process_action("apply_change_requests", to_records=_their_contracts), export_action("changes")]
 
     apply = process_button(
         "apply_change_requests", when=lambda change: change.status == Status.READY, to_records=_their_contracts

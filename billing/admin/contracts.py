@@ -8,6 +8,7 @@ from django.urls import URLPattern, path
 
 from background.admin.actions import process_action, process_button
 from billing.admin import filters
+from billing.admin.exports import export_action
 from billing.admin.base import ReadFirstAdmin, actor_of, today
 from billing.admin.columns import day_column, link_column, money_column, status_column
 from billing.admin.contract_forms import ContractForm, ContractLineInline
@@ -70,24 +71,24 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
     search_fields = ["reference"]
     search_help_text = "Contract, or account name or reference"
     actions = [
-        process_action(name)
-        for name in (
-            *("activate_contracts", "billing", "amend_prices", "apply_change_requests", "assign_proration"),
-            *("renew_contracts", "expire_contract", "generate_schedules", "update_total_billed"),
-        )
+        *map(process_action, ("activate_contracts", "billing", "amend_prices", "apply_change_requests")),
+        *map(process_action, ("assign_proration", "renew_contracts", "send_renewal_reminders", "expire_contract")),
+        *map(process_action, ("generate_schedules", "update_total_billed")),
+        *map(export_action, ("contracts", "contract_lines", "schedules")),
     ]
 
     activate = process_button("activate_contracts", when=_is_draft)
     bill = process_button("billing", when=_has_begun)
     apply_change = process_button("apply_change_requests", when=_has_ready_request)
     renew = process_button("renew_contracts", when=_can_renew)
+    remind = process_button("send_renewal_reminders", when=lambda c: _is_active(c) and c.end_date is not None)
     expire = process_button("expire_contract", when=_has_ended)
     amend = process_button("amend_prices", when=_is_active)
     prorate = process_button("assign_proration")
     generate = process_button("generate_schedules", when=_is_active)
     update_total = process_button("update_total_billed", when=_has_begun)
     main_buttons = ("activate", "bill", "apply_change", "expire")
-    actions_detail = (*main_buttons, "renew", "amend", "prorate", "generate", "update_total")
+    actions_detail = (*main_buttons, "renew", "remind", "amend", "prorate", "generate", "update_total")
 
     form = ContractForm
     fields = ("reference", "account", "company", "currency", "do_not_renew")

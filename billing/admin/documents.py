@@ -7,6 +7,8 @@ from django.urls import URLPattern
 
 from background.admin.actions import process_action, process_button
 from billing.admin import filters
+from billing.admin.exports import export_action
+from billing.admin.delivery import DeliveryFilter, DeliveryMixin, delivery_panel
 from billing.admin.base import ReadFirstAdmin
 from billing.admin.columns import day_column, link_column, money_column, status_column
 from billing.admin.credits import credit_view
@@ -29,7 +31,7 @@ def _can_be_credited(document: Document) -> bool:
 
 
 @admin.register(Document)
-class DocumentAdmin(ReadFirstAdmin, BigListAdmin):
+class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
     list_display = (
         "name",
         link_column("account", ordering="account__name"),
@@ -37,27 +39,30 @@ class DocumentAdmin(ReadFirstAdmin, BigListAdmin):
         status_column,
         day_column("date", "date"),
         day_column("due_date", "due"),
-        money_column("net", "net"),
         money_column("total", "total"),
+        "delivery_status",
     )
     list_prefetch = ("account", "contract")
     list_filter = (
         *(("status", filters.DocumentStatus), "type", ("date", filters.DocumentDate)),
-        *(filters.OfCompany, filters.InCurrency),
+        *(DeliveryFilter, filters.OfCompany, filters.InCurrency),
         *(filters.OfAccount, filters.DocumentsOfContract, filters.CreatedRun, filters.ClosedRun),
     )
     search_fields = ["number"]
     search_help_text = "Number, contract or account"
     actions = [
-        process_action(name)
-        for name in ("complete_billing_document", "discard_billing_document", "convert_invoice", "tax_breakdown_creation")
+        *map(process_action, ("complete_billing_document", "discard_billing_document", "convert_invoice")),
+        *map(process_action, ("tax_breakdown_creation", "send_documents")),
+        *("download_zip", "download_einvoice_zip"),
+        *map(export_action, ("documents", "lines", "taxes", "journal")),
     ]
 
     complete = process_button("complete_billing_document", when=_is_draft)
     discard = process_button("discard_billing_document", when=_is_draft)
     convert = process_button("convert_invoice", when=_can_be_credited)
     break_down = process_button("tax_breakdown_creation", when=lambda document: document.status != Status.DISCARDED)
-    main_buttons = ("complete", "discard", "convert")
+    send = process_button("send_documents", when=lambda document: document.status == Status.COMPLETE, label="Send")
+    main_buttons = ("complete", "discard", "send", "convert")
     actions_detail = (*main_buttons, "break_down")
 
     @admin.display(description="document", ordering="number")
@@ -108,6 +113,7 @@ class DocumentAdmin(ReadFirstAdmin, BigListAdmin):
                 Q(pk__in=record.lines.values("reversals__document")) & ~Q(pk=record.pk)
             ).order_by("id"),
             "may_credit": request.user.has_perm("billing.credit_document") and _can_be_credited(record),
+            "delivery": delivery_panel(record),
             "created_run": runs.get(record.created_run),
             "closed_run": runs.get(record.closed_run),
         }

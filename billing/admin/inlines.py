@@ -43,7 +43,7 @@ class LineForm(forms.ModelForm):
     """A line of a contract or of a change request. The fields in `folded` are under "More"."""
 
     folded: tuple[str, ...] = ()
-    tax_codes = forms.MultipleChoiceField(required=False, widget=forms.SelectMultiple({"class": "tr-pick"}))
+    tax_codes = forms.MultipleChoiceField(required=False, widget=forms.SelectMultiple({"class": "bl-pick"}))
 
     class Meta:
         labels = {"billing_type": "Type", "billing_term": "Billed", "charge_term": "Price is per"}

@@ -8,6 +8,7 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 from unfold.widgets import UnfoldAdminFileFieldWidget, UnfoldBooleanSwitchWidget
 
+from billing.admin.exports import export_action
 from billing.admin.base import RecordAdmin
 from billing.admin.lists import BigListAdmin
 from billing.admin.search import search_accounts
@@ -35,6 +36,7 @@ class AccountAdmin(BigListAdmin):
     list_filter = ("consolidate",)
     search_fields = ["name"]
     search_help_text = "Name, reference or e-mail"
+    actions = [export_action("accounts")]
     form = AccountForm
     fieldsets = [
         (None, {"fields": ["name", "reference", "email", "tax_id", "payment_terms", "consolidate"]}),
@@ -83,6 +85,7 @@ class CompanyForm(forms.ModelForm):
 class CompanyAdmin(RecordAdmin):
     list_display = ("name", "reference", "city", "country", "tax_id")
     ordering = ["name"]
+    actions = [export_action("companies")]
     form = CompanyForm
     readonly_fields = ("current_logo",)
 
@@ -101,4 +104,4 @@ class CompanyAdmin(RecordAdmin):
         if not (logo := company.logo):
             return ""
         image = b64encode(logo.image).decode()
-        return format_html('<img class="tr-logo" alt="Logo" src="data:{};base64,{}">', MEDIA_TYPES[logo.format], image)
+        return format_html('<img class="bl-logo" alt="Logo" src="data:{};base64,{}">', MEDIA_TYPES[logo.format], image)

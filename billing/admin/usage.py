@@ -8,6 +8,7 @@ from django.utils.html import format_html
 from unfold.widgets import UnfoldAdminIntegerFieldWidget
 
 from billing.admin import filters
+from billing.admin.exports import export_action
 from billing.admin.base import actor_of, page_url, today
 from billing.admin.change_forms import contract_field
 from billing.admin.columns import day_column
@@ -62,6 +63,7 @@ class UsageAdmin(BigListAdmin):
     list_filter = (filters.UsageOfContract,)
     search_fields = ["reference"]
     search_help_text = "Usage ID or contract"
+    actions = [export_action("usage")]
     add_fieldsets = [(None, {"fields": ["contract", "line_number", "date", "quantity", "reference"]})]
     fields = ("reference", "of_line", "date", "used")
 

@@ -46,7 +46,7 @@ class NamedSelect(forms.Select):
 
     def __init__(self, names: dict[str, str], empty: str | None = None) -> None:
         choices = [*([("", empty)] if empty else []), *names.items()]
-        super().__init__({"class": "tr-pick", "data-tags": "true"}, choices)
+        super().__init__({"class": "bl-pick", "data-tags": "true"}, choices)
 
     def optgroups(self, name: str, value: list[str], attrs: Any = None) -> Any:
         offered = dict(self.choices)

@@ -39,7 +39,7 @@ def moment(value: datetime) -> str:
 
 @register.filter
 def status_badge(status: str) -> str:
-    return format_html('<span class="tr-badge tr-{}">{}</span>', status, status)
+    return format_html('<span class="tr-badge {}">{}</span>', status, status.capitalize())
 
 
 @register.filter

@@ -5,7 +5,7 @@
   const CARRIED = ["start_date", "end_date", "effective_date", "billing_term", "tax_codes"];
 
   function enhance(root) {
-    $(root).find("select.tr-pick").select2({ theme: "admin-autocomplete", width: "100%" });
+    $(root).find("select.bl-pick").select2({ theme: "admin-autocomplete", width: "100%" });
   }
 
   function carry(from, to) {
@@ -20,17 +20,17 @@
 
   function addLine(group) {
     const total = group.querySelector("[name$='-TOTAL_FORMS']");
-    const template = group.querySelector(".tr-new-line");
-    const last = [...group.querySelectorAll(".tr-line-form")].pop();
+    const template = group.querySelector(".bl-new-line");
+    const last = [...group.querySelectorAll(".bl-line-form")].pop();
     template.insertAdjacentHTML("beforebegin", template.innerHTML.replaceAll("__prefix__", total.value++));
     const line = template.previousElementSibling;
     if (last?.querySelector("[name$='-product']")) carry(last, line);
     enhance(line);
     line.dispatchEvent(new CustomEvent("formset:added", { bubbles: true, detail: { formsetName: group.dataset.prefix } }));
-    line.querySelector(".tr-field :is(.select2-selection, select:not([aria-hidden]), input)").focus();
+    line.querySelector(".bl-field :is(.select2-selection, select:not([aria-hidden]), input)").focus();
   }
 
   $(() => enhance(document));
-  $(document).on("click", ".tr-add-line", (event) => addLine(event.target.closest(".tr-line-forms")));
+  $(document).on("click", ".bl-add-line", (event) => addLine(event.target.closest(".bl-line-forms")));
   $(document).on("select2:open", () => document.querySelector(".select2-dropdown .select2-search__field")?.focus());
 }
