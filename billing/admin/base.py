@@ -20,7 +20,7 @@ from psycopg import errors
 
 from background.admin.base import FastModelAdmin
 from billing.admin.edits import describe_edit
-from billing.admin.widgets import Autocompleting, FIELD_WIDGETS
+from billing.admin.widgets import FIELD_WIDGETS, Autocompleting
 from billing.calc.errors import RuleError
 from billing.ledger.events import Actor
 

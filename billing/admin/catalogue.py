@@ -10,14 +10,24 @@ from django.urls import URLPattern
 from django.utils.html import format_html
 from unfold.forms import PaginationInlineFormSet
 
-from billing.admin.exports import export_action
 from billing.admin.base import MOST_AT_ONCE, RecordAdmin, page_url, today
+from billing.admin.exports import export_action
 from billing.admin.inlines import TableInline
 from billing.admin.widgets import CodeField
 from billing.calc.pricing import Structure, Tier, check_structure
 from billing.ledger.books import lock_contracts
 from billing.ledger.figures import refresh_drafts
-from billing.models import ChangeLine, ChangeRequest, ContractLine, DocumentTax, Pricing, PricingTier, Product, TaxCode, TaxRate
+from billing.models import (
+    ChangeLine,
+    ChangeRequest,
+    ContractLine,
+    DocumentTax,
+    Pricing,
+    PricingTier,
+    Product,
+    TaxCode,
+    TaxRate,
+)
 from billing.models.fields import REFERENCE_LENGTH, as_validation_error
 from billing.templatetags.billing_pages import day, money, number
 
@@ -64,7 +74,9 @@ class TaxCodeAdmin(RecordAdmin):
         codes = [record.code for record in records]
         users: dict[str, QuerySet[Any]] = {
             "contract lines": ContractLine.objects.filter(tax_codes__overlap=codes),
-            "change requests": ChangeLine.objects.filter(tax_codes__overlap=codes, request__status__in=ChangeRequest.OPEN),
+            "change requests": ChangeLine.objects.filter(
+                tax_codes__overlap=codes, request__status__in=ChangeRequest.OPEN
+            ),
             "documents": DocumentTax.objects.filter(code__in=codes),
         }
         return next(([kind] for kind, found in users.items() if found.exists()), [])
@@ -89,7 +101,9 @@ class TierFormSet(PaginationInlineFormSet):
         kept = [form.instance for form in self.forms if form.cleaned_data and not form.cleaned_data.get("DELETE")]
         tiers, pricing = tuple(Tier(tier.up_to, tier.unit_price, tier.flat_fee) for tier in kept), self.instance
         with as_validation_error():
-            check_structure(Structure(0, pricing.reference, pricing.currency, pricing.model, tiers, pricing.package_size))
+            check_structure(
+                Structure(0, pricing.reference, pricing.currency, pricing.model, tiers, pricing.package_size)
+            )
 
     def save(self, commit: bool = True) -> list[PricingTier]:
         # Saved one by one, a tier could take a bound that another has yet to give up.

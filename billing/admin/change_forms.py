@@ -17,7 +17,7 @@ from billing.models import ChangeLine, ChangeRequest, Contract, ContractLine
 MOST_LINES_LISTED = 50
 
 
-def contract_field() -> forms.ModelChoiceField[Contract]:
+def contract_field() -> forms.Field:
     widget = Autocomplete(ChangeRequest._meta.get_field("contract"), admin.site)
     return forms.ModelChoiceField(Contract.objects.all(), widget=widget)
 

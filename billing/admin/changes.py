@@ -10,11 +10,11 @@ from django.urls import URLPattern
 
 from background.admin.actions import process_action, process_button
 from billing.admin import filters
-from billing.admin.exports import export_action
 from billing.admin.base import MOST_AT_ONCE, ReadFirstAdmin, actor_of, all_or_nothing, page_url, today
 from billing.admin.change_forms import AddedLineInline, ChangedLineInline, WhichContract, check_takes_a_request
 from billing.admin.change_page import comparison
 from billing.admin.columns import link_column, status_column
+from billing.admin.exports import export_action
 from billing.admin.lists import BigListAdmin
 from billing.admin.search import account_ids, contract_ids
 from billing.admin.sections import runs_by_id, section

@@ -43,9 +43,7 @@ class ContractLineFormSet(LineFormSet):
     def clean(self) -> None:
         super().clean()
         kept = [
-            form
-            for form in self.forms
-            if form.cleaned_data and not form.errors and not form.cleaned_data.get("DELETE")
+            form for form in self.forms if form.cleaned_data and not form.errors and not form.cleaned_data.get("DELETE")
         ]
         structures, currency = load_structures(form.instance.pricing_id for form in kept), self.instance.currency
         for form in kept if currency else ():

@@ -8,11 +8,11 @@ from django.urls import URLPattern, path
 
 from background.admin.actions import process_action, process_button
 from billing.admin import filters
-from billing.admin.exports import export_action
 from billing.admin.base import ReadFirstAdmin, actor_of, today
 from billing.admin.columns import day_column, link_column, money_column, status_column
 from billing.admin.contract_forms import ContractForm, ContractLineInline
 from billing.admin.contract_page import contract_context
+from billing.admin.exports import export_action
 from billing.admin.lists import BigListAdmin
 from billing.admin.search import account_ids, search_by
 from billing.admin.widgets import Choices
@@ -112,7 +112,9 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
         return contract_context(request, record)
 
     def why_fixed(self, record: Contract) -> str:
-        return "" if _is_draft(record) else f"The contract is {record.status}: it changes only through a change request."
+        return (
+            "" if _is_draft(record) else f"The contract is {record.status}: it changes only through a change request."
+        )
 
     def users_of(self, records: Sequence[Contract]) -> list[str]:
         has_usage = Usage.objects.filter(line__contract__in=records).exists()
@@ -142,7 +144,9 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
         if not number.isdecimal():
             raise RuleError("Choose a line to hold or release.")
         set_hold(contract.pk, int(number), held=held, actor=actor_of(request))
-        return f"Line {number} is on hold." if held else f"Line {number} is released, and catches up at the next bill run."
+        return (
+            f"Line {number} is on hold." if held else f"Line {number} is released, and catches up at the next bill run."
+        )
 
     def set_renewal(self, request: HttpRequest, contract: Contract) -> str:
         do_not_renew = "do_not_renew" in request.POST

@@ -7,11 +7,11 @@ from django.urls import URLPattern
 
 from background.admin.actions import process_action, process_button
 from billing.admin import filters
-from billing.admin.exports import export_action
-from billing.admin.delivery import DeliveryFilter, DeliveryMixin, delivery_panel
 from billing.admin.base import ReadFirstAdmin
 from billing.admin.columns import day_column, link_column, money_column, status_column
 from billing.admin.credits import credit_view
+from billing.admin.delivery import DeliveryFilter, DeliveryMixin, delivery_panel
+from billing.admin.exports import export_action
 from billing.admin.lists import BigListAdmin
 from billing.admin.search import account_ids, contract_ids, search_by
 from billing.admin.sections import runs_by_id, section

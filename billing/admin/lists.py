@@ -48,7 +48,9 @@ class BigList(ChangeList):
 
     def _show_in_index_order(self, request: HttpRequest) -> None:
         self.sortable_by = ()
-        by_filter = (getattr(spec, "index_order", None) for spec in self.filter_specs if any(spec.used_parameters.values()))
+        by_filter = (
+            getattr(spec, "index_order", None) for spec in self.filter_specs if any(spec.used_parameters.values())
+        )
         order = getattr(request, "search_order", None) or next(filter(None, by_filter), None)
         self.queryset = self.queryset.order_by(order or "-pk")
         super().get_results(request)

@@ -8,8 +8,8 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 from unfold.widgets import UnfoldAdminFileFieldWidget, UnfoldBooleanSwitchWidget
 
-from billing.admin.exports import export_action
 from billing.admin.base import RecordAdmin
+from billing.admin.exports import export_action
 from billing.admin.lists import BigListAdmin
 from billing.admin.search import search_accounts
 from billing.admin.sections import section

@@ -57,7 +57,11 @@ def search_accounts(request: HttpRequest, accounts: QuerySet[Account], term: str
     if len(named := _some(_by_name(everyone, term).order_by(NAME_IN_CAPITALS))) > MOST_MATCHES:
         return _in_index_order(request, _by_name(accounts, term), NAME_IN_CAPITALS)
     return search_by(
-        request, accounts, "reference", term, also=lambda: Q(pk__in=named + _limited(request, _by_words(everyone, term)))
+        request,
+        accounts,
+        "reference",
+        term,
+        also=lambda: Q(pk__in=named + _limited(request, _by_words(everyone, term))),
     )
 
 

@@ -22,7 +22,9 @@ class SeriesForm(forms.ModelForm):
     def clean(self) -> None:
         super().clean()
         if not self.errors:
-            kept = {name: getattr(self.instance, name) for name in ("pk", "company", "type")} if self.instance.pk else {}
+            kept = (
+                {name: getattr(self.instance, name) for name in ("pk", "company", "type")} if self.instance.pk else {}
+            )
             with as_validation_error():
                 check_series(NumberSeries(**kept, **self.cleaned_data))
 
@@ -51,7 +53,9 @@ class NumberSeriesAdmin(RecordAdmin):
         return False
 
     def why_fixed(self, record: NumberSeries) -> str:
-        return "This series has issued numbers or is retired. Start a new one." if record.issued or record.retired else ""
+        return (
+            "This series has issued numbers or is retired. Start a new one." if record.issued or record.retired else ""
+        )
 
     def save_model(self, request: HttpRequest, obj: NumberSeries, form: Any, change: bool) -> None:
         if change:

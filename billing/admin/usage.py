@@ -8,10 +8,10 @@ from django.utils.html import format_html
 from unfold.widgets import UnfoldAdminIntegerFieldWidget
 
 from billing.admin import filters
-from billing.admin.exports import export_action
 from billing.admin.base import actor_of, page_url, today
 from billing.admin.change_forms import contract_field
 from billing.admin.columns import day_column
+from billing.admin.exports import export_action
 from billing.admin.lists import BigListAdmin
 from billing.admin.search import contract_ids, search_by
 from billing.calc.lines import Line
@@ -49,7 +49,11 @@ class UsageForm(forms.ModelForm):
         lines = [line for line in self.book.lines if (line.metered if chosen is None else line.number == chosen)]
         if len(lines) != 1:
             metered = ", ".join(str(line.number) for line in self.book.lines if line.metered)
-            fault = f"Choose one of the usage lines of {contract}: {metered}." if metered else f"{contract} has no usage line."
+            fault = (
+                f"Choose one of the usage lines of {contract}: {metered}."
+                if metered
+                else f"{contract} has no usage line."
+            )
             raise forms.ValidationError({"line_number": fault})
         self.line = lines[0]
         with as_validation_error():

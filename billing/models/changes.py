@@ -49,7 +49,10 @@ class ChangeRequest(models.Model):
             ),
             one_of("status", ChangeStatus.choices, name="change_status_known"),
         ]
-        indexes = [models.Index(fields=["created_run"], condition=Q(created_run__isnull=False), name="change_by_run"), models.Index(fields=["status", "id"], name="change_by_status"),]
+        indexes = [
+            models.Index(fields=["created_run"], condition=Q(created_run__isnull=False), name="change_by_run"),
+            models.Index(fields=["status", "id"], name="change_by_status"),
+        ]
 
     def __str__(self) -> str:
         return f"Change request {self.pk}"
