@@ -1,4 +1,5 @@
 import datetime
+import signal
 from argparse import ArgumentParser, ArgumentTypeError
 from enum import IntEnum
 from typing import Any
@@ -7,6 +8,8 @@ from django.core.management.base import BaseCommand, CommandError
 
 from background.errors import Refused
 from background.process import Mode
+
+LARGEST_NUMBER = 2**31 - 1
 
 
 class Exit(IntEnum):
@@ -26,6 +29,11 @@ class RefusingCommand(BaseCommand):
             return super().execute(*args, **options)
         except Refused as refusal:
             raise CommandError(str(refusal), returncode=Exit.REFUSED) from refusal
+        except BrokenPipeError:
+            # The reader, such as `head`, has had enough: end as any Unix command does.
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGPIPE)
+            raise
 
     def tell(self, message: str) -> None:
         """Say something on standard error, without the colour of an error."""
@@ -40,8 +48,8 @@ def iso_date(text: str) -> datetime.date:
 
 
 def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    if not text.isdecimal() or not 1 <= int(text) <= LARGEST_NUMBER:
+        raise ArgumentTypeError(f"{text!r} is not a whole number from 1 to {LARGEST_NUMBER:,}")
     return int(text)
 
 

@@ -69,6 +69,11 @@ def test_refusals(command, arguments, words):
     assert words in err
 
 
+@pytest.mark.parametrize("number", ["0", "-1", "1.5", "9" * 30])
+def test_a_number_out_of_range_is_a_usage_error(command, number):
+    assert "not a whole number from 1" in command("runs", "list", f"--limit={number}")[2]
+
+
 def test_no_wait_then_abort_then_retry(command, items):
     items(2)
     code, out, err = command("run_process", "touch", "--no-wait", "--item", "item-2")
