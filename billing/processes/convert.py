@@ -2,7 +2,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from django import forms
-from django.db.models import Case, Exists, F, OuterRef, QuerySet, When
+from django.db.models import BigIntegerField, Case, Exists, F, OuterRef, QuerySet, When
 
 from background.context import Context
 from background.errors import Refused
@@ -32,7 +32,9 @@ class ConvertInvoice(DocumentProcess):
     needs_selection = True
     scope_size = 500
     # Where two invoices hold entries of one period, what is left of the first depends on the second.
-    keep_together = Case(When(account__consolidate=True, then=-F("account_id")), default=F("contract_id"))
+    keep_together = Case(
+        When(account__consolidate=True, then=-F("account_id")), default=F("contract_id"), output_field=BigIntegerField()
+    )
 
     class Parameters(forms.Form):
         reason = forms.CharField(required=False, max_length=500, help_text="Printed on the credit note.")
