@@ -40,7 +40,9 @@ class FastModelAdmin(ModelAdmin):
     show_facets = ShowFacets.NEVER
     list_per_page = 50
 
-    def get_paginator(self, request: HttpRequest, queryset: QuerySet[Any], per_page: int, *_: Any) -> BoundedPaginator:
+    def get_paginator(
+        self, request: HttpRequest, queryset: QuerySet[Any], per_page: int, *_: Any, **__: Any
+    ) -> BoundedPaginator:
         page = request.GET.get(PAGE_VAR, "")
         return BoundedPaginator(queryset, per_page, open_page=int(page) if page.isdecimal() and len(page) < 10 else 1)
 

@@ -28,7 +28,7 @@ def day_column(name: str, title: str) -> Column:
 def link_column(name: str, *, ordering: str, empty: str = "–") -> Column:
     def link(record: Any) -> str:
         related = getattr(record, name)
-        return format_html('<a class="tr-link" href="{}">{}</a>', page_url(related), related) if related else empty
+        return format_html('<a href="{}">{}</a>', page_url(related), related) if related else empty
 
     return _column(link, f"{name}_link", name, ordering)
 

@@ -78,7 +78,7 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
     ]
 
     activate = process_button("activate_contracts", when=_is_draft)
-    bill = process_button("billing", when=_has_begun)
+    bill = process_button("billing", when=lambda contract: contract.next_billing_date is not None)
     apply_change = process_button("apply_change_requests", when=_has_ready_request)
     renew = process_button("renew_contracts", when=_can_renew)
     remind = process_button("send_renewal_reminders", when=lambda c: _is_active(c) and c.end_date is not None)

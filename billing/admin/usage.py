@@ -74,7 +74,7 @@ class UsageAdmin(BigListAdmin):
     @admin.display(description="contract line", ordering="line__contract__reference")
     def of_line(self, usage: Usage) -> str:
         line = usage.line
-        link = '<a class="tr-link" href="{}">{}</a> · {} · {}'
+        link = '<a href="{}">{}</a> · {} · {}'
         return format_html(link, page_url(line.contract), line.contract, line, line.description or line.product.name)
 
     @admin.display(description="quantity", ordering="quantity")

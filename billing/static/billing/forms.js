@@ -5,7 +5,9 @@
   const CARRIED = ["start_date", "end_date", "effective_date", "billing_term", "tax_codes"];
 
   function enhance(root) {
-    $(root).find("select.bl-pick").select2({ theme: "admin-autocomplete", width: "100%" });
+    // What was typed is offered after the names that match it.
+    const insertTag = (choices, typed) => choices.push(typed);
+    $(root).find("select.bl-pick").select2({ theme: "admin-autocomplete", width: "100%", insertTag });
   }
 
   function carry(from, to) {
