@@ -29,7 +29,7 @@ class BoundedPaginator(Paginator):
         self.records, self.limit = records, max(COUNT_LIMIT, (open_page + PAGES_AHEAD) * per_page)
 
     @cached_property
-    def count(self) -> int:  # type: ignore[override]
+    def count(self) -> int:
         return count_up_to(self.records, self.limit)
 
 
@@ -45,6 +45,12 @@ class FastModelAdmin(ModelAdmin):
     ) -> BoundedPaginator:
         page = request.GET.get(PAGE_VAR, "")
         return BoundedPaginator(queryset, per_page, open_page=int(page) if page.isdecimal() and len(page) < 10 else 1)
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listing = super().get_changelist_instance(request)
+        if not listing.query and not listing.get_filters_params():
+            listing.full_result_count = listing.result_count  # Or the heading would offer to "show all".
+        return listing
 
     def get_actions(self, request: HttpRequest) -> dict[str, Any]:
         return {name: action for name, action in super().get_actions(request).items() if _offered(request, action[0])}

@@ -9,6 +9,7 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 from django.utils import timezone
 
 from background import runs
@@ -18,12 +19,13 @@ from background.admin.base import FastModelAdmin
 from background.admin.counting import AtLeast
 from background.admin.widgets import answers, business_date_field, dressed
 from background.errors import Refused
+from background.models import Run
 from background.process import Process
 from background.selection import Selection, SelectionKind
 
 
 class RunOptions(forms.Form):
-    date = business_date_field("The day on which the run takes itself to happen.")
+    date = business_date_field("The run treats this day as today. Documents that it drafts bear this date.")
     name = forms.CharField(
         label="Name of the run", required=False, max_length=runs.MAX_NAME_LENGTH, help_text="Optional."
     )
@@ -53,7 +55,10 @@ class Launch:
             except Refused as error:
                 refusal = error
             else:
-                return redirect("admin:background_run_change", run.pk)
+                # A name is used once, so a preview only carries it along to the real run.
+                name = options.cleaned_data["name"] if run.preview else ""
+                query = {"name": name} if name else {}
+                return redirect(reverse("admin:background_run_change", args=[run.pk], query=query))
         records = forecast.count_records(
             self.process,
             self.selection,
@@ -73,7 +78,7 @@ class Launch:
             **self._outlook(records),
         )
 
-    def _submit(self, request: HttpRequest, options: dict[str, Any], params: dict[str, Any], *, preview: bool) -> Any:
+    def _submit(self, request: HttpRequest, options: dict[str, Any], params: dict[str, Any], *, preview: bool) -> Run:
         # The same page with the same answers is the same run, however often it is sent.
         sent = sorted((name, values) for name, values in request.POST.lists() if name != "csrfmiddlewaretoken")
         return runs.submit(

@@ -201,6 +201,7 @@ def _run_as_previewed(request: HttpRequest, preview: Run) -> Run:
             preview.selection_keys,
             preview.selection_sql,
         ),
+        name=request.POST.get("name"),
         user=request.user,
         from_list_view=preview.from_list_view,
         token=_after_preview(preview),

@@ -21,7 +21,7 @@ class ParametersWidget(forms.Widget):
     chosen: Process | None = None
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> forms.Form | None:
-        return self.chosen and self.chosen.Parameters(data, prefix=f"{name}-{self.chosen.name}")
+        return self.chosen.Parameters(data, prefix=f"{name}-{self.chosen.name}") if self.chosen else None
 
     def value_omitted_from_data(self, data: Any, files: Any, name: str) -> bool:
         return False

@@ -49,7 +49,7 @@ def draw(chart: Chart, today: datetime.date) -> Drawing:
     if outdated:
         _measure_again(chart, today)
     bars = _bars(measured.totals, measured.date) if measured else {}
-    return Drawing(chart, bars, live=False, measured_at=measured and measured.started_at, outdated=outdated)
+    return Drawing(chart, bars, live=False, measured_at=measured.started_at if measured else None, outdated=outdated)
 
 
 def _changed_since(chart: Chart, measured: Run) -> bool:
