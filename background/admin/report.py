@@ -95,7 +95,9 @@ def parameters(process_name: str, stored: dict[str, Any]) -> list[tuple[str, str
         field = registry.get(process_name, Process).Parameters.base_fields.get(name)
         if isinstance(value, bool):
             value = "yes" if value else "no"
-        if value not in (None, "", []):
+        elif isinstance(value, list):
+            value = ", ".join(map(str, value))
+        if value not in (None, ""):
             shown.append((str((field and field.label) or capfirst(name.replace("_", " "))), str(value)))
     return shown
 

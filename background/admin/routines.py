@@ -22,7 +22,7 @@ from background.admin.widgets import business_date_field, dressed
 from background.configuration import save_changes
 from background.errors import Refused
 from background.models import Routine, RoutineRun, Run, SettingChange
-from background.process import label_of
+from background.process import label_of, registry
 
 
 class DateForm(forms.Form):
@@ -38,11 +38,15 @@ def step_texts(routine: Routine) -> list[str]:
     return texts
 
 
+def may_run_steps(request: HttpRequest, routine: Routine) -> bool:
+    """A routine runs for a user, by hand or on schedule, only what they may run themselves."""
+    return all(may_run(request, step.process) for step in routine.steps.all() if step.process in registry)
+
+
 def may_start(request: HttpRequest, routine: Routine) -> bool:
-    """A routine runs for a user only what they may run themselves. One without steps may still close a date."""
-    processes = [step.process for step in routine.steps.all()]
-    permitted = all(may_run(request, name) for name in processes)
-    return permitted and may_view(request, Routine) if processes else request.user.has_perm("background.change_routine")
+    if not routine.steps.all():  # It may still close a date.
+        return request.user.has_perm("background.change_routine")
+    return may_view(request, Routine) and may_run_steps(request, routine)
 
 
 def _badge(status: str) -> str:
@@ -63,6 +67,9 @@ class RoutineAdmin(FastModelAdmin):
         return Routine.objects.prefetch_related("steps").annotate(
             last_date=Subquery(last.values("date")), last_status=Subquery(last.values("status"))
         )
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return super().has_change_permission(request) and (obj is None or may_run_steps(request, obj))
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         as_text = ["step_list"] if obj and not self.has_change_permission(request, obj) else []

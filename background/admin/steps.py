@@ -10,7 +10,8 @@ from unfold.widgets import UnfoldAdminSelectWidget
 from background import parameters
 from background.admin.access import may_run
 from background.admin.widgets import answers, dressed
-from background.models import RoutineStep
+from background.errors import Refused
+from background.models import Routine, RoutineStep
 from background.process import Process, public_processes, registry
 
 
@@ -49,10 +50,13 @@ class ParametersField(forms.Field):
         return parameters.storable(self.widget.chosen, answers(value))  # type: ignore[arg-type]
 
     def has_changed(self, initial: Any, data: forms.Form | None) -> bool:
-        if data is None:
-            return False
-        data.initial = initial or {}
-        return data.has_changed()
+        if data is None or not data.is_valid():
+            return data is not None
+        try:
+            stored = parameters.storable(self.widget.chosen, initial or {})
+            return parameters.cleaned(self.widget.chosen, stored) != data.cleaned_data
+        except Refused:  # What is stored was for another process.
+            return True
 
 
 class StepForm(forms.ModelForm):
@@ -75,7 +79,7 @@ class StepForm(forms.ModelForm):
         """Otherwise a schedule would run for a user what they may not run themselves."""
         name = self.cleaned_data["process"]
         if not may_run(self.request, name):
-            raise forms.ValidationError("You may not run this process, so you may not change a routine that does.")
+            raise forms.ValidationError("You may not run this process, so you may not add it to a routine.")
         return name
 
     def _post_clean(self) -> None:
@@ -103,6 +107,7 @@ class StepInline(TabularInline):
         return self.has_change_permission(request, obj)  # Those who only view get the steps as text.
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return request.user.has_perm("background.change_routine" if obj else "background.add_routine")
+        routines = self.admin_site.get_model_admin(Routine)
+        return routines.has_change_permission(request, obj) or (obj is None and routines.has_add_permission(request))
 
     has_add_permission = has_delete_permission = has_change_permission

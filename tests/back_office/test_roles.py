@@ -76,5 +76,5 @@ def test_ready_roles_are_fixed_and_ones_own_hold_no_more_than_their_maker(admini
 
 
 def test_the_sidebar_holds_only_what_the_user_may_open(db):
-    links = find(sign_in(permissions=["view_run"]).get("/admin/"), "//*[@id='nav-sidebar-apps']//a/@href")
-    assert links == ["/admin/", "/admin/background/run/"]
+    links = find(sign_in(permissions=["view_routine"]).get("/admin/"), "//*[@id='nav-sidebar-apps']//a/@href")
+    assert links == ["/admin/", "/admin/background/routine/"]

@@ -108,8 +108,10 @@ def test_a_routine_is_saved_unchanged_without_a_trace_and_needs_a_schedule_to_be
 
 def test_a_routine_is_no_way_round_the_permission_of_a_process(db):
     planner = sign_in(permissions=["change_routine", "run_billing"])
-    page = planner.get(routine_page("end_of_day"))
-    assert "You may not run this process" in text(send(page, enabled="on"))
+    tampered = {"label": "x", "enabled": "on", "time_of_day": "1:00", "steps-TOTAL_FORMS": 0, "steps-INITIAL_FORMS": 0}
+    assert planner.post(routine_page("end_of_day"), tampered).status_code == 403
+    Routine.objects.create(name="own", label="Own").steps.create(process="billing")
+    assert "You may not run this" in text(send(planner.get(routine_page("own")), steps__0__process="expire_contract"))
     assert planner.post(routine_page("end_of_day").replace("change", "run"), {"date": DATE}).status_code == 403
     assert not Routine.objects.filter(enabled=True).exists()
 

@@ -13,7 +13,7 @@ from background.models import Run
 def sign_in(role=None, *, permissions=(), name=None):
     user = User.objects.create_user(name or role or f"user-{User.objects.count()}", is_staff=True)
     user.groups.set([Group.objects.get(name=role)] if role else [])
-    user.user_permissions.set(Permission.objects.get(codename=codename) for codename in permissions)
+    user.user_permissions.set(Permission.objects.filter(codename__in=permissions))
     client = Client()
     client.force_login(user, "django.contrib.auth.backends.ModelBackend")
     client.user = user
