@@ -101,7 +101,7 @@ class UploadAdmin(FastModelAdmin):
             title="Import a file",
             form=dressed(form),
             options=dressed(options),
-            kinds=[(kind_label(name), KINDS[name]) for name in kinds],
+            kinds=[(name, kind_label(name), KINDS[name].columns) for name in kinds],
         )
 
     def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
@@ -142,7 +142,7 @@ class UploadAdmin(FastModelAdmin):
             case "discard":
                 uploads.discard(upload)
             case "stop":
-                runs.abort(Run.objects.get(pk=upload.run_id), user=user)
+                runs.abort(Run.objects.get(pk=str(upload.run_id)), user=user)
             case _:
                 raise Refused("Choose what to do with the file.")
 

@@ -3,7 +3,7 @@
 import re
 
 # Text that already has such apostrophes gets one more, so that reading it back gives the same text.
-_LIKE_A_FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])")
+_LIKE_A_FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠\t\r\n]")
 
 
 def as_text(text: str) -> str:

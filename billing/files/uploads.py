@@ -98,8 +98,8 @@ class UploadProcess(Process):
     scope_size = 1
     time_limit = 900  # between two reports of progress; sorting millions of rows lies between two
 
-    working: Status
-    done: Status
+    working: str
+    done: str
 
     def start(self, ctx: Context) -> Any:
         return Upload.objects.filter(run_id=ctx.run_id, status=self.working)

@@ -73,7 +73,8 @@ def check_usage_is_kept(updates: list[tuple[Draft, Book]], faults: Faults) -> li
 
 def update_drafts(updates: list[tuple[Draft, Book]]) -> list[str]:
     """Lines keep their identity, by number. Returns the names of those that were removed."""
-    added, edited, removed = [], [], {}
+    added, edited = [], []
+    removed: dict[int, str] = {}
     for draft, book in updates:
         stored = {line.number: line for line in book.lines}
         added += [(book.id, line) for line in draft.lines if not line.id]

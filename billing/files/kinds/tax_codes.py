@@ -2,10 +2,12 @@
 
 from datetime import date
 from decimal import Decimal
+from typing import Any
 
 from django.core.exceptions import ValidationError
 
 from billing.files.kinds.base import Kind, Record, Row, values_in
+from billing.files.reading import words
 from billing.files.reading.columns import Choice, Column, Date, Percent, Reference
 from billing.files.summary import CREATED, UNCHANGED, UPDATED
 from billing.models import TaxCode, TaxRate
@@ -30,11 +32,15 @@ class TaxCodes(Kind):
         Column("ledger_account", TaxCode.ledger_account),
     ]
 
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._verdicts: dict[tuple[bool, str], str] = {}
+        self._spellings = {words.code(code): code for code in TaxCode.objects.values_list("code", flat=True)}
+
     def take(self, records: list[Record]) -> None:
         codes = TaxCode.objects.filter(code__in=values_in(records, "tax_code")).prefetch_related("rates")
         known = {code.code: code for code in codes}
         new_codes, edited_codes, rates = [], [], []
-        self._verdicts: dict[tuple[bool, str], str] = {}
         for record in records:
             details = self.agreed(record, "name", "exemption_reason", "ledger_account")
             code = known.get(record[0].cells["tax_code"]) or TaxCode(code=record[0].cells["tax_code"])
@@ -42,6 +48,9 @@ class TaxCodes(Kind):
             for name, value in details.items():
                 setattr(code, name, value)
             if not code.pk:
+                # A new rate under a slip of the shift key would never reach the lines that it is meant for.
+                if (twin := self._spellings.setdefault(words.code(code.code), code.code)) != code.code:
+                    self.faults.add(record[0].number, "tax_code", f"{code} differs from {twin} only in its lettering.")
                 new_codes.append(code)
             elif edited:
                 edited_codes.append(code)

@@ -24,6 +24,7 @@ class Cells:
         positions = locate_columns(table, columns, options.ignored_columns)
         self.columns, self._positions = list(positions), list(positions.values())
         self.names = [column.name for column in self.columns]
+        self._last_titled = max(position for position, title in enumerate(table.header) if title.strip())
         self._forms: dict[TwoForms, str] = {}
         self._reported: set[Column] = set()
         self._readers: list[Callable[[str], Any]] = []
@@ -57,10 +58,9 @@ class Cells:
 
     def _fits(self, number: int, cells: list[str], untitled: list[int]) -> bool:
         width = len(self._table.header)
-        last_titled = max(set(range(width)) - set(untitled))
-        if self._table.delimiter and not last_titled < len(cells) <= width:
+        if self._table.delimiter and not self._last_titled < len(cells) <= width:
             hint = f" Put quotes around a value that holds a {self._table.delimiter!r}." if len(cells) > width else ""
-            self._faults.add(number, "", f"The row has {len(cells)} cells, but the header has {width}.{hint}")
+            self._faults.add(number, "", f"The header has {width} cells, but this row has {len(cells)}.{hint}")
             return False
         for position in (*untitled, *range(width, len(cells))):
             if position < len(cells) and cells[position].strip():

@@ -60,6 +60,6 @@ def locate_columns(table: Table, columns: Sequence[Column], ignored: Sequence[st
 
 def _unknown(title: str, columns: Sequence[Column]) -> str:
     names = [column.name for column in columns]
-    close = get_close_matches(title[:100].lower(), names, n=1, cutoff=0.5)
+    close = get_close_matches(title[:100].lower(), names, n=1)
     hint = f"Did you mean {close[0]}?" if close else f"The columns are {', '.join(names)}."
     return f"There is no such column. {hint} To leave it out, name it with --ignore-column."

@@ -41,7 +41,7 @@ def one_line(text: str) -> str:
 
 
 def code(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).upper()
+    return unicodedata.normalize("NFKC", one_line(text)).upper()
 
 
 def yes_or_no(text: str) -> bool:

@@ -26,6 +26,7 @@ from billing.files.reading.words import folded
 LARGEST_UNPACKED = 300 * 2**20
 LARGEST_UNPACKED_BESIDE_SHEETS = 40 * 2**20
 LAST_ROW = 2**20
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+([0-9]+):[A-Z]+[0-9]+)"')
 
 
 @contextmanager
@@ -38,6 +39,7 @@ def open_xlsx(file: IO[bytes], columns: Sequence[Column], *, sheet_name: str, ki
         with closing(workbook):
             with _as_bad_file():
                 sheet, number, header = _find_header(workbook, columns, sheet_name, kind)
+                _refuse_merged_cells(sheet, after=number)
             numeric = [isinstance(column_named(title, columns), Number) for title in header]
             rows = _rows(sheet, numeric, _formulas(file, sheet.title), after=number)
             yield Table(number, header, rows, f"the sheet {quoted(sheet.title)} of a workbook")
@@ -84,6 +86,21 @@ def _find_header(workbook: Any, columns: Sequence[Column], sheet_name: str, kind
         names = ", ".join(quoted(sheet.title) for sheet, _, _ in complete)
         raise BadFile.because(f"Several sheets have these columns: {names}. Choose one with --sheet.")
     return complete[0] if complete else max(found, key=lambda candidate: likeness(candidate[2], columns))
+
+
+def _refuse_merged_cells(sheet: Any, *, after: int) -> None:
+    """All but the first of merged cells read as empty, though the user sees a value there.
+
+    A streamed sheet does not tell its merges, and they come last in its XML, so that is searched for them.
+    """
+    tail = b""
+    with sheet._get_source() as source:
+        while block := source.read(2**20):
+            for cells, row in _MERGED.findall(tail + block):
+                if int(row) > after:
+                    message = f"The cells {cells.decode()} are merged. Unmerge them, and give each its own value."
+                    raise BadFile.because(message, row=int(row))
+            tail = block[-100:]
 
 
 def _formulas(file: IO[bytes], title: str) -> Iterator[tuple[int, tuple[Any, ...]]]:

@@ -45,6 +45,8 @@ class Command(RefusingCommand):
                 )
         except BadFile as refusal:
             raise Refused(f"{file} was refused, and nothing changed.\n{refusal}") from refusal
+        if reconfigure := getattr(self.stdout, "reconfigure", None):
+            reconfigure(errors="replace")  # The summary names records, in any script.
         self.stdout.write("\n".join(summary.lines()))
         if dry_run:
             self.stdout.write("This was a dry run: nothing changed.")
