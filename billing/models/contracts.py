@@ -86,7 +86,7 @@ class Contract(models.Model):
             # For the list's filters. The rows that a bill run rewrites are mostly outside it.
             models.Index(fields=["id"], condition=Q(status="expired") | Q(do_not_renew=True), name="contract_closing"),
         ]
-        triggers = fixed_once_active(["company_id", "account_id", "currency"], status="OLD.status")
+        triggers = fixed_once_active(["reference", "company_id", "account_id", "currency"], status="OLD.status")
 
     def __str__(self) -> str:
         return self.reference

@@ -13,6 +13,7 @@ from background.context import Context
 from background.errors import Refused
 from background.process import Mode, Process, Result
 from background.selection import Selection
+from billing.calc.money import currency_places, round_money
 from billing.ledger.drafts import Draft, totals_by_currency
 from billing.ledger.events import Actor
 from billing.ledger.sql import use_indexes
@@ -52,7 +53,7 @@ def report_drafts(ctx: Context, drafts: Sequence[Draft]) -> None:
 def report_money(ctx: Context, documents: Iterable[Any]) -> None:
     for currency, (net, tax) in totals_by_currency(documents).items():
         for name, amount in (("net", net), ("tax", tax), ("total", net + tax)):
-            ctx.add(name, amount, currency)
+            ctx.add(name, round_money(amount, currency_places(currency)), currency)
 
 
 def months_field() -> forms.IntegerField:

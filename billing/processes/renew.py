@@ -61,7 +61,8 @@ class RenewContracts(ContractProcess):
             if reason := _why_not(book, renewed.get(book.id)):
                 ctx.ineligible(book.id, reason)
             elif reference in taken or len(reference) > REFERENCE_LENGTH:
-                ctx.reject(book.id, f"Its renewal cannot be called {reference}: that is taken or too long. Rename one.")
+                advice = "Enter its renewal by hand if there is none, and mark it do-not-renew."
+                ctx.reject(book.id, f"Its renewal cannot be called {reference}: that is taken or too long. {advice}")
             else:
                 lines = _renewed_lines(book, ctx.params["percent"], by_months=ctx.params["length"] == "months")
                 if (lines[0].end or LATEST_DATE) > LATEST_DATE:

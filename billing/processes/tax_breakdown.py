@@ -4,7 +4,7 @@ from background.context import Context
 from background.process import Mode, register
 from billing.calc.entries import Entry
 from billing.calc.errors import RuleError
-from billing.calc.money import currency_places
+from billing.calc.money import currency_places, round_money
 from billing.calc.tax import line_shares
 from billing.ledger.books import lock_contracts
 from billing.ledger.breakdown import store_shares
@@ -88,5 +88,5 @@ def _save_new_tax(ctx: Context, stale: list[Header], entries: dict[int, list[Ent
     save_taxes(drafts, table)
     ctx.add("drafts with new tax", len(drafts))
     for header, draft in zip(stale, drafts, strict=True):
-        ctx.add("change in tax", draft.tax - header.tax, draft.currency)
+        ctx.add("change in tax", round_money(draft.tax - header.tax, currency_places(draft.currency)), draft.currency)
     return {draft.id for draft in drafts if draft.shares}
