@@ -25,8 +25,9 @@ RIVALS = ("billing", "billing", "complete_billing_document", "discard_billing_do
 class Soak:
     """Each round bills two months. Five runs then fight over the same contracts, on two clusters, under fire."""
 
-    def __init__(self, scratch: Scratch, *, contracts: int, seed: int) -> None:
+    def __init__(self, scratch: Scratch, *, contracts: int, seed: int, volleys: int = 100) -> None:
         self.scratch = scratch
+        self.volleys = volleys
         self.random = random.Random(seed)
         self.prices = {f"C{n}": Decimal(self.random.randrange(100, 99_999)) / 100 for n in range(contracts)}
         self.quantities = dict.fromkeys(self.prices, 1)
@@ -73,7 +74,7 @@ class Soak:
         return self.scratch.launch("run_process", process, "--all", "--no-wait", "--date", day, *sizes)
 
     def _rain_blows(self) -> None:
-        """Every kind of blow once, then blows at random until the work is done. Work must resume after each."""
+        """Volleys of every kind of blow, in random order, until the work is done. Work must resume after each."""
         blows: list[Callable[[], None]] = [
             self.scratch.crash_database,
             self.kill_both_clusters,
@@ -81,7 +82,7 @@ class Soak:
             self.double_messages,
             *[self.kill_a_process] * 4,
         ]
-        while True:
+        for _ in range(self.volleys):
             for blow in self.random.sample(blows, len(blows)):
                 if self._progress() is None:
                     return
@@ -90,6 +91,8 @@ class Soak:
                 self.blows[blow.__name__] += 1
                 self._await_progress(blow.__name__)
                 time.sleep(self.random.uniform(0, 0.1) * self.blows.total() ** 0.5)
+        while self._progress() is not None:
+            self._await_progress("the last blow")
 
     def _await_progress(self, blow: str) -> None:
         before = self._progress()

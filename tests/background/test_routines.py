@@ -2,6 +2,7 @@ from datetime import UTC, date, datetime, time, timedelta
 
 import pytest
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.utils import timezone
 
 from background import routines
@@ -14,6 +15,7 @@ from tests.engine import DATE, drain
 from tests.sample.jobs import Follow
 
 
+@transaction.atomic  # Or a live cluster could start it before it has its steps.
 def make(name, *steps, **fields):
     routine = Routine.objects.create(name=name, label=name, **fields)
     for position, step in enumerate(steps):
