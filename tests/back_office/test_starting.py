@@ -165,7 +165,7 @@ def test_a_long_list_stops_counting_says_so_and_still_reaches_its_last_page(cler
 
 def test_a_count_that_takes_too_long_gives_up_and_leaves_no_timeout_behind(db):
     office.contract()
-    slow = Contract.objects.filter(pk__in=RawSQL("SELECT 1 FROM pg_sleep(60)", []))
+    slow = Contract.objects.filter(pk__in=RawSQL("SELECT id FROM billing_contract, pg_sleep(60)", []))
     assert counting.count_within(slow, 0.01) is None
     assert counting.count_within(Contract.objects.all(), 30) == 1
     with connection.cursor() as cursor:
