@@ -85,6 +85,7 @@ class StepForm(forms.ModelForm):
     def _post_clean(self) -> None:
         if not self.errors:  # The model would judge the new process by the old parameters.
             super()._post_clean()  # type: ignore[misc]
+            self.instance.position = self.instance.position or 0  # Numbered when the routine is saved.
 
 
 class StepInline(TabularInline):

@@ -5,7 +5,6 @@ from billing.admin import home
 from config import lazy_admin
 from tests.back_office.visitors import sign_in
 
-
 lazy_admin.discover()
 
 

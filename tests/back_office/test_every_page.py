@@ -94,7 +94,7 @@ def test_every_page_under_every_role(books):
         sidebar = find(client.get("/admin/"), "//*[@id='nav-sidebar-apps']//a/@href")
         assert {statuses[url] for url in sidebar} <= {200, 302}
 
-    assert opened[None] == FOR_ANY_USER
+    assert opened[None] == {*FOR_ANY_USER, "/admin/billing/upload/template/contracts.csv"}  # Only column names.
     assert opened["viewer"] < opened["approver"] < opened["administrator"] > opened["clerk"] > opened["viewer"]
     assert not [
         url for url in opened["viewer"] if re.search(r"/(add|edit|delete|credit|start|auth|axes)/|\d/run/", url)

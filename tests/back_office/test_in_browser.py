@@ -4,6 +4,7 @@ import re
 import shutil
 
 import pytest
+from django.db import connections
 from django.utils import timezone
 from playwright.sync_api import expect, sync_playwright
 
@@ -39,6 +40,7 @@ def page(transactional_db, live_server, monkeypatch):
         page.get_by_role("button", name="Log in").click()
         page.wait_for_url("**/admin/")
         yield page
+        connections.close_all()  # Under that event loop, this thread had a connection of its own.
     assert faults == []
 
 
