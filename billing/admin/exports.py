@@ -14,11 +14,11 @@ from billing.files.exports.writing import export_response
 
 def export_action(kind: str) -> Callable[..., StreamingHttpResponse]:
     """For the list of the kind's own records, or of those they belong to: `lines` goes on the list of documents."""
-    permission = EXPORTS[kind].permission
+    permissions = EXPORTS[kind].permissions
 
     @admin.action(description=f"Export {kind.replace('_', ' ')} as CSV", permissions=["view"])
     def export(model_admin: Any, request: HttpRequest, queryset: QuerySet[Any]) -> StreamingHttpResponse:
-        if not request.user.has_perm(permission):
+        if not request.user.has_perms(permissions):
             raise PermissionDenied
         return export_response(kind, queryset)
 

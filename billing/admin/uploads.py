@@ -9,6 +9,7 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django.utils import timezone
 from django.utils.html import format_html
+from unfold.widgets import UnfoldAdminFileFieldWidget
 
 from background import runs
 from background.admin.access import require
@@ -33,7 +34,7 @@ def importable_kinds(request: HttpRequest) -> list[str]:
 
 
 def exportable_kinds(request: HttpRequest) -> list[str]:
-    return [name for name, export in EXPORTS.items() if request.user.has_perm(export.permission)]
+    return [name for name, export in EXPORTS.items() if request.user.has_perms(export.permissions)]
 
 
 @admin.register(Upload)
@@ -95,11 +96,12 @@ class UploadAdmin(FastModelAdmin):
                 today=timezone.localdate(),
             )
             return redirect("admin:billing_upload_change", upload.pk)
+        dressed(form).fields["file"].widget = UnfoldAdminFileFieldWidget()
         return self.page(
             request,
             "admin/billing/upload/new.html",
             title="Import a file",
-            form=dressed(form),
+            form=form,
             options=dressed(options),
             kinds=[(name, kind_label(name), KINDS[name].columns) for name in kinds],
         )

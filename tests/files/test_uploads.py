@@ -133,7 +133,8 @@ def test_exports_need_permission_to_view(db, client, rf):
     with pytest.raises(PermissionDenied):
         export_action("accounts")(None, request, Account.objects.all())
 
-    request.user = sign_in(client, "view_account")
+    request.user = sign_in(client, "view_account", "view_run")
+    assert "Select a valid choice" in client.get(page, {"kind": "log"}).text
     assert "Select a valid choice" in client.get(page, {"kind": "journal"}).text
     assert "has no dates" in client.get(page, {"kind": "accounts", "since": "2026-01-01"}).text
     assert client.get(page, {"kind": "accounts"}).getvalue().decode("utf-8-sig").count("\n") == 3

@@ -57,15 +57,17 @@ class Export:
     order: Sequence[str] = ("id",)
     dated_by: str = ""
     only: Mapping[str, Any] = field(default_factory=dict)
-    # The lookups that lead to the records it belongs to. Whoever may view the first may export it.
+    # The lookups that lead to the records it belongs to.
     owners: Mapping[type[Model], str] = field(default_factory=dict)
+    # What a user must be allowed to view. By default, that is its owners or else its own model.
+    reveals: Sequence[type[Model]] = ()
     # For rows that take more than a query: makes them from a batch of the records' ids.
     rows_of: Callable[[list[int]], Rows] | None = None
 
     @property
-    def permission(self) -> str:
-        options = next(iter(self.owners), self.model)._meta
-        return f"{options.app_label}.view_{options.model_name}"
+    def permissions(self) -> list[str]:
+        models = self.reveals or list(self.owners) or [self.model]
+        return [f"{model._meta.app_label}.view_{model._meta.model_name}" for model in models]
 
     def objection_to(self, *, since: date | None, through: date | None) -> str:
         """Why it cannot be limited to these dates, if it cannot."""

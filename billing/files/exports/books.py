@@ -170,6 +170,7 @@ BOOKS = [
         description="What runs have logged, by day",
         model=LogEntry,
         owners={Run: "run"},
+        reveals=[LogEntry, Run, Contract, Document],
         dated_by="at__date",
         columns=[
             Out("run", "run_id"),
