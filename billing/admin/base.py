@@ -80,9 +80,10 @@ class RecordAdmin(Autocompleting, FastModelAdmin):
 
     def users_of(self, records: Sequence[Any]) -> list[str]:
         """The kinds of record that keep these from being deleted. Django would load each such record to say so."""
+        relations: Any = get_candidate_relations_to_delete(self.opts)
         return [
             str(relation.related_model._meta.verbose_name_plural)
-            for relation in get_candidate_relations_to_delete(self.opts)
+            for relation in relations
             if relation.on_delete is models.PROTECT
             and relation.related_model._default_manager.filter(**{f"{relation.field.name}__in": records}).exists()
         ]

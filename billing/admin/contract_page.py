@@ -108,8 +108,7 @@ def _before_activation(request: HttpRequest, book: Book) -> dict[str, Any]:
         if numbers := timeline.numbers[:FIRST_PERIODS]:
             through = timeline.period(numbers[-1]).start
             rows += [
-                ScheduleRow(line.number, line.description, *row, held=line.held)
-                for row in schedule_rows(line, date.min, through, {})
+                ScheduleRow(line.number, line.description, *row) for row in schedule_rows(line, date.min, through, {})
             ]
         if not line.metered and not line.held:
             due_now += sum(amounts(line, periods_due(timeline, date.min, day)[0], {}))

@@ -29,8 +29,8 @@ class CreditForm(forms.Form):
 
     def __init__(self, data: Any, invoice: Document) -> None:
         self.entries = left_of(invoice.pk)
-        self.left = sum((left for _, left in self.entries), ZERO)
-        super().__init__(data, initial={"date": max(today(), invoice.date), "left": self.left})
+        self.left_now = sum((left for _, left in self.entries), ZERO)
+        super().__init__(data, initial={"date": max(today(), invoice.date), "left": self.left_now})
         places = currency_places(invoice.currency)
         for entry, _ in self.entries:
             self.fields[f"line_{entry.id}"] = forms.DecimalField(required=False, max_digits=20, decimal_places=places)
@@ -43,11 +43,11 @@ class CreditForm(forms.Form):
         return {entry_id: amount for entry_id, amount in given.items() if entry_id and amount}
 
     def clean_left(self) -> Decimal:
-        if self.cleaned_data["left"] != self.left:
+        if self.cleaned_data["left"] != self.left_now:
             self.data = self.data.copy()  # type: ignore[attr-defined]
-            self.data["left"] = self.left  # type: ignore[index]
+            self.data["left"] = self.left_now
             self.add_error(None, "The invoice was credited since this form was opened. Check what is left now.")
-        return self.left
+        return self.left_now
 
 
 @transaction.atomic

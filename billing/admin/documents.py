@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
 
@@ -15,7 +15,7 @@ from billing.admin.exports import export_action
 from billing.admin.lists import BigListAdmin
 from billing.admin.search import account_ids, contract_ids, search_by
 from billing.admin.sections import runs_by_id, section
-from billing.models import Document, NumberSeries
+from billing.models import Contract, Document, NumberSeries
 from billing.processes.base import documents_of
 
 Status = Document.Status
@@ -45,7 +45,7 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
     list_prefetch = ("account", "contract")
     list_filter = (
         *(("status", filters.DocumentStatus), "type", ("date", filters.DocumentDate)),
-        *(DeliveryFilter, filters.OfCompany, filters.InCurrency),
+        *(DeliveryFilter, filters.DocumentsOfCompany, filters.DocumentsInCurrency),
         *(filters.OfAccount, filters.DocumentsOfContract, filters.CreatedRun, filters.ClosedRun),
     )
     search_fields = ["number"]
@@ -89,7 +89,9 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
     def search(self, request: HttpRequest, records: QuerySet[Document], term: str) -> QuerySet[Document]:
         def also() -> Q:
             contracts = contract_ids(request, term)
-            consolidated = documents_of(contracts).filter(contract=None).values_list("pk", flat=True)
+            shared = Document.objects.filter(account=OuterRef("account"), contract=None)
+            sharing = list(Contract.objects.filter(Exists(shared), id__in=contracts).values_list("pk", flat=True))
+            consolidated = documents_of(sharing).filter(contract=None).values_list("pk", flat=True)
             found = Q(contract__in=contracts) | Q(pk__in=list(consolidated)) | Q(account__in=account_ids(request, term))
             if term.isdecimal() and len(term) < 19:
                 # 123 finds INV-000123, and draft 123.

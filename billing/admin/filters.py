@@ -12,7 +12,9 @@ from django.http import HttpRequest
 from unfold.contrib.filters.admin import RangeDateFilter, TextFilter
 
 from billing.admin.base import today
-from billing.models import Account, Company, Contract, ContractEvent, Document
+from billing.admin.lists import MOST_SORTED
+from billing.admin.widgets import CodeField
+from billing.models import Account, ChangeRequest, Company, Contract, ContractEvent, Document
 from billing.processes.base import documents_of
 
 
@@ -109,6 +111,14 @@ class Ending(Filter):
         return records.filter(status=Contract.Status.ACTIVE, end_date__range=(today(), today() + timedelta(days=value)))
 
 
+class Unapproved(Filter):
+    title, parameter_name = "approval", "unapproved"
+    field = forms.ChoiceField(choices=(options := [("1", "Ready, not approved")]))
+
+    def narrow(self, records: QuerySet[Any], value: str) -> QuerySet[Any]:
+        return records.filter(status=ChangeRequest.Status.READY, approved_by="")
+
+
 class OfCompany(Filter):
     title, parameter_name = "company", "company"
     field = forms.ModelChoiceField(Company.objects.all())
@@ -120,9 +130,25 @@ class OfCompany(Filter):
 
 class InCurrency(TextFilter, Filter):
     title, parameter_name = "currency", "currency"
+    field = CodeField()
 
-    def narrow(self, records: QuerySet[Any], value: str) -> QuerySet[Any]:
-        return records.filter(currency=value.upper())
+
+class ThroughContracts(Filter):
+    """Documents have no index on company or currency, and outnumber the contracts that they share both with."""
+
+    def narrow(self, records: QuerySet[Any], value: Any) -> QuerySet[Any]:
+        contracts = super().narrow(Contract.objects.all(), value)
+        accounts = list(contracts.values_list("account", flat=True)[: MOST_SORTED + 1])
+        # With more than that, a scan of the documents soon has enough of them.
+        return super().narrow(records if len(accounts) > MOST_SORTED else records.filter(account__in=accounts), value)
+
+
+class DocumentsOfCompany(ThroughContracts, OfCompany):
+    pass
+
+
+class DocumentsInCurrency(ThroughContracts, InCurrency):
+    pass
 
 
 class DocumentStatus(admin.ChoicesFieldListFilter):

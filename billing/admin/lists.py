@@ -20,12 +20,16 @@ MOST_SORTED = 10_000
 def through_indexes() -> Iterator[None]:
     """With a LIMIT, the planner bets that a scan meets its rows early. Old records all lie at the far end."""
     with transaction.atomic():
-        execute("SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)")
+        plans = ["enable_seqscan", "enable_mergejoin", "enable_hashjoin", "jit"]
+        execute("SELECT set_config(name, 'off', true) FROM unnest(%s::text[]) name", plans)
         yield
 
 
 class BigList(ChangeList):
     """A short result can be sorted by any column. A long one comes in the order of the index that finds it."""
+
+    queryset: QuerySet[Any]
+    result_list: Any
 
     def get_results(self, request: HttpRequest) -> None:
         with through_indexes():

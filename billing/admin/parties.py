@@ -14,7 +14,7 @@ from billing.admin.lists import BigListAdmin
 from billing.admin.search import search_accounts
 from billing.admin.sections import section
 from billing.admin.widgets import CodeField, NamedSelect
-from billing.delivery.logos import store_logo
+from billing.delivery.logos import MAX_LOGO_BYTES, store_logo
 from billing.models import Account, Company
 from billing.templatetags.billing_pages import payment_terms
 from billing.term_names import PAYMENT_TERMS
@@ -76,7 +76,7 @@ class CompanyForm(forms.ModelForm):
             self.instance.logo = None
         if (upload := self.cleaned_data.get("new_logo")) and not self.errors:
             try:
-                self.instance.logo = store_logo(upload.read())
+                self.instance.logo = store_logo(upload.read(MAX_LOGO_BYTES + 1))
             except forms.ValidationError as error:
                 self.add_error("new_logo", error)
 

@@ -1,5 +1,6 @@
 """The inputs that billing's forms share."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -83,7 +84,7 @@ class Autocomplete(AutocompleteSelect):
     def get_url(self) -> str:
         return reverse("admin:billing_choices")
 
-    def optgroups(self, name: str, value: list[str], attr: Any = None) -> Any:
+    def optgroups(self, name: str, value: Sequence[str], attr: Any = None) -> Any:
         options = [] if self.is_required else [self.create_option(name, "", "", False, 0)]
         if key := next((text for text in value if text.isdecimal()), None):
             is_known = self.known and str(self.known.pk) == key

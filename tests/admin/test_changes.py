@@ -1,5 +1,5 @@
 from billing.models import BillingSettings, ChangeRequest
-from tests.admin.pages import act, history, rows, said, save, url
+from tests.admin.pages import act, history, listed, rows, said, save, url
 from tests.back_office.visitors import landed_on, send, sign_in, text
 from tests.billing import office
 from tests.engine import drain
@@ -77,9 +77,11 @@ def test_a_request_that_cannot_be_applied_says_why_and_stays_a_draft(clerk):
 
 def test_bulk_approval_takes_what_it_can_and_names_the_rest(db):
     ready, draft = office.request(office.active("C1"), RISE), office.request(office.active("C2"), RISE, ready=False)
+    assert listed(sign_in(permissions=["view_changerequest"]), "changerequest", unapproved=1) == [str(ready)]
     response = act(sign_in("approver"), "changerequest", "approve", ready, draft)
     assert f"{draft} is draft" in said(response)
     assert [office.fresh(change).approved_by for change in (ready, draft)] == ["approver", ""]
+    assert listed(sign_in("viewer"), "changerequest", unapproved=1) == []
 
 
 def test_applying_a_rejected_request_does_not_apply_its_successor(clerk):

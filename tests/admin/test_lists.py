@@ -41,6 +41,7 @@ def test_filters_and_links_find_their_records(clerk, business, any_length):
         ("contract", {"currency": "usd", "company": c1.company_id}, ["D-1"]),
         ("contract", {"account": c1.account_id}, ["C-1", "C-10"]),
         ("contract", {"events__run_id": billed.pk}, ["D-1"]),
+        ("document", {"currency": "eur", "company": c1.company_id}, [consolidated]),
         ("document", {"created_run": billed.pk}, invoices),
         ("document", {"closed_run": completed.pk}, invoices),
         ("document", {"closed_run": billed.pk}, []),
