@@ -13,7 +13,7 @@ from unfold.forms import PaginationInlineFormSet
 from billing.admin.base import MOST_AT_ONCE, RecordAdmin, page_url, today
 from billing.admin.exports import export_action
 from billing.admin.inlines import TableInline
-from billing.admin.widgets import CodeField
+from billing.admin.widgets import READ_AS_NUMBERS, CodeField
 from billing.calc.pricing import Structure, Tier, check_structure
 from billing.ledger.books import lock_contracts
 from billing.ledger.figures import refresh_drafts
@@ -127,6 +127,7 @@ class PricingAdmin(RecordAdmin):
     actions = [export_action("pricing")]
     form = PricingForm
     fields = ("reference", "currency", "model", "package_size", "free_units")
+    readonly_preprocess_fields = READ_AS_NUMBERS
     inlines = [TierInline]
     change_form_outer_before_template = "admin/billing/parts/pricing_lock.html"
 

@@ -34,7 +34,7 @@ def check_takes_a_request(contract: Contract) -> None:
 
 
 class ChangedLineForm(LineForm):
-    folded = ("pricing", "tax_codes")
+    folded = ("discount_percent", "pricing", "tax_codes")
 
     def __init__(self, *args: Any, contract: Contract, listed: list[tuple[int, str]], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -74,7 +74,7 @@ class ChangedLineInline(LineInline):
     model = ChangeLine
     form = ChangedLineForm
     formset = ChangedLineFormSet
-    fields = ("line", "quantity", "unit_price", "discount_percent", "effective_date", "end_date", *form.folded)
+    fields = ("line", "quantity", "unit_price", "effective_date", "end_date", *form.folded)
     autocomplete_fields = ("pricing",)
     raw_id_fields = ("line",)
     ordering = ["id"]

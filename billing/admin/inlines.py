@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from unfold.admin import StackedInline, TabularInline
 from unfold.forms import PaginationInlineFormSet
 
-from billing.admin.widgets import FIELD_WIDGETS, Autocomplete, Autocompleting, NamedSelect
+from billing.admin.widgets import FIELD_WIDGETS, READ_AS_NUMBERS, Autocomplete, Autocompleting, NamedSelect
 from billing.models import TaxCode
 from billing.term_names import BILLING_TERMS, CHARGE_TERMS
 
@@ -33,6 +33,7 @@ class PartOfItsRecord:
 
 class TableInline(PartOfItsRecord, TabularInline):
     formfield_overrides = FIELD_WIDGETS
+    readonly_preprocess_fields = READ_AS_NUMBERS
     hide_title = True
 
     def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
@@ -70,7 +71,7 @@ class LineForm(forms.ModelForm):
         """An unusual value or a fault is never out of sight."""
         usual = self.instance._meta.get_field
         return any(
-            field.errors or str(field.value() or "") != str(usual(field.name).get_default() or "")
+            field.errors or field.value() not in (None, "", [], usual(field.name).get_default())
             for field in self.folded_fields()
         )
 

@@ -70,6 +70,14 @@ class CompanyForm(forms.ModelForm):
     class Meta:
         field_classes = {"country": CodeField}
 
+    def clean_iban(self) -> str:
+        from stdnum import iban
+
+        typed = self.cleaned_data["iban"]
+        if typed and "iban" in self.changed_data and not iban.is_valid(typed):
+            raise forms.ValidationError("This is not a valid IBAN. Check it: it is printed on every invoice.")
+        return typed
+
     def clean(self) -> None:
         super().clean()
         if self.cleaned_data.get("remove_logo"):

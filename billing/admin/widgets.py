@@ -14,6 +14,7 @@ from unfold.widgets import INPUT_CLASSES, UnfoldAdminDecimalFieldWidget, UnfoldA
 
 from billing.calc.money import plain
 from billing.models import Account
+from billing.templatetags.billing_pages import number
 
 
 class DateInput(forms.DateInput):
@@ -33,6 +34,13 @@ FIELD_WIDGETS: dict[Any, dict[str, Any]] = {
     models.DecimalField: {"widget": DecimalInput},
     models.TextField: {"widget": UnfoldAdminTextareaWidget({"rows": 3})},
 }
+
+
+# For a form that is only read, where Django prints every decimal place that the column has.
+READ_AS_NUMBERS = dict.fromkeys(
+    ["up_to", "unit_price", "flat_fee", "rate", "package_size", "free_units"],
+    lambda text: number(text) if text[-1:].isdigit() else text,
+)
 
 
 class CodeField(forms.CharField):

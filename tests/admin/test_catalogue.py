@@ -51,6 +51,7 @@ def test_pricing_in_use_is_copied_and_not_changed(clerk):
 
     assert "in use cannot change" in said(save(form, tiers__0__unit_price=1))
     assert not find(clerk.get(url(pricing)), "//input[contains(@name, 'unit_price')]")
+    assert "2.000" not in text(clerk.get(url(pricing)))
     clerk.post(url(pricing, "copy"))
     assert list(Pricing.objects.order_by("id").values_list("reference", "tiers__unit_price")) == [("P", 2), ("P-2", 2)]
 
@@ -77,6 +78,12 @@ def test_a_logo_is_uploaded_checked_and_removed(administrator):
 
     save(administrator.get(url(company)), remove_logo="on")
     assert office.fresh(company).logo is None
+
+
+def test_a_mistyped_iban_is_refused(administrator):
+    form = administrator.get(url(office.company()))
+    assert "not a valid IBAN" in text(save(form, iban="DE89 3704 0044 0532 0130 01"))
+    assert save(form, iban="DE89 3704 0044 0532 0130 00").status_code == 302
 
 
 def test_an_account_with_contracts_cannot_be_deleted(clerk):

@@ -1,12 +1,17 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from decimal import Decimal
 
 import pytest
+from django.db import connection, transaction
 
 from billing.admin.contracts import ContractAdmin
+from billing.ledger.sql import fetch
 from billing.models import Contract, ContractLine
 from tests.admin.pages import act, history, rows, said, save, url
 from tests.back_office.visitors import find, sign_in, text
 from tests.billing import office
+from tests.engine import eventually
 
 
 def type_in(clerk, **line):
@@ -84,11 +89,20 @@ def test_a_form_left_open_cannot_change_a_contract_activated_since(clerk, page):
     assert contract.lines.get().end_date is None
 
 
-def test_the_check_is_made_again_under_the_lock(clerk, monkeypatch):
+def test_a_save_waits_for_an_activation_under_way_and_is_then_refused(transactional_db):
     contract = office.contract()
-    form = clerk.get(url(contract, "edit"))
-    monkeypatch.setattr(ContractAdmin, "lock", lambda *_: Contract.objects.update(status="active"))
-    assert "The contract is active" in said(save(form, lines__0__end_date="2026-01-31"))
+    form = sign_in("clerk").get(url(contract, "edit"))
+
+    def saving():
+        with closing(connection):
+            return save(form, lines__0__end_date="2026-01-31")
+
+    with ThreadPoolExecutor() as pool, transaction.atomic():
+        Contract.objects.update(status="active")
+        response = pool.submit(saving)
+        eventually(lambda: fetch("SELECT FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))"))
+
+    assert "The contract is active" in said(response.result())
     assert contract.lines.get().end_date is None
 
 
