@@ -94,6 +94,10 @@ class RecordAdmin(Autocompleting, FastModelAdmin):
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return super().has_delete_permission(request) and not (obj and self.why_fixed(obj))
 
+    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+        """Deleting comes last."""
+        return dict(sorted(super().get_actions(request).items(), key=lambda action: action[0] == "delete_selected"))
+
     def find(self, request: HttpRequest, object_id: str, permission: str = "") -> Any:
         if not self.has_view_permission(request) or (permission and not request.user.has_perm(permission)):
             raise PermissionDenied

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from django.contrib.admin import SimpleListFilter
 from django.db import transaction
 from django.db.models import BooleanField, QuerySet
 from django.db.models.expressions import RawSQL
@@ -30,6 +31,14 @@ class BigList(ChangeList):
 
     queryset: QuerySet[Any]
     result_list: Any
+
+    def get_filters(self, request: HttpRequest) -> Any:
+        found = super().get_filters(request)
+        for spec in found[0]:
+            if isinstance(spec, SimpleListFilter):
+                # Unfold's "Apply Filters" keeps only the filters that have these, and would silently widen the list.
+                vars(spec).update(lookup_kwarg=spec.parameter_name, lookup_val=[spec.value()])
+        return found
 
     def get_results(self, request: HttpRequest) -> None:
         with through_indexes():

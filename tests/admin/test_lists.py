@@ -6,7 +6,7 @@ from billing.admin import lists, search
 from billing.ledger.events import Actor, record
 from billing.models import Account, Contract, Document
 from tests.admin.pages import listed, url
-from tests.back_office.visitors import text
+from tests.back_office.visitors import find, text
 from tests.billing import office
 
 
@@ -77,6 +77,12 @@ def test_a_search_never_passes_some_matches_off_as_all(clerk, business, monkeypa
     assert listed(clerk, "contract", q="Acm") == []
     assert listed(clerk, "contract", q="C-") == ["C-1", "C-10"]
     assert listed(clerk, "account", q="Acm") == ["Acme Rocket Works", "Acme Two"]
+
+
+def test_applying_one_more_filter_keeps_those_already_chosen(clerk, business):
+    chosen = {"account": str(Account.objects.get(reference="ACME").pk), "due": "1", "status__exact": "active"}
+    (form,) = find(clerk.get("/admin/billing/contract/", chosen), "//form[@id='filter-form']")
+    assert {name: value for name, value in form.form_values() if value} == chosen
 
 
 def test_a_short_list_is_sorted_and_paged(clerk, business, monkeypatch):
