@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -61,8 +62,8 @@ class Process:
     queue_size = 1000
     enabled = True
 
-    def check(self, params: dict[str, Any]) -> None:
-        """Raise Refused if a run with these parameters should not be submitted."""
+    def check(self, params: dict[str, Any], date: datetime.date) -> None:
+        """Raise Refused if a run with these parameters and this business date should not be submitted."""
 
     def start(self, ctx: Context) -> Iterable[Any]:
         """Return the eligible records: a QuerySet, or any iterable of JSON-able keys."""

@@ -62,7 +62,7 @@ def submit(
         if selection is None and process.needs_selection:
             raise Refused(f"{process.label} needs a selection: choose records, or say --all.")
         stored_params = parameters.storable(process, params or {})
-        process.check(parameters.cleaned(process, stored_params))
+        process.check(parameters.cleaned(process, stored_params), date)
         selection = selection or Selection(SelectionKind.EVERYTHING)
         limits = Limits.current()
         run = Run(

@@ -9,6 +9,7 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 
 from background.admin.actions import process_action, process_button
+from background.keys import batched
 from billing.admin import filters
 from billing.admin.base import MOST_AT_ONCE, ReadFirstAdmin, actor_of, all_or_nothing, page_url, today
 from billing.admin.change_forms import AddedLineInline, ChangedLineInline, WhichContract, check_takes_a_request
@@ -26,47 +27,47 @@ from billing.models import BillingSettings, ChangeRequest, Contract
 from billing.templatetags.billing_pages import moment
 
 Status = ChangeRequest.Status
+MOST_STEPS_AT_ONCE = 100_000
 MOST_FAULTS_SHOWN = 5
 
 
 class Step(NamedTuple):
     label: str
-    done: str
     permission: str
-    take: Callable[..., None]
+    step: requests.Step
 
     def on_one(self, request: HttpRequest, change: ChangeRequest) -> str:
-        self.take(change, actor=actor_of(request))
-        return f"{change} {self.done}."
+        for fault in self._take(request, [change.pk]).values():
+            raise RuleError(fault)
+        return f"{change} {self.step.done}."
+
+    def _take(self, request: HttpRequest, ids: list[int]) -> dict[ChangeRequest, str]:
+        return requests.take_step(self.step, ids, day=today(), actor=actor_of(request))
 
     def on_many(self, _: Any, request: HttpRequest, chosen: QuerySet[ChangeRequest]) -> None:
-        changes, faults = list(chosen.defer("effect")[: MOST_AT_ONCE + 1]), []
-        if len(changes) > MOST_AT_ONCE:
-            messages.error(request, f"Nothing was changed. Choose at most {MOST_AT_ONCE:,} requests at once.")
+        changes = list(chosen.values_list("pk", flat=True)[: MOST_STEPS_AT_ONCE + 1])
+        if len(changes) > MOST_STEPS_AT_ONCE:
+            messages.error(request, f"Nothing was changed. Choose at most {MOST_STEPS_AT_ONCE:,} requests at once.")
             return
-        for change in changes:
-            try:
-                self.on_one(request, change)
-            except RuleError as error:
-                faults.append(f"{change}: {error}")
+        faults = [
+            f"{change}: {fault}"
+            for ids in batched(changes, MOST_AT_ONCE)
+            for change, fault in self._take(request, ids).items()
+        ]
         if done := len(changes) - len(faults):
-            messages.success(request, f"{done:,} of {len(changes):,} {self.done}.")
+            messages.success(request, f"{done:,} of {len(changes):,} {self.step.done}.")
         for fault in faults[:MOST_FAULTS_SHOWN]:
             messages.error(request, fault)
         if len(faults) > MOST_FAULTS_SHOWN:
             messages.error(request, f"{len(faults) - MOST_FAULTS_SHOWN:,} more were left as they are.")
 
 
-def _mark_ready(change: ChangeRequest, **who: Any) -> None:
-    requests.mark_ready(change, day=today(), **who)
-
-
 EDIT, APPROVE = "billing.change_changerequest", "billing.approve_changerequest"
 STEPS = {
-    "ready": Step("Mark ready", "made ready", EDIT, _mark_ready),
-    "approve": Step("Approve", "approved", APPROVE, requests.approve),
-    "return": Step("Return to draft", "returned to draft", EDIT, requests.return_to_draft),
-    "reject": Step("Reject", "rejected", EDIT, requests.reject),
+    "ready": Step("Mark ready", EDIT, requests.READY),
+    "approve": Step("Approve", APPROVE, requests.APPROVE),
+    "return": Step("Return to draft", EDIT, requests.RETURN),
+    "reject": Step("Reject", EDIT, requests.REJECT),
 }
 
 

@@ -81,7 +81,7 @@ def _total_faults(book: Book, records: Records, stored: dict[tuple[int, int | No
             count += len(complete)
             net += sum(entry.net for entry in complete)
             if (days := sum(entry.days for entry in complete)) > 0:
-                billed_to = period + DAY * (days - 1)
+                billed_to = min(period + DAY * (days - 1), line.end or date.max)
         expected.append((f", line {line.number}", line.id, net, billed_to))
     if count > stored[book.id, None][2]:
         return  # Update Total Billed is due

@@ -66,11 +66,15 @@ def _charge(line: Line, period: date, sequence: int, part: Part, policy: str) ->
 
 
 def _split_at_closing(history: History) -> tuple[History, History]:
-    """A period closes when a credit for good leaves nothing of it."""
-    net, closed = ZERO, 0
+    """A period closes when a credit for good leaves nothing of it.
+
+    Days that another credit has taken off, perhaps to be billed at new terms, were not given away: it stays open.
+    """
+    net, days, most_days, closed = ZERO, 0, 0, 0
     for position, entry in enumerate(history, 1):
-        net += entry.net
-        if entry.kind == Kind.CONCESSION and not net:
+        net, days = net + entry.net, days + entry.days
+        most_days = max(most_days, days)
+        if entry.kind == Kind.CONCESSION and not net and days == most_days:
             closed = position
     return history[:closed], history[closed:]
 
@@ -143,7 +147,11 @@ class _Settlement:
     def _is_free_and_unbilled(self, version: int) -> bool:
         """A period worth nothing still gets its line, unless it is usage."""
         is_free = not self.line.metered and not self.parts[version].amount
-        return is_free and not any(days_covered(charge, self.history) for charge in self._charges(version))
+        return is_free and not self._days_billed(version)
+
+    def _days_billed(self, version: int, apart_from: Entry | None = None) -> set[int]:
+        charges = (charge for charge in self._charges(version) if charge is not apart_from)
+        return {day for charge in charges for day in days_covered(charge, self.history)}
 
     def _new_units(self, version: int) -> Decimal:
         part = self.parts.get(version)
@@ -157,7 +165,8 @@ class _Settlement:
                     raise WaitsForDraft
                 part = self.parts.get(charge.version)
                 last_kept = part.end.toordinal() if part else 0
-                released = [day for day in days_covered(charge, self.history) if day > last_kept]
+                twice = self._days_billed(charge.version, apart_from=charge)
+                released = [day for day in days_covered(charge, self.history) if day > last_kept or day in twice]
                 credit = reversal(
                     charge,
                     sequence=next(self.sequences),
@@ -178,7 +187,7 @@ class _Settlement:
         charge.net = amount
         if self.line.metered:
             charge.quantity = self._new_units(part.version)
-        covered = {day for earlier in self._charges(part.version) for day in days_covered(earlier, self.history)}
+        covered = self._days_billed(part.version)
         new_days = [day for day in range(part.start.toordinal(), part.end.toordinal() + 1) if day not in covered]
         charge.days = len(new_days)
         if new_days:

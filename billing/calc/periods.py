@@ -47,6 +47,9 @@ class Timeline:
         self._billed_here_from = max(start, billed_elsewhere_through + DAY) if billed_elsewhere_through else start
         stop = self._number_of(self.end) + 1 if self._billed_here_from <= self.end else 0
         self.numbers = range(self._number_of(self._billed_here_from), stop)
+        # A first bill date after the time billed elsewhere is that of the first bill here.
+        first_is_here = first_bill_date and billed_elsewhere_through and first_bill_date > billed_elsewhere_through
+        self._first_billed = self.numbers.start if first_is_here else 0
 
     def _number_of(self, day: date) -> int:
         return self._calendar.index_of(day) - self._offset
@@ -63,9 +66,11 @@ class Timeline:
         if not self._first_bill_date:
             return end + DAY if self._in_arrears or self._metered else start
         bill_dates = Calendar(self.term, self._first_bill_date)
-        day = max(self._first_bill_date, bill_dates.start_of(bill_dates.index_of(self._first_bill_date) + number))
+        index = bill_dates.index_of(self._first_bill_date) + number - self._first_billed
+        day = max(self._first_bill_date, bill_dates.start_of(index))
         return max(day, end + DAY) if self._metered else day
 
+    @lru_cache(maxsize=4096)  # noqa: B019 (timelines are shared and kept anyway)
     def nearest(self, day: date) -> Period | None:
         """The period that holds this day, or else the first or the last."""
         if not self.numbers:
@@ -82,7 +87,7 @@ class Timeline:
         return add_months(self.start, terms * self.term.months) + DAY * terms * self.term.days == self.end + DAY
 
 
-# Most lines of a book share their dates with many others, so these three are worked out once for all of them.
+# Most lines of a book share their dates with many others, so these are worked out once for all of them.
 timeline = lru_cache(maxsize=4096)(Timeline)
 
 

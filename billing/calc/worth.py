@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 from decimal import Decimal
+from itertools import pairwise
 from typing import NamedTuple
 
 from billing.calc.errors import RuleError
@@ -109,13 +110,16 @@ def usage_parts(line: Line, period: Period, usage: UsageByDay, *, settled: Decim
     `settled` units were credited for good, and only what the rest adds to the price is charged.
     """
     cut = stretches(line, period)
-    used = [sum((quantity for day, quantity in usage if start <= day <= end), ZERO) for _, start, end in cut]
-    total = sum(used, ZERO)
+    so_far = [sum((quantity for day, quantity in usage if day <= end), ZERO) for _, _, end in cut]
+    total = so_far[-1]
     if total < 0:
         raise RuleError(
             f"The usage of line {line.number} from {period.start} adds up to {plain(total)}. "
             "Add usage that brings it to zero or more."
         )
+    # A correction that exceeds its own part takes back units of the parts beside it, at their prices.
+    lasting = [max(min(so_far[position:]), ZERO) for position in range(len(cut))]
+    used = [after - before for before, after in pairwise([ZERO, *lasting])]
     parts = []
     for (version, start, end), quantity in zip(cut, used, strict=True):
         exact, working = version.price.of(total, line.places)

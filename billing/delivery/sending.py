@@ -1,5 +1,6 @@
 """The one delivery rule: mark in flight, commit, send, mark sent. Nothing that may have arrived goes again unasked."""
 
+import datetime
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
@@ -43,7 +44,7 @@ class SendingProcess(BillingProcess):
     queue_size = 250
     subject: str  # the field of Delivery that points at this process's records
 
-    def check(self, params: dict[str, Any]) -> None:
+    def check(self, params: dict[str, Any], date: datetime.date) -> None:
         if not settings.EMAIL_CONFIGURED:
             raise Refused("The demo never sends mail." if settings.DEMO else "No mail server is set up: set EMAIL_URL.")
 
@@ -52,7 +53,7 @@ class SendingProcess(BillingProcess):
         raise NotImplementedError
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
-        self.check(ctx.params)  # A worker may have other settings than the command that submitted the run.
+        self.check(ctx.params, ctx.date)  # A worker may have other settings than whoever submitted the run.
         histories = defaultdict(list)
         for attempt in Delivery.objects.filter(**{f"{self.subject}__in": keys}).order_by("-attempt"):
             histories[getattr(attempt, f"{self.subject}_id")].append(attempt)

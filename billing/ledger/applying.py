@@ -18,7 +18,8 @@ from billing.ledger.history import Records, kept_policies, load_histories
 from billing.ledger.lines import insert_lines, insert_versions, update_ends_and_tax_codes
 from billing.ledger.proposals import effect_of
 from billing.ledger.rates import TaxTable
-from billing.ledger.sql import update_rows
+from billing.ledger.sql import execute, update_rows
+from billing.ledger.totals import recompute_totals
 from billing.models import ChangeRequest, Contract, Document
 
 
@@ -29,6 +30,7 @@ class Application:
         self.end = span(outcome.lines)[1]
         self.ends_early = (self.end or date.max) < (book.end or date.max)
         self.withdraws_renewal = bool(self.ends_early and renewal and renewal.status == Contract.Status.DRAFT)
+        self.moves_an_end = any(line.end != self.before.get(line.number, line).end for line in outcome.lines)
         # Each line that differs, with the start of the first period that may.
         self.touched = [(line, self._since(line)) for line in outcome.lines if line.number in outcome.first_day]
 
@@ -60,13 +62,18 @@ def apply_all(
     touched = [(a.book, line, since) for a in applications for line, since in a.touched]
     reopen(touched)
     revalue(touched, day)
+    # A line is never billed to beyond its end, even where moving the end moves no money.
+    recompute_totals(a.book.id for a in applications if a.moves_an_end)
     return _credit_old_terms(applications, day, actor), discarded
 
 
 def _close_requests(applications: Sequence[Application]) -> None:
     kept = kept_policies(line for a in applications for line in (*a.book.lines, *a.outcome.lines))
-    rows = [(a.request.pk, "applied", json.dumps(effect_of(a.book, a.outcome, kept))) for a in applications]
-    update_rows(ChangeRequest, "status effect", rows)
+    effects = {a.request.pk: effect_of(a.book, a.outcome, kept) for a in applications}
+    execute(
+        "UPDATE billing_changerequest SET status = 'applied', effect = value FROM jsonb_each(%s) WHERE id = key::int8",
+        json.dumps(effects),
+    )
 
 
 def _save_lines(applications: Sequence[Application]) -> None:
@@ -109,7 +116,7 @@ def _credit_old_terms(applications: Sequence[Application], day: date, actor: Act
     drafts = []
     for a in applications:
         credits = []
-        for line, _ in a.touched:
+        for line in (line for line, _ in a.touched if not line.held):
             try:
                 entries, _ = records.differences(line, records.billed_periods(line))
             except RuleError:

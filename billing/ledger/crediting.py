@@ -47,6 +47,13 @@ def _units_left(entry: Entry, history: History) -> Decimal:
     return sum((member.quantity for member in family if member.kind != Kind.CONCESSION), ZERO)
 
 
+def _original_is_gone(credit: Entry, history: History) -> bool:
+    """The rest of the line that this credit reverses has been credited since, so there is nothing to restore it to."""
+    original = next(entry for entry in history if entry.id == credit.reverses_id)
+    asked_for = (entry.kind != Kind.CREDIT for entry in history if entry.reverses_id == original.id)
+    return any(asked_for) and not net_left(original, history)
+
+
 def mirror(
     invoice: Header,
     entries: Sequence[Entry],
@@ -67,14 +74,17 @@ def mirror(
         # Rounding can leave a cent of tax on a line that has no net left.
         if not net and not any(tax.values()) and len(with_reversals(entry, history)) > 1:
             continue
-        days = days_left(entry, history)
+        if entry.reverses_id and _original_is_gone(entry, history):
+            continue
+        # Undoing an automatic credit is no concession: that credit is simply due again.
+        again, days = rebill or bool(entry.reverses_id), days_left(entry, history)
         credit = _append(
             history,
             entry,
-            kind=Kind.REBILL if rebill else Kind.CONCESSION,
+            kind=Kind.REBILL if again else Kind.CONCESSION,
             net=ZERO - net,
             quantity=-(_units_left(entry, history) if entry.line_id in metered else entry.quantity),
-            days=-days if rebill else 0,
+            days=-days if again else 0,
             working=entry.working if net == entry.net else f"what is left of {plain(entry.net, places)}",
         )
         if 0 < days < entry.days:

@@ -50,12 +50,15 @@ class Proposals:
         self._structures = load_structures(row.pricing_id for row in rows)
         self._tax_codes = set(TaxCode.objects.values_list("code", flat=True))
         renewals = Contract.objects.filter(renews__in=list(contract_ids))
+        self._renewals_with_usage = set(renewals.filter(status="draft", lines__usage__isnull=False).distinct())
         self.renewals: Mapping[int | None, Contract] = {renewal.renews_id: renewal for renewal in renewals}
 
     def outcome(self, book: Book, contract_end: date | None, rows: Sequence[ChangeLine]) -> Outcome:
         """Raises RuleError if the request could not be applied."""
         if book.status == Contract.Status.DRAFT:
             raise RuleError(f"{book.reference} is a draft. Edit it directly: it needs no change request.")
+        if any(row.line_id and row.tax_codes and (row.effective_date or self.day) > self.day for row in rows):
+            raise RuleError("A new tax code applies at once, so it cannot be dated ahead. Ask for it on that day.")
         changes = [
             Change(
                 row.line_id,
@@ -81,6 +84,10 @@ class Proposals:
                 f"This would overlap the renewal {renewal.reference}, which starts on {renewal.start_date}. "
                 "Change the renewal instead, or delete it if it is a draft."
             )
+        if renewal in self._renewals_with_usage and end < (book.end or date.max):
+            raise RuleError(
+                f"Ending early would withdraw the draft renewal {renewal}, which has usage. Activate that first."
+            )
         return outcome
 
 
@@ -100,7 +107,7 @@ def effect_of(book: Book, outcome: Outcome, kept: KeptPolicies) -> dict[str, Any
         year = ZERO
         for line in lines:
             if not line.metered and (current := line.timeline.nearest(first)) and current.end >= first:
-                periods = periods_starting(line.timeline, current.start, add_months(first, 12) - DAY)
+                periods = periods_starting(line.timeline, current.start, add_months(current.start, 12) - DAY)
                 year += sum(amounts(line, periods, kept))
         return {
             "end_date": (end := span(lines)[1]) and end.isoformat(),

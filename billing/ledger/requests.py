@@ -1,13 +1,14 @@
 """The life of a change request up to its application: draft, ready, approved or rejected."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import transaction
 
+from billing.calc.changes import Outcome
 from billing.calc.errors import RuleError
-from billing.ledger.books import load_books, lock_contracts
+from billing.ledger.books import Book, load_books, lock_contracts
 from billing.ledger.events import Actor, record
 from billing.ledger.history import kept_policies
 from billing.ledger.proposals import Proposals, effect_of, lines_of_requests
@@ -29,52 +30,73 @@ def save_ready(requests: Sequence[tuple[ChangeRequest, Sequence[ChangeLine]]], a
 
 def expected_effect(request: ChangeRequest, day: date) -> dict[str, Any]:
     """Before and after, were it applied on this day. Raises RuleError if it could not be."""
-    book = load_books([request.contract_id])[request.contract_id]
-    rows = lines_of_requests([request])[request.pk]
-    outcome = Proposals([book.id], rows, day).outcome(book, request.end_date, rows)
+    book, outcome = _feasibility([request], day)(request)
     return effect_of(book, outcome, kept_policies([*book.lines, *outcome.lines]))
+
+
+def _check_status(request: ChangeRequest, allowed: Sequence[str]) -> None:
+    if request.status not in allowed:
+        raise RuleError(f"{request} is {request.status}, and this needs it to be {' or '.join(allowed)}.")
 
 
 def lock_request(request: ChangeRequest, *allowed: str) -> None:
     """Lock a request, by its contract, and read it again. Refuses unless it has one of these statuses."""
     lock_contracts([request.contract_id])
     request.refresh_from_db()
-    if request.status not in allowed:
-        raise RuleError(f"{request} is {request.status}, and this needs it to be {' or '.join(allowed)}.")
+    _check_status(request, allowed)
 
 
-def _move(request: ChangeRequest, actor: Actor, what: str, **values: str) -> None:
-    for name, value in values.items():
-        setattr(request, name, value)
-    request.save(update_fields=values)
-    record(actor, [(request.contract_id, f"{request} {what}")])
+class Step(NamedTuple):
+    """A move that users make, on one request or on many."""
+
+    done: str
+    allowed: Sequence[str]
+    values: Callable[[Actor], dict[str, str]]
 
 
-@transaction.atomic
-def mark_ready(request: ChangeRequest, *, day: date, actor: Actor) -> None:
-    lock_request(request, Status.DRAFT)
-    expected_effect(request, day)
-    _move(request, actor, "made ready", status=Status.READY, prepared_by=actor.name)
-
-
-@transaction.atomic
-def return_to_draft(request: ChangeRequest, *, actor: Actor) -> None:
-    """Only a draft can be edited, so an approval never outlives an edit."""
-    lock_request(request, Status.READY)
-    _move(request, actor, "returned to draft", status=Status.DRAFT, approved_by="")
+READY = Step("made ready", [Status.DRAFT], lambda actor: {"status": Status.READY, "prepared_by": actor.name})
+APPROVE = Step("approved", [Status.READY], lambda actor: {"approved_by": actor.name})
+# Only a draft can be edited, so an approval never outlives an edit.
+RETURN = Step("returned to draft", [Status.READY], lambda actor: {"status": Status.DRAFT, "approved_by": ""})
+REJECT = Step("rejected", ChangeRequest.OPEN, lambda actor: {"status": Status.REJECTED})
 
 
 @transaction.atomic
-def approve(request: ChangeRequest, *, actor: Actor) -> None:
-    lock_request(request, Status.READY)
+def take_step(step: Step, request_ids: Sequence[int], *, day: date, actor: Actor) -> dict[ChangeRequest, str]:
+    """Move those requests that can be moved. Returns the others, each with the reason."""
+    chosen = ChangeRequest.objects.filter(id__in=request_ids).defer("effect")
+    lock_contracts(chosen.values_list("contract", flat=True))
+    requests, faults = list(chosen.order_by("id")), {}
+    check = _feasibility(requests, day) if step is READY else None
+    for request in requests:
+        try:
+            _check_status(request, step.allowed)
+            if step is APPROVE:
+                _check_approver(request, actor)
+            if check:
+                check(request)
+        except RuleError as error:
+            faults[request] = str(error)
+    moved = [request for request in requests if request not in faults]
+    ChangeRequest.objects.filter(id__in=[request.pk for request in moved]).update(**step.values(actor))
+    record(actor, [(request.contract_id, f"{request} {step.done}") for request in moved])
+    return faults
+
+
+def _check_approver(request: ChangeRequest, actor: Actor) -> None:
     if request.approved_by:
         raise RuleError(f"{request.approved_by} has already approved this request.")
     if not actor.name or actor.name == request.prepared_by:
         raise RuleError("A second user must approve this request: you prepared it.")
-    _move(request, actor, "approved", approved_by=actor.name)
 
 
-@transaction.atomic
-def reject(request: ChangeRequest, *, actor: Actor) -> None:
-    lock_request(request, *ChangeRequest.OPEN)
-    _move(request, actor, "rejected", status=Status.REJECTED)
+def _feasibility(requests: Sequence[ChangeRequest], day: date) -> Callable[[ChangeRequest], tuple[Book, Outcome]]:
+    """A judge of these requests, which raises RuleError for one that could not be applied on the day."""
+    books, rows = load_books(request.contract_id for request in requests), lines_of_requests(requests)
+    proposals = Proposals(books, [row for listed in rows.values() for row in listed], day)
+
+    def judge(request: ChangeRequest) -> tuple[Book, Outcome]:
+        book = books[request.contract_id]
+        return book, proposals.outcome(book, request.end_date, rows[request.pk])
+
+    return judge

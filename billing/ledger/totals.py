@@ -17,7 +17,7 @@ _RECOMPUTE = f"""
             WHERE line_id = l.id AND document_id NOT IN (SELECT id FROM drafts)
         ) total
         LEFT JOIN LATERAL (
-            SELECT period + sum(days)::int - 1 AS billed_to FROM billing_documentline
+            SELECT LEAST(period + sum(days)::int - 1, l.end_date) AS billed_to FROM billing_documentline
             WHERE line_id = l.id AND document_id NOT IN (SELECT id FROM drafts)
             GROUP BY period HAVING sum(days) > 0 ORDER BY period DESC LIMIT 1
         ) latest ON true

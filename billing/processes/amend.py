@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from background.context import Context
 from background.process import Mode, register
-from billing.calc.entries import Entry, kept_policy
+from billing.calc.entries import kept_policy
 from billing.calc.errors import RuleError
 from billing.calc.lines import Line, Price
 from billing.calc.money import PRICE_PLACES, plain
@@ -94,14 +94,15 @@ def _without_open_request(ctx: Context, keys: list[int]) -> list[Book]:
 
 
 def _first_unbilled(lines: list[Line], day: date) -> dict[int, date]:
-    """By line, the start of its first unbilled period on or after the day, if it has one."""
+    """By line, the first period that starts on or after the day and after all that are billed, if there is one."""
     histories, starts = load_histories([(line.id, day, date.max) for line in lines]), {}
     for line in lines:
-        billed: dict[date, list[Entry]] = histories.get(line.id, {})
-        period = line.timeline.nearest(day)
-        while period and (period.start < day or kept_policy(billed.get(period.start, ()))):
-            period = line.timeline.nearest(period.end + DAY) if period.end < line.timeline.end else None
-        if period:
+        billed = (start for start, history in histories.get(line.id, {}).items() if kept_policy(history))
+        since = max(billed, default=day - DAY) + DAY
+        period = line.timeline.nearest(since)
+        if period and period.start < since:
+            period = line.timeline.nearest(period.end + DAY)
+        if period and period.start >= since:
             starts[line.id] = period.start
     return starts
 

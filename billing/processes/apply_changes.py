@@ -1,4 +1,4 @@
-from django.db.models import QuerySet
+from django.db.models import Count, F, QuerySet
 
 from background.context import Context
 from background.process import Mode, register
@@ -6,7 +6,7 @@ from billing.calc.errors import RuleError
 from billing.ledger.applying import Application, apply_all
 from billing.ledger.documents import lock_with_drafts
 from billing.ledger.proposals import Proposals, lines_of_requests
-from billing.models import BillingSettings, ChangeRequest, Contract
+from billing.models import BillingSettings, ChangeRequest, Contract, Usage
 from billing.processes.base import ContractProcess, actor_of, report_drafts
 
 
@@ -41,6 +41,10 @@ class ApplyChangeRequests(ContractProcess):
             if renewal and not application.withdraws_renewal:
                 ctx.warn(book.id, f"Its renewal {renewal.reference} was made before this change, and stays as it is.")
         credit_notes, discarded = apply_all(applications, books, day=ctx.date, actor=actor_of(ctx))
+        shortened = [application.book.id for application in applications if application.moves_an_end]
+        stranded = Usage.objects.filter(line__contract__in=shortened, date__gt=F("line__end_date"))
+        for key, count in stranded.values_list("line__contract").annotate(Count("id")):
+            ctx.warn(key, f"{count:,} usage records are dated after the new end, and are not billed.")
         ctx.add("change requests", len(applications))
         if discarded:
             ctx.add("drafts discarded", len(discarded))

@@ -1,11 +1,13 @@
 from collections import defaultdict
 from datetime import date
+from typing import Any
 
 from django import forms
 from django.db.models import Case, CharField, QuerySet, Value, When
 from django.db.models.functions import Concat
 
 from background.context import Context
+from background.errors import Refused
 from background.process import register
 from billing.calc.errors import RuleError
 from billing.calc.terms import due_date
@@ -40,6 +42,10 @@ class Billing(ContractProcess):
         due_date = forms.DateField(
             required=False, validators=IN_CALENDAR, help_text="Empty: by each account's payment terms."
         )
+
+    def check(self, params: dict[str, Any], date: date) -> None:
+        if (params["due_date"] or date) < date:
+            raise Refused(f"The due date is before the invoices' date, {date}.")
 
     def start(self, ctx: Context) -> QuerySet[Contract]:
         return Contract.objects.filter(next_billing_date__lte=ctx.params["through"] or ctx.date)

@@ -96,7 +96,7 @@ def _freeze_exemption_reasons(drafts: list[Header]) -> None:
 def _reopen_rebilled(ctx: Context, note_ids: set[int], books: dict[int, Book]) -> None:
     sql = """
         SELECT line_id, min(period) FROM billing_documentline
-        WHERE document_id = ANY (%s::bigint[]) AND (kind = 'rebill' OR net > 0) GROUP BY line_id
+        WHERE document_id = ANY (%s::bigint[]) AND kind = 'rebill' GROUP BY line_id
     """
     lines = {line.id: (book, line) for book in books.values() for line in book.lines}
     touched = [(*lines[line_id], period) for line_id, period in fetch(sql, id_array(note_ids))]

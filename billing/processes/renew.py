@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from background.context import Context
 from background.process import register
-from billing.calc.lines import Line, Version, span
+from billing.calc.lines import Line, Version
 from billing.calc.money import PRICE_PLACES
 from billing.calc.pricing import moved_price
 from billing.calc.renewal import renewal_end, renewal_reference
@@ -91,7 +91,8 @@ def _renewed_lines(book: Book, percent: Decimal, *, by_months: bool) -> list[Lin
     assert book.end
     continuing, start = _continuing(book), book.end + DAY
     anchors = [line.anchor or line.start for line in continuing]
-    end = renewal_end(span(book.lines)[0], book.end, anchors=anchors, by_months=by_months)
+    began = min(line.start for line in book.lines if not line.one_off)
+    end = renewal_end(began, book.end, anchors=anchors, by_months=by_months)
     lines = []
     for line, anchor in zip(continuing, anchors, strict=True):
         price = line.version_on(book.end).price

@@ -6,12 +6,13 @@ from itertools import count
 
 from background.selection import Selection
 from billing.audit import find_faults
+from billing.calc.errors import RuleError
 from billing.calc.terms import EARLIEST_DATE
 from billing.ledger.books import load_books
 from billing.ledger.crediting import credit_part
 from billing.ledger.events import Actor
 from billing.ledger.figures import refresh_drafts
-from billing.ledger.requests import mark_ready
+from billing.ledger.requests import READY, take_step
 from billing.ledger.usage import add_usage, check_usage
 from billing.models import (
     Account,
@@ -120,8 +121,13 @@ def request(changed, *lines, end_date=None, ready=True):
         line = changed.lines.get(number=row["line"]) if "line" in row else None
         ChangeLine.objects.create(request=made, **row | {"line": line})
     if ready:
-        mark_ready(made, day=changed.start_date, actor=CLERK)
-    return made
+        move(made, READY, on=changed.start_date)
+    return fresh(made)
+
+
+def move(proposed, step, *, actor=CLERK, on="2026-01-01"):
+    for fault in take_step(step, [proposed.pk], day=day(on), actor=actor).values():
+        raise RuleError(fault)
 
 
 def change(changed, on, *lines, end_date=None):

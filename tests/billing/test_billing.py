@@ -3,6 +3,7 @@ from decimal import Decimal
 import pytest
 from django.db import IntegrityError, transaction
 
+from background.errors import Refused
 from billing.calc.errors import RuleError
 from billing.ledger.holds import set_hold
 from billing.ledger.numbering import start_series
@@ -272,3 +273,14 @@ def test_the_database_refuses_to(deed):
     do("billing", "2026-02-01")
     with pytest.raises(IntegrityError), transaction.atomic():
         FORBIDDEN[deed]()
+
+
+def test_a_first_bill_date_after_time_billed_elsewhere_is_that_of_the_first_bill_here():
+    made = active(start_date="2025-01-01", billed_elsewhere_through="2025-12-31", first_bill_date="2026-01-05")
+    assert office.schedules(made, "period_start billing_date")[:2] == ["2026-01-01 2026-01-05", "2026-02-01 2026-02-01"]
+
+
+def test_a_due_date_before_the_invoice_date_bills_nothing():
+    active()
+    with pytest.raises(Refused, match="before the invoices' date"):
+        do("billing", "2026-01-10", due_date="2026-01-09")

@@ -4,7 +4,8 @@ import pytest
 
 from billing.calc.errors import RuleError
 from billing.ledger.events import Actor
-from billing.ledger.requests import approve, expected_effect, reject, return_to_draft
+from billing.ledger.holds import set_hold
+from billing.ledger.requests import APPROVE, READY, REJECT, RETURN, expected_effect
 from billing.models import BillingSettings, ChangeRequest, Contract, Pricing
 from tests.billing import office
 from tests.billing.office import (
@@ -165,15 +166,15 @@ def test_a_second_user_must_approve_where_that_is_set():
     BillingSettings.objects.create(changes_need_approval=True)
     proposed = request(active(), end_date="2026-06-30")
     with pytest.raises(RuleError, match="second user"):
-        approve(proposed, actor=office.CLERK)
-    approve(proposed, actor=Actor("approver"))
-    return_to_draft(proposed, actor=office.CLERK)
-    office.mark_ready(proposed, day=day("2026-01-01"), actor=office.CLERK)
+        office.move(proposed, APPROVE, actor=office.CLERK)
+    office.move(proposed, APPROVE, actor=Actor("approver"))
+    office.move(proposed, RETURN, actor=office.CLERK)
+    office.move(proposed, READY)
     assert "approval" in errors(attempt("apply_change_requests", "2026-01-01"))[0][1]
-    approve(proposed, actor=Actor("approver"))
+    office.move(proposed, APPROVE, actor=Actor("approver"))
     do("apply_change_requests", "2026-01-01")
     with pytest.raises(RuleError, match="is applied"):
-        reject(proposed, actor=office.CLERK)
+        office.move(proposed, REJECT, actor=office.CLERK)
 
 
 def test_the_effect_shown_beforehand_is_the_one_kept():
@@ -189,12 +190,12 @@ def test_a_new_policy_redrafts_what_is_unbilled_and_leaves_what_is_complete():
     billed = active("BILLED", start_date="2026-04-16", end_date="2026-06-15", unit_price=90, proration="none")
     bill("2026-04-16")
     active("DRAFTED", start_date="2026-04-16", unit_price=90, proration="none")
-    active("WHOLE", start_date="2026-04-01", unit_price=90, proration="none")
+    active("ALREADY", start_date="2026-04-01", unit_price=90)
     do("billing", "2026-04-16")
     do("assign_proration", "2026-04-16", policy="actual_days")
     bill("2026-04-16")
     assert documents("contract__reference status net") == [
-        *("BILLED complete 90", "DRAFTED discarded 90", "WHOLE complete 90", "DRAFTED complete 45")
+        *("BILLED complete 90", "DRAFTED discarded 90", "ALREADY complete 90", "DRAFTED complete 45")
     ]
     assert (schedules(billed, "amount"), fresh(billed).tcv) == (["90", "90", "45"], 225)
 
@@ -215,3 +216,61 @@ def test_a_period_billed_again_takes_the_new_policy():
     complete("2026-04-17")
     bill("2026-04-17")
     assert (documents("net"), fresh(made).tcv) == (["90", "-90", "45"], 45)
+
+
+def test_a_correction_after_a_price_change_takes_back_units_at_their_own_price():
+    made = active(billing_type="usage", unit_price=1)
+    change(made, "2026-01-01", {"line": 1, "effective_date": "2026-01-15", "unit_price": 2})
+    use(made, "2026-01-05", 101), use(made, "2026-01-25", -100)
+    do("billing", "2026-02-01")
+    assert entries("quantity net") == ["1 1"]
+
+
+def test_next_period_passes_over_an_idle_month_before_a_billed_one():
+    made = active(billing_type="usage", unit_price=1)
+    use(made, "2026-02-05", 100), use(made, "2026-03-05", 100)
+    bill("2026-03-01")
+    amend("2026-03-01", percent=10, effective_date="2026-01-01", timing="next_period")
+    do("billing", "2026-04-01")
+    assert entries("net") == ["100", "110"]
+
+
+def test_a_new_tax_code_applies_at_once_and_cannot_be_dated_ahead():
+    made, codes = active(tax_codes=[office.tax("OLD", 20)]), [office.tax("NEW", 5)]
+    do("billing", "2026-01-01")
+    with pytest.raises(RuleError, match="applies at once"):
+        request(made, {"line": 1, "effective_date": "2026-06-01", "tax_codes": codes})
+    office.move(ChangeRequest.objects.get(), REJECT)
+    change(made, "2026-01-02", {"line": 1, "tax_codes": codes})
+    do("billing", "2026-01-02")
+    assert documents("status tax") == ["discarded 20", "draft 5"]
+
+
+def test_ending_early_minds_usage_that_is_already_recorded():
+    made = active(billing_type="usage", end_date="2026-03-31")
+    do("renew_contracts", "2026-03-01")
+    use(made, "2026-03-20", 1), use(Contract.objects.get(renews=made), "2026-04-02", 1)
+    with pytest.raises(RuleError, match="C1-R1, which has usage"):
+        request(made, end_date="2026-03-15")
+    office.move(ChangeRequest.objects.get(), REJECT, actor=office.CLERK)
+    do("activate_contracts", "2026-04-01")
+    warnings = change(made, "2026-04-01", end_date="2026-03-15").log.filter(level="warning")
+    assert "1 usage records are dated after the new end, and are not billed." in [line.message for line in warnings]
+
+
+def test_a_held_line_is_credited_only_when_its_new_terms_can_be_billed():
+    made = active()
+    bill("2026-01-01")
+    set_hold(made.pk, 1, held=True, actor=office.CLERK)
+    change(made, "2026-01-05", {"line": 1, "effective_date": "2026-01-01", "unit_price": 101})
+    assert documents("net") == ["100"]
+    set_hold(made.pk, 1, held=False, actor=office.CLERK)
+    do("billing", "2026-01-06")
+    assert entries("net") == ["100", "-100", "101"]
+
+
+def test_billed_to_follows_an_end_that_moves_no_money():
+    made = active(proration="none")
+    bill("2026-01-01")
+    change(made, "2026-01-10", end_date="2026-01-10")
+    assert str(fresh(made).billed_to) == "2026-01-10"

@@ -166,3 +166,40 @@ def test_ending_where_billing_elsewhere_ended_credits_everything_even_after_a_di
     do("discard_billing_document", "2026-02-02")
     bill("2026-02-03")
     assert documents("net", status="complete") == ["200", "-200"]
+
+
+def test_forgiving_the_old_terms_does_not_forgive_new_ones_that_are_not_billed_yet():
+    made = active(billing_term="+12M", unit_price=1200)
+    bill("2026-01-01")
+    change(made, "2026-02-01", {"line": 1, "effective_date": "2026-02-01", "quantity": 2})
+    convert("INV-000001", "2026-02-01")
+    bill("2026-02-01")
+    assert documents("net") == ["1200", "-1098.08", "-101.92", "2196.16"]
+
+
+@pytest.mark.parametrize(("converted", "net"), [([1, 2], 0), ([2, 1], 0), ([2], 51)])
+def test_converting_an_invoice_never_charges_back_the_automatic_credit_on_it(converted, net):
+    made = active(billing_type="usage", pricing=office.pricing("volume", (100, 1), (None, "0.5")))
+    use(made, "2026-01-05", 100)
+    bill("2026-02-01")
+    use(made, "2026-01-06", 2), use(made, "2026-02-06", 90)
+    bill("2026-03-01")
+    assert entries("net") == ["100", "-49", "90"]
+    for number in converted:
+        convert(f"INV-00000{number}", "2026-03-02")
+    complete("2026-03-02")
+    bill("2026-03-03")
+    assert net_billed() == net
+
+
+def test_billed_to_survives_a_credit_that_is_discarded_after_its_days_were_billed_again():
+    made = active(billing_term="+12M", unit_price=365)
+    bill("2026-01-01")
+    change(made, "2026-03-01", end_date="2026-03-31")
+    first_credit = Document.objects.latest("id")
+    change(made, "2026-03-02", end_date="2027-12-31")
+    do("billing", "2026-03-02")
+    do("complete_billing_document", "2026-03-02", Document.objects.latest("id"))
+    do("discard_billing_document", "2026-03-02", first_credit)
+    bill("2026-03-03")
+    assert (fresh(made).total_billed, str(fresh(made).billed_to)) == (365, "2026-12-31")

@@ -207,8 +207,11 @@ class BackOffice(RuleBasedStateMachine):
                 worth, periods = line.worth(), billed[reference, position]
                 for period in worth.keys() | periods.keys():
                     exact, parts = worth.get(period, (0, 0))
+                    net = Fraction(periods.get(period, 0))
                     if (reference, position, period) not in conceded:
-                        assert abs(Fraction(periods.get(period, 0)) - exact) <= parts * half_a_unit, (reference, period)
+                        assert abs(net - exact) <= parts * half_a_unit, (reference, period)
+                    elif min(line.price.values()) >= 0:
+                        assert 0 <= net <= exact + parts * half_a_unit, (reference, period)
 
     def teardown(self):
         try:

@@ -62,3 +62,9 @@ def test_an_expired_contract_still_pays_its_arrears():
     do("billing", "2026-02-01")
     assert (fresh(made).status, fresh(made).mrr, documents("net")) == ("expired", 0, ["100"])
     assert list(made.events.order_by("id").values_list("what", flat=True)) == ["Activated", "Expired"]
+
+
+def test_an_early_set_up_fee_does_not_lengthen_the_renewal():
+    made = active("C1", {"end_date": "2026-12-31"}, {"billing_type": "one_off", "start_date": "2025-12-15"})
+    do("renew_contracts", "2026-12-15")
+    assert str(made.renewals.get().end_date) == "2027-12-31"

@@ -4,7 +4,7 @@ import pytest
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from background.process import registry
+from background.process import public_processes
 from billing.models import Contract, Document
 from tests.billing import office
 from tests.billing.office import do
@@ -54,7 +54,7 @@ def queries_of_a_life(contracts):
 
 
 def test_the_life_holds_every_process():
-    billing = {name for name, process in registry.items() if process.__module__.startswith("billing.processes.")}
+    billing = {process.name for process in public_processes() if process.__module__.startswith("billing.processes.")}
     assert billing == {process for process, *_ in LIFE}
     assert len(billing) == 13
 

@@ -124,9 +124,7 @@ def test_an_old_changes_file_does_not_undo_a_later_change(active):
     for quantity in (3, 4):
         load("changes", CHANGES + f"C1,1,2026-02-01,{quantity},")
         run("apply_change_requests")
-    summary = load("changes", CHANGES + "C1,1,2026-02-01,3,")
-    assert counts(summary) == (0, 0, 1)
-    assert "another reason" in summary.lines()[1]
+    assert "another reason" in faults("changes", CHANGES + "C1,1,2026-02-01,3,")[0].message
     assert counts(load("changes", "contract,line,effective_date,quantity,reason\nC1,1,2026-02-01,3,Back")) == (1, 0, 0)
 
 

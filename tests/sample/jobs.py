@@ -65,7 +65,7 @@ class Touch(Process):
         in_finish = forms.CharField(required=False)
         since = forms.DateField(required=False)
 
-    def check(self, params):
+    def check(self, params, date):
         if params["pause"] > 60:
             raise Refused("That pause is too long.")
 

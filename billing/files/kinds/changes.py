@@ -89,11 +89,12 @@ class Changes(Kind):
         return Proposal(record[0], book, request, lines)
 
     def _was_requested(self, book: Book, content: object, earlier: list[tuple[ChangeRequest, object]]) -> bool:
-        if content in (stored for _, stored in earlier):
-            if content != earlier[-1][1]:
-                remark = "Requested before and followed by other changes; to repeat one, give it another reason"
-                self.summary.remark(remark, [book.reference])
+        if earlier and content == earlier[-1][1]:
             return True
+        if content in (stored for _, stored in earlier):
+            # An old file imported by mistake would undo the later changes, and a repeat on purpose must not be lost.
+            fault = f"{book.reference} had this change before, and others since. To repeat it, give it another reason."
+            raise BadCell(fault, "contract")
         for request, _ in earlier:
             if request.status in ChangeRequest.OPEN:
                 raise BadCell(f"{request} of {book.reference} is still open. Apply or reject it first.", "contract")
