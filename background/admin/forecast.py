@@ -14,7 +14,7 @@ from background.context import Context
 from background.process import Process
 from background.selection import Selection, SelectionKind
 
-QUICK_SECONDS, PATIENT_SECONDS = 0.15, 20
+QUICK_SECONDS, PATIENT_SECONDS = 0.1, 20
 
 
 def count_records(
