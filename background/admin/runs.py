@@ -29,6 +29,7 @@ from background.selection import Selection, SelectionKind
 from background.templatetags.background import duration, number
 
 LOG_PAGE = 200
+WARNINGS_SHOWN = 5
 EAGER_SECONDS = 3
 
 
@@ -100,6 +101,7 @@ class RunAdmin(ReadOnlyAdmin):
         relatives |= Q(retry_of=run.pk) | (Q(token=_after_preview(run)) if run.preview else Q())
         related = list(listed_runs().filter(relatives).exclude(pk=run.pk).order_by("created_at"))
         first_lane, reads_log = request.GET.get("chain", ""), may_read_log(request, run.process)
+        warnings = run.log.filter(level=Level.WARNING).exclude(message=run.message)[:WARNINGS_SHOWN]
         phase = f"{run.can_abort}-{run.is_finished}"
         response = self.page(
             request,
@@ -116,7 +118,7 @@ class RunAdmin(ReadOnlyAdmin):
             parameters=report.parameters(run.process, run.params),
             results=report.results(request, run) if run.is_finished and not run.preview else [],
             causes=report.causes(run) if run.failed and reads_log else [],
-            warnings=report.linked(run, run.log.filter(level=Level.WARNING)[:5]) if reads_log else [],
+            warnings=report.linked(run, warnings) if reads_log else [],
             errors_grouped=report.ERRORS_GROUPED,
             reads_log=reads_log,
             may_act=may_run(request, run.process),

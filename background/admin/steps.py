@@ -52,9 +52,9 @@ class ParametersField(forms.Field):
     def has_changed(self, initial: Any, data: forms.Form | None) -> bool:
         if data is None or not data.is_valid():
             return data is not None
+        process: Any = self.widget.chosen
         try:
-            stored = parameters.storable(self.widget.chosen, initial or {})
-            return parameters.cleaned(self.widget.chosen, stored) != data.cleaned_data
+            return parameters.cleaned(process, parameters.storable(process, initial or {})) != data.cleaned_data
         except Refused:  # What is stored was for another process.
             return True
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from background.models import Chain, Chunk, Run
 
-LANES_SHOWN = 60
+LANES_SHOWN = 32
 CHUNKS_SHOWN = 600
 COLOURS = 6
 

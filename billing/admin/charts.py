@@ -58,14 +58,14 @@ def _changed_since(chart: Chart, measured: Run) -> bool:
 
 
 def _measure_again(chart: Chart, today: datetime.date) -> None:
-    """Unless that is under way, was done a moment ago, or would slow down real work."""
+    """Unless that is under way, was done a moment ago, would only wait, or would slow down real work."""
     last = Run.objects.filter(process=chart.name).first()
     if last:
         rest = datetime.timedelta(seconds=last.seconds * REST_PER_SECOND_OF_WORK)
         rest = max(rest, REST_AFTER_FAILURE) if last.has_errors else rest
         if last.finished_at is None or timezone.now() < last.finished_at + rest:
             return
-    if not listed_runs().unfinished().exists():
+    if runs.workers_alive() and not listed_runs().unfinished().exists():
         runs.submit(chart.name, date=today, token=f"{chart.name} after {last and last.pk}")
 
 

@@ -25,6 +25,7 @@ admin.site.index_template = "billing/home.html"
 ENDING_DAYS = 30
 RUNS_SHOWN = 6
 TILE_SECONDS = 0.02
+CHARTS = ((BilledPerMonth, Document), (RecurringRevenue, Contract))  # each with the records that it reveals
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,12 @@ def home(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
         context.update(
             running=running, runs=[*running, *listed_runs().exclude(finished_at=None)[:RUNS_SHOWN]][:RUNS_SHOWN]
         )
+    charts = [chart for chart, model in CHARTS if may_view(request, model) and part in (None, chart.name)]
+    context["drawings"] = [draw(chart(), today) for chart in charts]
     if part:
         return context
     if may_view(request, Run):
         context["failures"] = _failures()
-    charts = [(BilledPerMonth(), Document), (RecurringRevenue(), Contract)]
-    context["drawings"] = [draw(chart, today) for chart, model in charts if may_view(request, model)]
     if may_view(request, Document) and not Document.objects.exists():
         context["first_steps"] = _first_steps(request, context["app_list"])
     return context

@@ -10,11 +10,12 @@ lazy_admin.discover()
 
 @pytest.fixture(autouse=True)
 def unhurried(monkeypatch, settings):
-    """No count gives up on a busy machine, and no time goes on hashing passwords."""
+    """No count gives up on a busy machine, and no time goes on hashing passwords or listing static files."""
     monkeypatch.setattr(forecast, "QUICK_SECONDS", 30)
     monkeypatch.setattr(report, "RESULT_SECONDS", 30)
     monkeypatch.setattr(home, "TILE_SECONDS", 30)
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    settings.WHITENOISE_AUTOREFRESH = True
 
 
 @pytest.fixture

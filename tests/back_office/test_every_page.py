@@ -7,7 +7,6 @@ import pytest
 from axes.models import AccessAttempt, AccessLog
 from django.contrib import admin
 from django.db import connection
-from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from background import routines
@@ -84,14 +83,14 @@ def books(db, monkeypatch):
     fill_books(1, 1)
 
 
-def test_every_page_under_every_role(books):
+def test_every_page_under_every_role(books, client):
     urls, runs_before, opened = addresses(), Run.objects.count(), {}
     for role in (None, "viewer", "approver", "clerk", "administrator"):
-        client = sign_in(role)
-        statuses = {url: client.get(url).status_code for url in urls}
+        visitor = sign_in(role)
+        statuses = {url: visitor.get(url).status_code for url in urls}
         assert {url: status for url, status in statuses.items() if status not in (200, 302, 400, 403, 404, 405)} == {}
         opened[role] = {url for url, status in statuses.items() if status == 200}
-        sidebar = find(client.get("/admin/"), "//*[@id='nav-sidebar-apps']//a/@href")
+        sidebar = find(visitor.get("/admin/"), "//*[@id='nav-sidebar-apps']//a/@href")
         assert {statuses[url] for url in sidebar} <= {200, 302}
 
     assert opened[None] == {*FOR_ANY_USER, "/admin/billing/upload/template/contracts.csv"}  # Only column names.
@@ -100,7 +99,7 @@ def test_every_page_under_every_role(books):
         url for url in opened["viewer"] if re.search(r"/(add|edit|delete|credit|start|auth|axes)/|\d/run/", url)
     ]
     assert not [url for url in opened["clerk"] if re.search(r"/(auth|axes)/|(company|taxcode|routine)/add/", url)]
-    assert all(Client().get(url).url.startswith("/admin/login/") for url in urls)
+    assert all(client.get(url).url.startswith("/admin/login/") for url in urls)
     assert Run.objects.count() == runs_before
 
 

@@ -20,6 +20,11 @@ def calendar(monkeypatch):
     monkeypatch.setattr(timezone, "localdate", lambda: TODAY)
 
 
+@pytest.fixture(autouse=True)
+def this_process_is_the_worker(monkeypatch):
+    monkeypatch.setattr(runs, "workers_alive", lambda: True)
+
+
 @pytest.fixture
 def business(db):
     office.contract("rising", unit_price=100)
@@ -93,10 +98,10 @@ def test_a_big_books_chart_is_measured_again_when_it_has_changed_and_workers_are
     assert list(Run.objects.unfinished()) == [busy]
     for _ in range(2):
         drain()
-        page = viewer.get("/admin/")
+        page = viewer.get("/admin/?part=chart_billed")
     assert amounts(page, "chart_billed", "JPY") == ["¥0", "¥0", "¥5,000", "¥0"]
     assert "newer figures" not in text(page)
-    assert "Billed per month" not in text(page, "runs")
+    assert "Billed per month" not in text(viewer.get("/admin/"), "runs")
 
 
 def test_failed_records_count_until_they_are_tried_again(viewer):
