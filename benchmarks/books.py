@@ -1,6 +1,7 @@
 """The contracts that the benchmarks bill, as lines of CSV files."""
 
 from collections.abc import Iterator
+from datetime import date, timedelta
 from decimal import Decimal
 from random import Random
 
@@ -35,7 +36,7 @@ class PlainBook:
 class MixedBook:
     """1 to 50 lines a contract in four currencies, with proration, tiers, usage, discounts and consolidation.
 
-    Contracts start in the month before the first, so a run on the first bills two periods of each fixed line.
+    Contracts start in the month before the first, half of them on anchors that they share with few others.
     """
 
     CURRENCIES = ("EUR", "USD", "JPY", "KWD")
@@ -64,11 +65,12 @@ class MixedBook:
     def _lines(self) -> Iterator[str]:
         chance = Random(self.contracts)
         yield (
-            "contract,account,currency,start_date,product,billing_term,proration,"
+            "contract,account,currency,start_date,product,billing_term,billing_anchor,proration,"
             "billing_type,quantity,unit_price,pricing,discount_percent,tax_code"
         )
         for number in range(self.contracts):
             currency, start = self.CURRENCIES[number // 3 % 4], f"2026-12-{chance.randint(1, 28):02}"
+            term = chance.choice(["MB,", f"+1M,{date(2022, 1, 1) + timedelta(days=chance.randrange(1800))}"])
             for line in range(1, min(int(chance.paretovariate(1)), 50) + 1):
                 pricing, quantity = f"{chance.choice(['tiered', 'volume'])}{currency}", chance.randint(1, 200)
                 price = chance.choice(
@@ -78,7 +80,7 @@ class MixedBook:
                 if price.startswith("usage"):
                     self._meters.append((number, line))
                 yield (
-                    f"C{number},A{number // 3},{currency},{start},Product {chance.randrange(PRODUCTS)},MB,"
+                    f"C{number},A{number // 3},{currency},{start},Product {chance.randrange(PRODUCTS)},{term},"
                     f"{chance.choice(self.POLICIES)},{price},{chance.choice([0, 0, 15])},"
                     f"{chance.choice(['VAT', 'VAT+CITY'])}"
                 )

@@ -1,8 +1,9 @@
 """The periods of a contract line, and the day on which each is billed."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from datetime import date
 from functools import lru_cache
+from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from billing.calc.terms import DAY, LATEST_DATE, Calendar, Term, add_months, days_in
@@ -77,6 +78,18 @@ class Timeline:
             return None
         return self.period(min(max(self._number_of(day), self.numbers[0]), self.numbers[-1]))
 
+    def numbers_from(self, day: date) -> range:
+        """From the period that holds this day on."""
+        if day <= self._billed_here_from:
+            return self.numbers
+        return range(self._number_of(day), self.numbers.stop) if day <= self.end else range(0)
+
+    def numbers_billed_from(self, day: date) -> range:
+        """All that are billed on or after this day, and perhaps one before them."""
+        if self._first_bill_date:
+            return self.numbers[bisect_left(self.numbers, day, key=lambda number: self.period(number).billing_date) :]
+        return self.numbers_from(day - DAY if day > self.start and (self._in_arrears or self._metered) else day)
+
     def first_period_share(self) -> tuple[int, int]:
         """Days covered and days in all of the very first period, wherever it was billed."""
         following = self._calendar.start_of(self._offset + 1)
@@ -87,25 +100,23 @@ class Timeline:
         return add_months(self.start, terms * self.term.months) + DAY * terms * self.term.days == self.end + DAY
 
 
-# Most lines of a book share their dates with many others, so these are worked out once for all of them.
+# Many lines of a book share their dates, so these are worked out once for all of them.
 timeline = lru_cache(maxsize=4096)(Timeline)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=512)
 def periods_starting(line: Timeline, since: date = date.min, through: date = date.max) -> tuple[Period, ...]:
-    def start(number: int) -> date:
-        return line.period(number).start
-
-    first, stop = bisect_left(line.numbers, since, key=start), bisect_right(line.numbers, through, key=start)
-    return tuple(map(line.period, line.numbers[first:stop]))
+    periods = dropwhile(lambda period: period.start < since, map(line.period, line.numbers_from(since)))
+    return tuple(takewhile(lambda period: period.start <= through, periods))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=512)
 def periods_due(line: Timeline, since: date, through: date) -> tuple[tuple[Period, ...], date | None]:
     """The periods whose billing dates are in this range, and the billing date of the one after them."""
-    first = bisect_left(line.numbers, since, key=lambda number: line.period(number).billing_date)
     due: list[Period] = []
-    for period in map(line.period, line.numbers[first:]):
+    for period in map(line.period, line.numbers_billed_from(since)):
+        if period.billing_date < since:
+            continue
         if period.billing_date > through:
             return tuple(due), period.billing_date
         due.append(period)

@@ -30,7 +30,8 @@ class Application:
         self.end = span(outcome.lines)[1]
         self.ends_early = (self.end or date.max) < (book.end or date.max)
         self.withdraws_renewal = bool(self.ends_early and renewal and renewal.status == Contract.Status.DRAFT)
-        self.moves_an_end = any(line.end != self.before.get(line.number, line).end for line in outcome.lines)
+        ends = {line.id: line.end for line in book.lines}
+        self.moved = [line for line in outcome.lines if line.id not in ends or line.end != ends[line.id]]
         # Each line that differs, with the start of the first period that may.
         self.touched = [(line, self._since(line)) for line in outcome.lines if line.number in outcome.first_day]
 
@@ -61,9 +62,9 @@ def apply_all(
     discarded = discard(outdated, books, actor)
     touched = [(a.book, line, since) for a in applications for line, since in a.touched]
     reopen(touched)
-    revalue(touched, day)
+    revalue(touched, day, moved={line.id for a in applications for line in a.moved})
     # A line is never billed to beyond its end, even where moving the end moves no money.
-    recompute_totals(a.book.id for a in applications if a.moves_an_end)
+    recompute_totals(a.book.id for a in applications if a.moved)
     return _credit_old_terms(applications, day, actor), discarded
 
 

@@ -1,6 +1,6 @@
 """The figures that a contract takes from its lines: its dates, TCV and MRR."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from billing.calc.money import ZERO
 from billing.calc.worth import KeptPolicies, monthly_recurring_revenue, total_contract_value
 from billing.ledger.books import Book, load_books
 from billing.ledger.history import kept_policies
-from billing.ledger.schedules import rebuild_schedules
+from billing.ledger.schedules import remake_schedules, reprice_schedules
 from billing.ledger.sql import update_rows
 from billing.models import Contract
 
@@ -45,11 +45,15 @@ def refresh_drafts(contract_ids: Iterable[int]) -> None:
     )
 
 
-def revalue(touched: Sequence[tuple[Book, Line, date]], day: date) -> None:
-    """After these lines changed from these periods on, bring their schedules and their contracts' figures along."""
+def revalue(touched: Sequence[tuple[Book, Line, date]], day: date, *, moved: Collection[int] = ()) -> None:
+    """After these lines changed from these periods on, bring their schedules and their contracts' figures along.
+
+    `moved` holds the ids of those that are new, or whose end has changed.
+    """
     books = {book.id: book for book, _, _ in touched}.values()
     kept = kept_policies(line for book in books for line in book.lines)
-    rebuild_schedules(touched, kept)
+    remake_schedules([each for each in touched if each[1].id in moved], kept)
+    reprice_schedules([each for each in touched if each[1].id not in moved], kept)
     as_of = {Contract.Status.DRAFT.value: date.min, Contract.Status.EXPIRED.value: date.max}
     rows = [(book.id, *figures_of(book.lines, as_of.get(book.status, day), kept)) for book in books]
     update_rows(Contract, FIGURE_COLUMNS, rows)

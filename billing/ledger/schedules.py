@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import date
+from itertools import groupby
+from operator import itemgetter
 
 from billing.calc.lines import Line
 from billing.calc.periods import periods_starting
 from billing.calc.terms import DAY
 from billing.calc.worth import KeptPolicies, amounts
 from billing.ledger.books import Book
-from billing.ledger.sql import Row, copy_rows, execute, id_array, update_rows
+from billing.ledger.sql import Row, as_array, copy_rows, execute, id_array, update_rows
 from billing.models import Contract, Schedule
 
 _COLUMNS = "line_id period_start period_end billing_date amount"
@@ -43,21 +45,33 @@ def extend_schedules(horizons: Sequence[tuple[Book, date]]) -> dict[int, int]:
     return added
 
 
-def rebuild_schedules(touched: Sequence[tuple[Book, Line, date]], kept: KeptPolicies) -> None:
-    """Make each line's schedules anew, for the periods that start on or after the day."""
+def remake_schedules(touched: Sequence[tuple[Book, Line, date]], kept: KeptPolicies) -> None:
+    """For lines whose periods have moved: those that start on or after the day."""
     execute(
         """DELETE FROM billing_schedule s USING unnest(%s::bigint[], %s::date[]) touched (line_id, since)
            WHERE s.line_id = touched.line_id AND period_start >= since""",
         id_array(line.id for _, line, _ in touched),
-        [since for _, _, since in touched],
+        as_array(since for _, _, since in touched),
     )
-    copy_rows(
-        Schedule,
-        _COLUMNS,
-        (
-            row
-            for book, line, since in touched
-            if book.scheduled_through
-            for row in schedule_rows(line, since, book.scheduled_through, kept)
-        ),
-    )
+    copy_rows(Schedule, _COLUMNS, _rows_since(touched, kept))
+
+
+def reprice_schedules(touched: Sequence[tuple[Book, Line, date]], kept: KeptPolicies) -> None:
+    """For lines whose periods stand. A run of periods that cost the same travels as one row."""
+    runs = []
+    for (line_id, amount), rows in groupby(_rows_since(touched, kept), key=itemgetter(0, 4)):
+        starts = [row[1] for row in rows]
+        runs.append((line_id, starts[0], starts[-1], amount))
+    if runs:
+        execute(
+            """UPDATE billing_schedule s SET amount = run.amount
+               FROM unnest(%s::bigint[], %s::date[], %s::date[], %s::numeric[]) run (line_id, first, last, amount)
+               WHERE s.line_id = run.line_id AND period_start BETWEEN first AND last AND s.amount <> run.amount""",
+            *map(as_array, zip(*runs, strict=True)),
+        )
+
+
+def _rows_since(touched: Sequence[tuple[Book, Line, date]], kept: KeptPolicies) -> Iterator[Row]:
+    for book, line, since in touched:
+        if book.scheduled_through:
+            yield from schedule_rows(line, since, book.scheduled_through, kept)

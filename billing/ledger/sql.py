@@ -1,6 +1,8 @@
 """Rows as tuples. Model instances cost several times what a bill run spends on its rules."""
 
 from collections.abc import Iterable, Sequence
+from datetime import date
+from decimal import Decimal
 from typing import Any
 
 from django.db import connection
@@ -34,6 +36,11 @@ def execute(sql: str, *params: Any) -> int:
 def id_array(ids: Iterable[int]) -> str:
     """For a `%s::bigint[]` parameter. Ten times quicker than having a list adapted."""
     return "{" + ",".join(map(str, ids)) + "}"
+
+
+def as_array(values: Iterable[date | Decimal | int | None]) -> str:
+    """The same for dates and numbers, some of which may be missing."""
+    return "{" + ",".join(["NULL" if value is None else str(value) for value in values]) + "}"
 
 
 def use_indexes() -> None:
@@ -77,5 +84,5 @@ def update_rows(model: type[Model], columns: str, rows: Sequence[Sequence[object
         f"UPDATE {model._meta.db_table} target SET {', '.join(f'{name} = new.{name}' for name in names)} "
         f"FROM unnest(%s::bigint[], {arrays}) new (id, {', '.join(names)}) WHERE target.id = new.id",
         id_array(ids),
-        *map(list, values),
+        *(list(column) if isinstance(column[0], str) else as_array(column) for column in values),
     )

@@ -41,7 +41,7 @@ class ApplyChangeRequests(ContractProcess):
             if renewal and not application.withdraws_renewal:
                 ctx.warn(book.id, f"Its renewal {renewal.reference} was made before this change, and stays as it is.")
         credit_notes, discarded = apply_all(applications, books, day=ctx.date, actor=actor_of(ctx))
-        shortened = [application.book.id for application in applications if application.moves_an_end]
+        shortened = [application.book.id for application in applications if application.moved]
         stranded = Usage.objects.filter(line__contract__in=shortened, date__gt=F("line__end_date"))
         for key, count in stranded.values_list("line__contract").annotate(Count("id")):
             ctx.warn(key, f"{count:,} usage records are dated after the new end, and are not billed.")

@@ -145,3 +145,18 @@ def test_renewal_ends(start, end, anchor, by_months, renewed_to):
 def test_only_a_renewals_own_suffix_counts_up():
     assert renewal_reference("REF-R9", is_renewal=True) == "REF-R10"
     assert renewal_reference("UNIT-R9", is_renewal=False) == "UNIT-R9-R1"
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.sampled_from(["+1M", "+10d", "QB", None]), st.booleans(), st.booleans(), st.data())
+def test_the_short_cuts_find_the_same_periods_as_a_look_at_all_of_them(term, arrears, metered, data):
+    days = st.dates(date(2026, 1, 1), date(2026, 12, 31))
+    start, end = sorted(data.draw(st.tuples(days, days)))
+    anchor, first_bill, elsewhere = (data.draw(st.none() | days) for _ in range(3))
+    line = Timeline(term and parse_term(term), start, end, anchor, first_bill, arrears, metered, elsewhere)
+    since, through = sorted(data.draw(st.tuples(days, days)))
+    every = [line.period(number) for number in line.numbers]
+    assert list(periods_starting(line, since, through)) == [p for p in every if since <= p.start <= through]
+    due, following = periods_due(line, since, through)
+    assert list(due) == [p for p in every if since <= p.billing_date <= through]
+    assert following == next((p.billing_date for p in every if p.billing_date > through), None)

@@ -13,8 +13,6 @@ from billing.calc.terms import days_in
 from billing.calc.worth import amounts
 from billing.files.faults import BadCell
 
-_PERIODS_CACHED = 200_000
-
 
 @dataclass(slots=True)
 class _Total:
@@ -26,7 +24,7 @@ class _Total:
 
 class AlreadyDue:
     def __init__(self, today: date) -> None:
-        self._today, self._periods_seen = today, 0
+        self._today = today
         self._totals: dict[str, _Total] = defaultdict(_Total)
 
     def check(self, line: Line) -> None:
@@ -46,7 +44,6 @@ class AlreadyDue:
             periods, _ = periods_due(line.timeline, date.min, self._today)
             if not periods or line.metered:
                 continue
-            self._keep_cache_small(len(periods))
             total = self._totals[currency]
             total.periods += len(periods)
             total.since = min(total.since, periods[0].start)
@@ -54,13 +51,6 @@ class AlreadyDue:
                 total.amount += amount
                 if period.end < self._today:
                     total.ended += amount
-
-    def _keep_cache_small(self, periods: int) -> None:
-        """The cache counts lines, which is too generous for lines that are years behind."""
-        self._periods_seen += periods
-        if self._periods_seen > _PERIODS_CACHED:
-            periods_due.cache_clear()
-            self._periods_seen = 0
 
     def notes(self) -> list[str]:
         if not self._totals:
