@@ -66,4 +66,6 @@ class ProcessFilter(admin.SimpleListFilter):
         return [(name, process.label) for name, process in sorted(registry.items()) if process.listed]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Run]) -> QuerySet[Run]:
-        return queryset.filter(process=self.value()) if self.value() else queryset
+        if not (name := self.value()):
+            return queryset
+        return queryset.filter(process=name) if name in registry else queryset.none()

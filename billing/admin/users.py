@@ -37,7 +37,9 @@ class GrantingAdmin(FastModelAdmin):
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.related_model is Permission:
             offered = _held_by(request.user).exclude(content_type__app_label__in=WITHOUT_PAGES)
-            return super().formfield_for_manytomany(db_field, request, queryset=offered.select_related("content_type"))
+            field = db_field.formfield(queryset=offered, widget=UnfoldAdminCheckboxSelectMultipleWidget, help_text="")
+            field.label_from_instance = lambda permission: permission.name
+            return field
         roles = Group.objects.exclude(permissions__in=_beyond(request.user)).order_by("pk")
         widget = UnfoldAdminCheckboxSelectMultipleWidget
         return db_field.formfield(queryset=roles, widget=widget, label="Roles", help_text="A user may have several.")
@@ -48,7 +50,6 @@ class UserAdmin(GrantingAdmin, auth_admin.UserAdmin):
     form, add_form, change_password_form = UserChangeForm, UserCreationForm, AdminPasswordChangeForm
     list_display = ["username", "first_name", "last_name", "email", "roles", "is_active", "last_login"]
     list_filter = ["groups", "is_active"]
-    filter_horizontal = ["user_permissions"]
     add_fieldsets = [(None, {"fields": ["username", "email", "password1", "password2", "groups"]})]
     fieldsets = [
         (None, {"fields": ["username", "password", "first_name", "last_name", "email"]}),
