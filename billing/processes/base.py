@@ -89,7 +89,7 @@ def find_document(name: str, companies: Collection[str] = ()) -> Document:
 class BillingProcess(Process):
     default_mode = Mode.QUEUEABLE
     scope_size = 1000
-    queue_size = 5000
+    queue_size = 2000
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:

@@ -22,6 +22,7 @@ class CompleteBillingDocument(DocumentProcess):
     label = "Complete Billing Document"
     description = "Checks drafts, numbers them and freezes them. Update Total Billed follows."
     list_view_mode = Mode.BATCH
+    scope_size = 2000
 
     def start(self, ctx: Context) -> QuerySet[Document]:
         return Document.objects.filter(status=Document.Status.DRAFT)

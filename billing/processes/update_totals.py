@@ -13,6 +13,7 @@ class UpdateTotalBilled(ContractProcess):
     name = "update_total_billed"
     label = "Update Total Billed"
     description = "Recomputes the net total billed and the billed-to date of lines and contracts."
+    scope_size = 2000
 
     def start(self, ctx: Context) -> QuerySet[Contract]:
         return Contract.objects.all()
