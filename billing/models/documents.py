@@ -49,10 +49,7 @@ class Document(models.Model):
 
     # Set on completion. Seller and buyer are copies of the parties' FROZEN fields.
     number = models.CharField(**REFERENCE, blank=True, db_default="")
-    # A trigger keeps every series that has issued a number. A key check would only prolong the wait for its lock.
-    series = models.ForeignKey(
-        NumberSeries, models.PROTECT, null=True, related_name="documents", db_index=False, db_constraint=False
-    )
+    series = models.ForeignKey(NumberSeries, models.PROTECT, null=True, related_name="documents", db_index=False)
     serial = models.BigIntegerField(null=True)
     seller = models.JSONField(null=True)
     buyer = models.JSONField(null=True)

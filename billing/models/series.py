@@ -35,16 +35,13 @@ class NumberSeries(models.Model):
         ]
         triggers = [
             pgtrigger.Protect(
-                name="kept_once_used", operation=pgtrigger.Delete, condition=pgtrigger.Q(old__issued__gt=0)
-            ),
-            pgtrigger.Protect(
                 name="fixed_once_used",
                 operation=pgtrigger.Update,
                 condition=pgtrigger.Condition(
                     "OLD.issued > 0 AND (OLD.company_id, OLD.type, OLD.format, OLD.first_number)"
                     " <> (NEW.company_id, NEW.type, NEW.format, NEW.first_number)"
                 ),
-            ),
+            )
         ]
 
     def __str__(self) -> str:

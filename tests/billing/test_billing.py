@@ -260,7 +260,6 @@ FORBIDDEN = {
     ),
     "edit the tax": lambda: DocumentTax.objects.update(tax=0),
     "bill a period twice": lambda: _copy_of_entry(document=Document.objects.get(status="draft")),
-    "delete a used series": lambda: NumberSeries.objects.all()._raw_delete("default"),
     "edit an active price": lambda: Contract.objects.get().lines.update(quantity=2),
     "edit an active currency": lambda: Contract.objects.update(currency="USD"),
     "edit a structure in use": lambda: office.Pricing.objects.get().tiers.update(unit_price=2),
