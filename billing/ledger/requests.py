@@ -39,13 +39,6 @@ def _check_status(request: ChangeRequest, allowed: Sequence[str]) -> None:
         raise RuleError(f"{request} is {request.status}, and this needs it to be {' or '.join(allowed)}.")
 
 
-def lock_request(request: ChangeRequest, *allowed: str) -> None:
-    """Lock a request, by its contract, and read it again. Refuses unless it has one of these statuses."""
-    lock_contracts([request.contract_id])
-    request.refresh_from_db()
-    _check_status(request, allowed)
-
-
 class Step(NamedTuple):
     """A move that users make, on one request or on many."""
 
