@@ -10,7 +10,7 @@ from django.urls import URLPattern
 from django.utils.html import format_html
 from unfold.forms import PaginationInlineFormSet
 
-from billing.admin.base import MOST_AT_ONCE, RecordAdmin, page_url, today
+from billing.admin.base import RecordAdmin, page_url, today
 from billing.admin.exports import export_action
 from billing.admin.inlines import TableInline
 from billing.admin.widgets import READ_AS_NUMBERS, CodeField
@@ -160,9 +160,7 @@ class PricingAdmin(RecordAdmin):
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
-        drafts = self._drafts_using([form.instance])
-        for first in range(0, len(drafts), MOST_AT_ONCE):
-            refresh_drafts(drafts[first : first + MOST_AT_ONCE])
+        refresh_drafts(self._drafts_using([form.instance]))
 
     def copy(self, request: HttpRequest, original: Pricing) -> str:
         stem = original.reference.partition("~")[0][: REFERENCE_LENGTH - 10]

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Iterator
 from io import BytesIO
-from itertools import islice
 from typing import NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from django.db.models import QuerySet
 
+from background.keys import batched
 from billing.delivery.content import Content, load_contents
 from billing.delivery.einvoice import render_factur_x, render_xml
 from billing.delivery.errors import CannotRender
@@ -77,7 +77,7 @@ class Archive:
 
     def _contents(self) -> Iterator[Content]:
         keys = self.documents.order_by("id").values_list("id", flat=True).iterator()
-        while batch := list(islice(keys, DOCUMENTS_PER_QUERY)):
+        for batch in batched(keys, DOCUMENTS_PER_QUERY):
             yield from load_contents(batch)
 
     def _free_name(self, content: Content) -> str:

@@ -5,6 +5,7 @@ from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
 
+from background.keys import batched
 from billing.calc.lines import Line, span
 from billing.calc.money import ZERO
 from billing.calc.worth import KeptPolicies, monthly_recurring_revenue, total_contract_value
@@ -26,6 +27,7 @@ class Figures(NamedTuple):
 
 
 FIGURE_COLUMNS = " ".join(Figures._fields)
+_BOOKS_IN_MEMORY = 1000
 
 
 def figures_of(lines: Sequence[Line], day: date = date.min, kept: KeptPolicies | None = None) -> Figures:
@@ -37,12 +39,9 @@ def figures_of(lines: Sequence[Line], day: date = date.min, kept: KeptPolicies |
 
 def refresh_drafts(contract_ids: Iterable[int]) -> None:
     """Call after editing the lines of drafts."""
-    books = load_books(contract_ids, lock=True).values()
-    update_rows(
-        Contract,
-        FIGURE_COLUMNS,
-        [(book.id, *figures_of(book.lines)) for book in books if book.status == Contract.Status.DRAFT],
-    )
+    for batch in batched(contract_ids, _BOOKS_IN_MEMORY):
+        drafts = [book for book in load_books(batch, lock=True).values() if book.status == Contract.Status.DRAFT]
+        update_rows(Contract, FIGURE_COLUMNS, [(book.id, *figures_of(book.lines)) for book in drafts])
 
 
 def revalue(touched: Sequence[tuple[Book, Line, date]], day: date, *, moved: Collection[int] = ()) -> None:

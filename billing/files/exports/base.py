@@ -1,19 +1,18 @@
 """What an export is: a query, and how each of its columns is written."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
-from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from django.db.models import Model, QuerySet
 
+from background.keys import batched
 from billing.calc.money import currency_places, plain
 from billing.files.formulas import as_text
 
 BATCH = 2000
-Item = TypeVar("Item")
 Rows = list[tuple[Any, ...]]
 
 
@@ -40,12 +39,6 @@ class Out(NamedTuple):
     name: str
     source: Any = None
     written: Callable[..., str] = text
-
-
-def in_batches(items: Iterable[Item], size: int = BATCH) -> Iterator[list[Item]]:
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +83,6 @@ class Export:
 
     def batches(self, records: QuerySet[Any]) -> Iterator[Rows]:
         if self.rows_of:
-            return map(self.rows_of, in_batches(records.values_list("pk", flat=True).iterator(BATCH), BATCH // 4))
+            return map(self.rows_of, batched(records.values_list("pk", flat=True).iterator(BATCH), BATCH // 4))
         sources = [column.name if column.source is None else column.source for column in self.columns]
-        return in_batches(records.values_list(*sources).iterator(BATCH))
+        return batched(records.values_list(*sources).iterator(BATCH), BATCH)

@@ -77,8 +77,7 @@ class PricingStructures(Kind):
         _model_of(structure).save(force_update=True)
         PricingTier.objects.filter(pricing=old.id).delete()
         _insert_tiers([structure])
-        for start in range(0, len(users), 1000):
-            refresh_drafts(users[start : start + 1000])
+        refresh_drafts(users)
         self.summary.counts[UPDATED] += 1
 
 
