@@ -12,7 +12,7 @@ from django.http import HttpRequest
 from unfold.views import ChangeList
 
 from billing.admin.base import RecordAdmin
-from billing.ledger.sql import execute, id_array
+from billing.ledger.sql import id_array, use_indexes
 
 MOST_SORTED = 10_000
 
@@ -21,8 +21,7 @@ MOST_SORTED = 10_000
 def through_indexes() -> Iterator[None]:
     """With a LIMIT, the planner bets that a scan meets its rows early. Old records all lie at the far end."""
     with transaction.atomic():
-        plans = ["enable_seqscan", "enable_mergejoin", "enable_hashjoin", "jit"]
-        execute("SELECT set_config(name, 'off', true) FROM unnest(%s::text[]) name", plans)
+        use_indexes(allow_bitmaps=True)  # A search by words, or for one thing or another, needs them.
         yield
 
 

@@ -7,7 +7,7 @@ from django.db import connection, transaction
 from django.db.models import Model
 
 from billing.audit import contracts, documents, runs, series
-from billing.ledger.sql import execute, fetch, use_indexes
+from billing.ledger.sql import execute, fetch, snapshot, use_indexes
 from billing.models import Contract, Document
 
 _SCOPE = 500
@@ -15,22 +15,12 @@ _SCOPE = 500
 
 def find_faults() -> Iterator[str]:
     """One sentence for each thing that is off, naming the record."""
-    with _snapshot():
+    with snapshot():
         yield from series.faults()
         yield from runs.faults()
         use_indexes()
         yield from _by_scope(Contract, contracts.faults)
         yield from _by_scope(Document, documents.faults)
-
-
-@contextmanager
-def _snapshot() -> Iterator[None]:
-    """The books at one moment, however many runs are at work."""
-    outermost = not connection.in_atomic_block
-    with transaction.atomic():
-        if outermost:
-            execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        yield
 
 
 def _by_scope(model: type[Model], check: Callable[[list[int]], Iterator[str]]) -> Iterator[str]:

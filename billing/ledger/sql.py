@@ -1,11 +1,12 @@
 """Rows as tuples. Model instances cost several times what a bill run spends on its rules."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models import Model
 from psycopg.sql import quote
 
@@ -43,16 +44,26 @@ def as_array(values: Iterable[date | Decimal | int | None]) -> str:
     return "{" + ",".join(["NULL" if value is None else str(value) for value in values]) + "}"
 
 
-def use_indexes() -> None:
+@contextmanager
+def snapshot() -> Iterator[None]:
+    """The books at one moment, however many runs are at work. Inside a transaction, that one's isolation stands."""
+    outermost = not connection.in_atomic_block
+    with transaction.atomic():
+        if outermost:
+            execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        yield
+
+
+def use_indexes(*, allow_bitmaps: bool = False) -> None:
     """For the rest of the transaction, look rows up by key.
 
     A scope's queries should cost what the scope holds, not what the tables hold. Left alone, the planner scans
     whole tables whenever its statistics are stale, and they always are while a run is filling those tables.
     """
-    execute(
-        "SELECT set_config(name, 'off', true) FROM unnest(%s::text[]) name",
-        ["enable_seqscan", "enable_hashjoin", "enable_mergejoin", "enable_bitmapscan", "jit"],
-    )
+    plans = ["enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit"]
+    if not allow_bitmaps:
+        plans.append("enable_bitmapscan")
+    execute("SELECT set_config(name, 'off', true) FROM unnest(%s::text[]) name", plans)
 
 
 def new_ids(model: type[Model], count: int) -> list[int]:

@@ -7,14 +7,13 @@ from contextlib import closing
 from datetime import date
 from typing import Any
 
-from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from billing.files.exports import EXPORTS
 from billing.files.exports.base import Export, Rows, money
-from billing.ledger.sql import execute
+from billing.ledger.sql import execute, snapshot
 
 # Without it, Excel takes a CSV file for Windows-1252.
 BYTE_ORDER_MARK = "\ufeff"
@@ -24,10 +23,8 @@ def export_csv(
     kind: str, *, within: QuerySet[Any] | None = None, since: date | None = None, through: date | None = None
 ) -> Generator[str]:
     """All from one snapshot of the database, which is held until the generator ends or is closed."""
-    export, in_transaction = EXPORTS[kind], connection.in_atomic_block
-    with transaction.atomic():
-        if not in_transaction:
-            execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+    export = EXPORTS[kind]
+    with snapshot():
         execute("SET LOCAL cursor_tuple_fraction = 1")  # plan for all rows, not for the first few
         yield csv_text([[column.name for column in export.columns]])
         for rows in export.batches(export.records(within=within, since=since, through=through)):
