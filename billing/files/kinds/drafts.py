@@ -11,10 +11,10 @@ from billing.files.faults import Faults
 from billing.files.kinds.base import Row
 from billing.ledger.books import Book
 from billing.ledger.figures import FIGURE_COLUMNS, figures_of
-from billing.ledger.lines import insert_lines, update_ends_and_tax_codes
+from billing.ledger.lines import insert_lines, update_lines
 from billing.ledger.sql import copy_rows, new_ids, update_rows
 from billing.ledger.usage import check_usage
-from billing.models import Contract, ContractLine, Product, Usage
+from billing.models import Contract, ContractLine, Usage
 
 _FIELDS = {"company": "company_id", "account": "account_id", "currency": "currency", "do_not_renew": "do_not_renew"}
 _COLUMNS = f"{' '.join(_FIELDS.values())} import_digest {FIGURE_COLUMNS}"
@@ -82,25 +82,6 @@ def update_drafts(updates: list[tuple[Draft, Book]]) -> list[str]:
         removed |= {line.id: f"{book.reference} line {n}" for n, line in stored.items() if n not in draft.rows}
     update_rows(Contract, _COLUMNS, [(book.id, *draft.values()) for draft, book in updates])
     ContractLine.objects.filter(id__in=removed).delete()
-    _update_lines(edited)
+    update_lines(edited)
     insert_lines(added)
     return list(removed.values())
-
-
-def _update_lines(lines: list[Line]) -> None:
-    if not lines:
-        return
-    names = dict(Product.objects.filter(id__in={line.product_id for line in lines}).values_list("id", "name"))
-    # fmt: off
-    update_rows(
-        ContractLine,
-        "product_id description billing_type start_date end_date billing_term charge_term billing_anchor "
-        "first_bill_date timing proration billed_elsewhere_through quantity unit_price pricing_id discount_percent",
-        [(line.id, line.product_id, "" if line.description == names[line.product_id] else line.description,
-          line.billing_type, line.start, line.end, line.billing_term, line.charge_term, line.anchor,
-          line.first_bill_date, line.timing, line.proration, line.billed_elsewhere_through,
-          price.quantity, price.unit_price, price.structure and price.structure.id, price.discount_percent)
-         for line in lines for _, _, price in line.versions],
-    )
-    # fmt: on
-    update_ends_and_tax_codes(lines)
