@@ -164,9 +164,7 @@ def retry(
             run.process,
             date=run.date,
             params=run.params,
-            selection=Selection(
-                SelectionKind(run.selection_kind), run.selection_label, run.selection_keys, run.selection_sql
-            ),
+            selection=run.selection,
             mode=mode,
             scope_size=scope_size,
             queue_size=queue_size,

@@ -9,8 +9,10 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 
-from background.admin.counting import count_within
+from background.admin.counting import AtLeast, count_within
 from background.context import Context
+from background.models import ProcessSettings
+from background.planning import plan
 from background.process import Process
 from background.selection import Selection, SelectionKind
 
@@ -51,7 +53,13 @@ def default_params(process: Process) -> dict[str, Any]:
     return form.cleaned_data
 
 
-def noun(process: Process, count: int | None) -> str:
+def outlook(process: Process, records: int | None, chosen: ProcessSettings) -> dict[str, Any]:
+    """What a page says of this many records under these settings."""
     meta = process.model._meta if process.model else None
     one, many = (meta.verbose_name, meta.verbose_name_plural) if meta else ("record", "records")
-    return str(one if count == 1 else many)
+    return {
+        "records": records,
+        "exact": records is not None and not isinstance(records, AtLeast),
+        "noun": str(one if records == 1 else many),
+        "plan": plan(records, chosen.mode, chosen.scope_size, chosen.queue_size) if records else None,
+    }

@@ -16,7 +16,6 @@ from background import runs
 from background.admin import forecast
 from background.admin.access import may_run, require
 from background.admin.base import FastModelAdmin
-from background.admin.counting import AtLeast
 from background.admin.widgets import answers, business_date_field, dressed
 from background.errors import Refused
 from background.models import Run
@@ -95,13 +94,9 @@ class Launch:
 
     def _outlook(self, records: int | None) -> dict[str, Any]:
         chosen = runs.settings_for(self.process, from_list_view=self.from_list_view)
-        exact = records is not None and not isinstance(records, AtLeast)
         return {
             "chosen": chosen,
             "mode_is_fixed": self.from_list_view and self.process.list_view_mode,
-            "records": records,
-            "exact": exact,
             "named": self.selection.kind == SelectionKind.NAMED,
-            "noun": forecast.noun(self.process, records),
-            "plan": runs.plan(records, chosen.mode, chosen.scope_size, chosen.queue_size) if records else None,
+            **forecast.outlook(self.process, records, chosen),
         }

@@ -23,6 +23,7 @@ from background.configuration import save_changes
 from background.errors import Refused
 from background.models import Routine, RoutineRun, Run, SettingChange
 from background.process import label_of, registry
+from background.templatetags.background import status_badge
 
 
 class DateForm(forms.Form):
@@ -47,10 +48,6 @@ def may_start(request: HttpRequest, routine: Routine) -> bool:
     if not routine.steps.all():  # It may still close a date.
         return request.user.has_perm("background.change_routine")
     return may_view(request, Routine) and may_run_steps(request, routine)
-
-
-def _badge(status: str) -> str:
-    return format_html('<span class="tr-badge {}">{}</span>', status, status.capitalize())
 
 
 @admin.register(Routine)
@@ -90,14 +87,14 @@ class RoutineAdmin(FastModelAdmin):
         return f"Daily at {routine.time_of_day:%H:%M}" if routine.time_of_day is not None else routine.cron or "By hand"
 
     def next_run(self, routine: Routine) -> str:
-        return formats.date_format(due, "DATETIME_FORMAT") if (due := routine.next_due) else _badge("off")
+        return formats.date_format(due, "DATETIME_FORMAT") if (due := routine.next_due) else status_badge("off")
 
     def last_run(self, routine: Any) -> str:
         if routine.last_date is None:
             return "Never"
         history = list_url(RoutineRun, f"routine__id__exact={routine.pk}")
         day = formats.date_format(routine.last_date)
-        return format_html('<a class="tr-link" href="{}">{}</a> {}', history, day, _badge(routine.last_status))
+        return format_html('<a class="tr-link" href="{}">{}</a> {}', history, day, status_badge(routine.last_status))
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         if change:
@@ -159,7 +156,7 @@ class RoutineRunAdmin(ReadOnlyAdmin):
 
     @admin.display(description="Status")
     def state(self, routine_run: RoutineRun) -> str:
-        return _badge(routine_run.status)
+        return status_badge(routine_run.status)
 
     def started_by(self, routine_run: RoutineRun) -> str:
         return routine_run.user.get_username() if routine_run.user else "its schedule or a command"
@@ -181,7 +178,7 @@ class RoutineRunAdmin(ReadOnlyAdmin):
             title=str(shown),
             original=shown,
             started_by=self.started_by(shown),
-            runs=Run.objects.filter(routine_run=shown).defer("selection_keys", "selection_sql").order_by("created_at"),
+            runs=Run.objects.filter(routine_run=shown).light().order_by("created_at"),
             to_come=[label_of(step["process"]) for step in shown.steps_left[1:]],
             resume_url=resumable and reverse("admin:background_routine_run_by_hand", args=[shown.routine_id]),
         )

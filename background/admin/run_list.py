@@ -18,7 +18,7 @@ ATTENTION_DAYS = 14
 
 def listed_runs() -> RunQuerySet:
     unlisted = [name for name, process in registry.items() if not process.listed]
-    return Run.objects.exclude(process__in=unlisted).defer("selection_keys", "selection_sql")
+    return Run.objects.exclude(process__in=unlisted).light()
 
 
 def unresolved(runs: QuerySet[Run]) -> QuerySet[Run]:

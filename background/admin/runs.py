@@ -177,7 +177,7 @@ class RunAdmin(ReadOnlyAdmin):
 
     def _run(self, request: HttpRequest, run_id: UUID) -> Run:
         """Whoever started a run may watch it."""
-        run = get_object_or_404(Run.objects.defer("selection_keys", "selection_sql"), pk=run_id)
+        run = get_object_or_404(Run.objects.light(), pk=run_id)
         require(self.has_view_permission(request) or run.user_id == request.user.pk)
         return run
 
@@ -197,12 +197,7 @@ def _run_as_previewed(request: HttpRequest, preview: Run) -> Run:
         preview.process,
         date=preview.date,
         params=preview.params,
-        selection=Selection(
-            SelectionKind(preview.selection_kind),
-            preview.selection_label,
-            preview.selection_keys,
-            preview.selection_sql,
-        ),
+        selection=preview.selection,
         name=request.POST.get("name"),
         user=request.user,
         from_list_view=preview.from_list_view,

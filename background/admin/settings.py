@@ -15,11 +15,9 @@ from django.utils import timezone
 from background.admin import forecast
 from background.admin.access import may_view, require
 from background.admin.base import FastModelAdmin, ReadOnlyAdmin
-from background.admin.counting import AtLeast
 from background.admin.widgets import dressed
 from background.configuration import save_changes
 from background.models import Limits, ProcessSettings, Run, SettingChange, Status
-from background.planning import plan
 from background.process import get_process, public_processes
 from background.selection import Selection
 
@@ -129,13 +127,7 @@ class ProcessSettingsAdmin(RecordedAdmin):
             params=forecast.default_params(form.process),
             patient="patient" in request.GET,
         )
-        context = {
-            "form": form,
-            "records": records,
-            "exact": records is not None and not isinstance(records, AtLeast),
-            "noun": forecast.noun(form.process, records),
-            "plan": plan(records, row.mode, row.scope_size, row.queue_size) if records else None,
-        }
+        context = {"form": form, **forecast.outlook(form.process, records, row)}
         return render(request, "background/plan.html", context)
 
 

@@ -13,7 +13,7 @@ from django.utils import timezone
 from background.context import Summary, Totals
 from background.keys import Group, regroup
 from background.process import Mode, label_of
-from background.selection import SelectionKind
+from background.selection import Selection, SelectionKind
 
 
 class Status(models.TextChoices):
@@ -144,6 +144,11 @@ class Run(models.Model):
     @property
     def started_by(self) -> str:
         return self.user_name or ("a routine" if self.routine_run_id else "a command")
+
+    @property
+    def selection(self) -> Selection:
+        kind = SelectionKind(self.selection_kind)
+        return Selection(kind, self.selection_label, self.selection_keys, self.selection_sql)
 
     @property
     def named(self) -> bool:

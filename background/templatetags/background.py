@@ -1,6 +1,7 @@
 from typing import Any
 
 from django import template
+from django.utils.html import format_html
 
 from background.workers.heartbeat import workers_alive
 
@@ -27,3 +28,8 @@ def duration(seconds: float) -> str:
     if minutes < 60:
         return f"{minutes} min {rest} s" if minutes else f"{rest} s"
     return f"{minutes // 60} h {minutes % 60} min"
+
+
+@register.filter
+def status_badge(status: str) -> str:
+    return format_html('<span class="tr-badge {}">{}</span>', status, status.capitalize())

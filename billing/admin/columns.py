@@ -6,8 +6,9 @@ from typing import Any
 from django.contrib import admin
 from django.utils.html import format_html
 
+from background.templatetags.background import status_badge
 from billing.admin.base import page_url
-from billing.templatetags.billing_pages import day, money, status_badge
+from billing.templatetags.billing_pages import day, money
 
 Column = Callable[[Any], str]
 

@@ -5,13 +5,14 @@ from decimal import Decimal
 
 from django import template
 from django.utils import dateformat, timezone
-from django.utils.html import format_html
 
+from background.templatetags.background import status_badge
 from billing.calc.money import plain
 from billing.money_text import money_text
 from billing.term_names import BILLING_TERMS, CHARGE_TERMS, PAYMENT_TERMS, term_name
 
 register = template.Library()
+register.filter(status_badge)
 NOTHING = "–"
 
 
@@ -35,11 +36,6 @@ def day(value: date | str | None) -> str:
 @register.filter
 def moment(value: datetime) -> str:
     return dateformat.format(timezone.localtime(value), "j\xa0M\xa0Y,\xa0H:i")
-
-
-@register.filter
-def status_badge(status: str) -> str:
-    return format_html('<span class="tr-badge {}">{}</span>', status, status.capitalize())
 
 
 @register.filter
