@@ -15,12 +15,11 @@ from background import broker, journal, locks, naming, parameters
 from background.errors import Refused
 from background.keys import identity
 from background.models import Level, Limits, ProcessSettings, RoutineRun, Run, Status
-from background.planning import plan
 from background.process import Process, get_process
 from background.selection import Selection, SelectionKind
 from background.workers.heartbeat import workers_alive
 
-__all__ = ["SwitchedOff", "abort", "admit", "find", "plan", "retry", "settings_for", "submit", "workers_alive"]
+__all__ = ["SwitchedOff", "abort", "admit", "find", "retry", "settings_for", "submit", "workers_alive"]
 
 MAX_NAME_LENGTH = 200
 SHORTEST_ID_PREFIX = 6

@@ -1,13 +1,11 @@
 """Audits the books. Work that is merely due, or still running, is no fault."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
-from django.db import connection, transaction
 from django.db.models import Model
 
 from billing.audit import contracts, documents, runs, series
-from billing.ledger.sql import execute, fetch, snapshot, use_indexes
+from billing.ledger.sql import fetch, snapshot, use_indexes
 from billing.models import Contract, Document
 
 _SCOPE = 500
