@@ -18,11 +18,11 @@ from billing.calc.money import ZERO
 from billing.calc.periods import periods_due
 from billing.calc.worth import amounts
 from billing.ledger.books import Book, load_books
+from billing.ledger.finding import documents_of
 from billing.ledger.rates import TaxTable
 from billing.ledger.schedules import schedule_rows
 from billing.models import ChangeRequest, Contract, Document, DocumentLine, LineVersion, Schedule, Usage
 from billing.processes.activate import check_draft
-from billing.processes.base import documents_of
 
 PERIODS_A_PAGE = 12
 FIRST_PERIODS = 12

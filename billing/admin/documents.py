@@ -15,8 +15,8 @@ from billing.admin.exports import export_action
 from billing.admin.lists import BigListAdmin
 from billing.admin.search import account_ids, contract_ids, search_by
 from billing.admin.sections import runs_by_id, section
+from billing.ledger.finding import documents_of
 from billing.models import Contract, Document, NumberSeries
-from billing.processes.base import documents_of
 
 Status = Document.Status
 

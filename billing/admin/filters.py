@@ -14,8 +14,8 @@ from unfold.contrib.filters.admin import RangeDateFilter, TextFilter
 from billing.admin.base import today
 from billing.admin.lists import MOST_SORTED
 from billing.admin.widgets import CodeField
+from billing.ledger.finding import documents_of
 from billing.models import Account, ChangeRequest, Company, Contract, ContractEvent, Document
-from billing.processes.base import documents_of
 
 
 class Filter(admin.SimpleListFilter):

@@ -1,13 +1,12 @@
 """What billing's processes share: how their records are chosen and named, and how they report."""
 
 from argparse import ArgumentParser
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypeVar
 from uuid import UUID
 
 from django import forms
-from django.db.models import Q, QuerySet
 
 from background.context import Context
 from background.errors import Refused
@@ -16,8 +15,9 @@ from background.selection import Selection
 from billing.calc.money import currency_places, round_money
 from billing.ledger.drafts import Draft, totals_by_currency
 from billing.ledger.events import Actor
+from billing.ledger.finding import documents_of, find_document, ids_of
 from billing.ledger.sql import use_indexes
-from billing.models import Account, ChangeRequest, Company, Contract, ContractEvent, Document, DocumentLine
+from billing.models import Account, ChangeRequest, Company, Contract, ContractEvent, Document
 from billing.money_text import money_text
 
 Record = TypeVar("Record")
@@ -64,26 +64,6 @@ def months_field() -> forms.IntegerField:
 
 def percent_field(**options: Any) -> forms.DecimalField:
     return forms.DecimalField(min_value=-100, max_value=1000, decimal_places=6, **options)
-
-
-def ids_of(model: type[Account | Company | Contract], references: Collection[str]) -> list[int]:
-    found = dict(model.objects.filter(reference__in=references).values_list("reference", "id"))
-    if unknown := [reference for reference in references if reference not in found]:
-        raise Refused(f"There is no {model._meta.verbose_name} {', '.join(unknown)}.")
-    return sorted(found.values())
-
-
-def find_document(name: str, companies: Collection[str] = ()) -> Document:
-    """By its number or, if it has none, by its id."""
-    documents = Document.objects.filter(company__in=ids_of(Company, companies)) if companies else Document.objects.all()
-    found = list(documents.filter(number=name).exclude(number="")[:2])
-    if not found and name.isdecimal():
-        found = list(documents.filter(id=name, number=""))
-    if not found:
-        raise Refused(f"There is no document {name}.")
-    if len(found) > 1:
-        raise Refused(f"Several companies have a document {name}. Choose one with --company.")
-    return found[0]
 
 
 class BillingProcess(Process):
@@ -170,10 +150,3 @@ class DocumentProcess(BillingProcess):
         return {
             document.pk: f"{document} ({document.contract or document.account.reference})" for document in documents
         }
-
-
-def documents_of(contract_ids: Collection[int]) -> QuerySet[Document]:
-    """Consolidated ones included."""
-    accounts = Contract.objects.filter(id__in=contract_ids).values("account")
-    shared = DocumentLine.objects.filter(line__contract__in=contract_ids).values("document")
-    return Document.objects.filter(Q(contract__in=contract_ids) | Q(contract=None, id__in=shared), account__in=accounts)

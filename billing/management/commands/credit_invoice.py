@@ -10,8 +10,8 @@ from background.management.base import RefusingCommand, iso_date
 from billing.calc.errors import RuleError
 from billing.ledger.crediting import credit_part
 from billing.ledger.events import Actor
+from billing.ledger.finding import find_document
 from billing.models import Document
-from billing.processes.base import find_document
 
 
 def line_amount(text: str) -> tuple[int, Decimal]:

@@ -5,9 +5,9 @@ from background.errors import Refused
 from background.management.base import RefusingCommand, positive
 from billing.calc.errors import RuleError
 from billing.ledger.events import Actor
+from billing.ledger.finding import ids_of
 from billing.ledger.holds import set_hold
 from billing.models import Contract
-from billing.processes.base import ids_of
 
 
 class Command(RefusingCommand):

@@ -12,8 +12,8 @@ from background.management.base import Exit, RefusingCommand, iso_date
 from billing.delivery.content import load_contents
 from billing.delivery.errors import CannotRender
 from billing.delivery.formats import FORMATS, Archive, Format
+from billing.ledger.finding import documents_of, find_document, ids_of
 from billing.models import Account, Company, Contract, Document
-from billing.processes.base import documents_of, find_document, ids_of
 
 FILTERS = ("contract", "account", "since", "until", "drafts", "all")
 
