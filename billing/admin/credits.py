@@ -18,11 +18,13 @@ from billing.calc.money import ZERO, currency_places
 from billing.ledger.crediting import check_creditable, credit_part, left_of
 from billing.ledger.documents import lock_with_contracts
 from billing.models import Document
-from billing.models.fields import IN_CALENDAR
+from billing.models.fields import IN_CALENDAR, LONGEST_REASON
 
 
 class CreditForm(forms.Form):
-    reason = forms.CharField(max_length=500, widget=UnfoldAdminTextInputWidget, help_text="Printed on the credit note.")
+    reason = forms.CharField(
+        max_length=LONGEST_REASON, widget=UnfoldAdminTextInputWidget, help_text="Printed on the credit note."
+    )
     date = forms.DateField(validators=IN_CALENDAR, widget=DateInput)
     # What was left when the form was opened, so that sending it twice credits once.
     left = forms.DecimalField(widget=forms.HiddenInput)

@@ -15,6 +15,7 @@ from billing.admin.exports import export_action
 from billing.admin.lists import BigListAdmin
 from billing.admin.search import account_ids, contract_ids, search_by
 from billing.admin.sections import runs_by_id, section
+from billing.ledger.crediting import conversions
 from billing.ledger.finding import documents_of
 from billing.models import Contract, Document, NumberSeries
 
@@ -26,8 +27,8 @@ def _is_draft(document: Document) -> bool:
 
 
 def _can_be_credited(document: Document) -> bool:
-    conversions = document.credit_notes.filter(origin=Document.Origin.CONVERSION).exclude(status=Status.DISCARDED)
-    return document.status == Status.COMPLETE and document.type == Document.Type.INVOICE and not conversions.exists()
+    is_complete_invoice = document.status == Status.COMPLETE and document.type == Document.Type.INVOICE
+    return is_complete_invoice and not conversions().filter(credits=document).exists()
 
 
 @admin.register(Document)

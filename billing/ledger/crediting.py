@@ -5,6 +5,7 @@ from datetime import date
 from decimal import Decimal
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from billing.calc.entries import Entry, History, Kind, days_left, net_left, reversal, with_reversals
 from billing.calc.errors import RuleError
@@ -21,6 +22,11 @@ from billing.models.fields import LONGEST_REASON
 
 class NothingLeft(RuleError):
     pass
+
+
+def conversions() -> QuerySet[Document]:
+    """The credit notes that mirror an invoice. A discarded one leaves it free to be converted again."""
+    return Document.objects.filter(origin=Document.Origin.CONVERSION).exclude(status=Document.Status.DISCARDED)
 
 
 def check_creditable(invoice: Header, day: date) -> None:

@@ -5,7 +5,7 @@ from django.db.models.functions import Now
 
 from billing.models.catalogue import Pricing, Product
 from billing.models.contracts import Contract, ContractLine, LineTerms
-from billing.models.fields import IN_CALENDAR, NOT_NEGATIVE, PERCENT, PRECISE, REFERENCE_LENGTH, one_of
+from billing.models.fields import IN_CALENDAR, LONGEST_REASON, NOT_NEGATIVE, PERCENT, PRECISE, REFERENCE_LENGTH, one_of
 
 
 class ChangeStatus(models.TextChoices):
@@ -24,7 +24,7 @@ class ChangeRequest(models.Model):
 
     contract = models.ForeignKey(Contract, models.PROTECT, related_name="change_requests")
     status = models.CharField(max_length=10, choices=Status, default=Status.DRAFT, editable=False)
-    reason = models.CharField(max_length=500, blank=True)
+    reason = models.CharField(max_length=LONGEST_REASON, blank=True)
     end_date = models.DateField(
         "new end date", null=True, blank=True, validators=IN_CALENDAR, help_text="Ends or extends the whole contract."
     )

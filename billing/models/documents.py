@@ -6,7 +6,7 @@ from billing.calc.entries import Kind
 from billing.calc.money import plain
 from billing.models.catalogue import TaxCategory
 from billing.models.contracts import Contract, ContractLine
-from billing.models.fields import MONEY, PERCENT, POLICIES, PRECISE, REFERENCE, one_of
+from billing.models.fields import LONGEST_REASON, MONEY, PERCENT, POLICIES, PRECISE, REFERENCE, one_of
 from billing.models.guards import content_is_final, document_is_final
 from billing.models.parties import Account, Company
 from billing.models.series import DocumentType, NumberSeries
@@ -43,7 +43,7 @@ class Document(models.Model):
     net = models.DecimalField(**MONEY)
     tax = models.DecimalField(**MONEY)
     total = models.DecimalField(**MONEY)
-    reason = models.CharField(max_length=500, blank=True)
+    reason = models.CharField(max_length=LONGEST_REASON, blank=True)
     # The invoice that a conversion or a manual credit is for.
     credits = models.ForeignKey("self", models.PROTECT, null=True, related_name="credit_notes", db_index=False)
 

@@ -10,17 +10,14 @@ from background.process import Mode, register
 from background.selection import Selection
 from billing.calc.errors import RuleError
 from billing.ledger.breakdown import tax_left
-from billing.ledger.crediting import NothingLeft, check_creditable, mirror
+from billing.ledger.crediting import NothingLeft, check_creditable, conversions, mirror
 from billing.ledger.documents import lock_with_contracts
 from billing.ledger.drafts import add_up, save_drafts
 from billing.ledger.history import histories_around, load_entries
 from billing.ledger.rates import TaxTable
 from billing.models import Document
+from billing.models.fields import LONGEST_REASON
 from billing.processes.base import DocumentProcess, actor_of, eligible, report_drafts
-
-
-def _conversions() -> QuerySet[Document]:
-    return Document.objects.filter(origin=Document.Origin.CONVERSION).exclude(status=Document.Status.DISCARDED)
 
 
 @register
@@ -37,7 +34,7 @@ class ConvertInvoice(DocumentProcess):
     )
 
     class Parameters(forms.Form):
-        reason = forms.CharField(required=False, max_length=500, help_text="Printed on the credit note.")
+        reason = forms.CharField(required=False, max_length=LONGEST_REASON, help_text="Printed on the credit note.")
         rebill = forms.BooleanField(
             required=False,
             initial=False,
@@ -51,13 +48,13 @@ class ConvertInvoice(DocumentProcess):
 
     def start(self, ctx: Context) -> QuerySet[Document]:
         invoices = Document.objects.filter(type=Document.Type.INVOICE, status=Document.Status.COMPLETE)
-        return invoices.exclude(Exists(_conversions().filter(credits=OuterRef("pk"))))
+        return invoices.exclude(Exists(conversions().filter(credits=OuterRef("pk"))))
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
         headers, books = lock_with_contracts(keys)
         refusal = "Only a complete invoice can be converted, and this one's status is {status}."
         invoices = eligible(ctx, keys, headers, "complete", otherwise=refusal)
-        converted = {note.credits_id: note for note in _conversions().filter(credits__in=keys)}
+        converted = {note.credits_id: note for note in conversions().filter(credits__in=keys)}
         entries = load_entries(invoice.id for invoice in invoices)
         every_entry = [entry for listed in entries.values() for entry in listed]
         histories = histories_around(every_entry)
