@@ -7,18 +7,19 @@ from typing import Any
 
 from django.contrib import messages
 from django.contrib.admin.utils import unquote
-from django.core.exceptions import PermissionDenied
 from django.db import DatabaseError, models, transaction
 from django.db.models.deletion import get_candidate_relations_to_delete
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import URLPattern, path, reverse
+from django.urls import URLPattern, path
 from django.utils import timezone
 from django.utils.text import capfirst
 from django.views.decorators.http import require_POST
 from psycopg import errors
 
+from background.admin.access import require
 from background.admin.base import FastModelAdmin
+from background.admin.links import record_url
 from billing.admin.edits import describe_edit
 from billing.admin.widgets import FIELD_WIDGETS, Autocompleting
 from billing.calc.errors import RuleError
@@ -36,7 +37,7 @@ def today() -> date:
 
 
 def page_url(record: models.Model) -> str:
-    return reverse(f"admin:billing_{record._meta.model_name}_change", args=[record.pk])
+    return record_url(type(record), record.pk)
 
 
 @contextmanager
@@ -99,8 +100,7 @@ class RecordAdmin(Autocompleting, FastModelAdmin):
         return dict(sorted(super().get_actions(request).items(), key=lambda action: action[0] == "delete_selected"))
 
     def find(self, request: HttpRequest, object_id: str, permission: str = "") -> Any:
-        if not self.has_view_permission(request) or (permission and not request.user.has_perm(permission)):
-            raise PermissionDenied
+        require(self.has_view_permission(request) and (not permission or request.user.has_perm(permission)))
         if not (record := self.get_object(request, unquote(object_id))):
             raise Http404(f"There is no such {self.opts.verbose_name}.")
         return record
@@ -152,7 +152,7 @@ class RecordAdmin(Autocompleting, FastModelAdmin):
     def construct_change_message(self, request: HttpRequest, form: Any, formsets: Any, add: bool = False) -> Any:
         return "Created" if add else describe_edit(form, formsets or [])
 
-    def record_url(self, name: str, view: Callable[..., HttpResponse]) -> URLPattern:
+    def record_route(self, name: str, view: Callable[..., HttpResponse]) -> URLPattern:
         route, url_name = f"<str:object_id>/{name.replace('_', '-')}/", f"billing_{self.opts.model_name}_{name}"
         return path(route, self.admin_site.admin_view(view), name=url_name)
 
@@ -166,7 +166,7 @@ class RecordAdmin(Autocompleting, FastModelAdmin):
                 messages.success(request, step(request, record))
             return redirect(page_url(record))
 
-        return self.record_url(name, view)
+        return self.record_route(name, view)
 
 
 class ReadFirstAdmin(RecordAdmin):
@@ -179,7 +179,7 @@ class ReadFirstAdmin(RecordAdmin):
         raise NotImplementedError
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.record_url("edit", self.edit_view), *super().get_urls()]
+        return [self.record_route("edit", self.edit_view), *super().get_urls()]
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         if request.method == "POST":

@@ -2,12 +2,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from django.contrib import admin, messages
-from django.core.exceptions import PermissionDenied
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
+from background.admin.access import require
 from background.admin.actions import process_action, process_button
 from background.keys import batched
 from billing.admin import filters
@@ -37,7 +37,7 @@ class Step(NamedTuple):
     step: requests.Step
 
     def on_one(self, request: HttpRequest, change: ChangeRequest) -> str:
-        for fault in self._take(request, [change.pk]).values():
+        if fault := self._take(request, [change.pk]).get(change):
             raise RuleError(fault)
         return f"{change} {self.step.done}."
 
@@ -114,8 +114,7 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
 
     def _step(self, name: str) -> Callable[[HttpRequest, ChangeRequest], str]:
         def take(request: HttpRequest, change: ChangeRequest) -> str:
-            if not _may_take(request, name):
-                raise PermissionDenied
+            require(_may_take(request, name))
             return STEPS[name].on_one(request, change)
 
         return take
@@ -133,7 +132,7 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
         may_approve = not record.approved_by and record.prepared_by != request.user.get_username()
         offered = {
             Status.DRAFT.value: ["ready", "reject"],
-            Status.READY.value: ["approve"] * may_approve + ["return", "reject"],
+            Status.READY.value: ["approve", "return", "reject"] if may_approve else ["return", "reject"],
         }.get(record.status, [])
         shown = comparison(record)
         rows = record.lines.select_related("line", "product", "pricing").order_by("id")
@@ -159,15 +158,15 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
     def why_fixed(self, record: ChangeRequest) -> str:
         if record.status == Status.DRAFT:
             return ""
-        return f"{record} is {record.status}." + " Return it to draft to edit it." * (record.status == Status.READY)
+        advice = " Return it to draft to edit it." if record.status == Status.READY else ""
+        return f"{record} is {record.status}.{advice}"
 
     def lock(self, records: Sequence[ChangeRequest]) -> None:
         lock_contracts(change.contract_id for change in records)
 
     def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         """The contract comes first, in the URL, because the rest of the form lists its lines."""
-        if not self.has_add_permission(request):
-            raise PermissionDenied
+        require(self.has_add_permission(request))
         which = WhichContract(request.GET if "contract" in request.GET else None)
         if not which.is_valid():
             return self.page(request, "admin/billing/changerequest/which.html", title="Request a change", form=which)

@@ -118,7 +118,7 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
 
     def users_of(self, records: Sequence[Contract]) -> list[str]:
         has_usage = Usage.objects.filter(line__contract__in=records).exists()
-        return super().users_of(records) + ["usage records"] * has_usage
+        return super().users_of(records) + (["usage records"] if has_usage else [])
 
     def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
         """The next contract is most often like the last."""

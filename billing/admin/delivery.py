@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.contrib import admin, messages
-from django.core.exceptions import PermissionDenied
 from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.http.response import HttpResponseBase
@@ -15,6 +14,7 @@ from django.utils.safestring import SafeString
 from unfold.admin import ModelAdmin
 from unfold.decorators import display
 
+from background.admin.access import require
 from billing.delivery.content import load_contents
 from billing.delivery.en16931 import what_is_missing
 from billing.delivery.errors import CannotRender
@@ -43,8 +43,7 @@ class DeliveryMixin(ModelAdmin):
         return super().get_queryset(request).annotate(delivery_outcome=Subquery(latest.values("outcome")[:1]))
 
     def download(self, request: HttpRequest, key: int, file_format: Format) -> HttpResponse:
-        if not self.has_view_permission(request):
-            raise PermissionDenied
+        require(self.has_view_permission(request))
         (content,) = load_contents([get_object_or_404(self.get_queryset(request), pk=key).pk])
         try:
             response = HttpResponse(file_format.render(content), content_type=file_format.media_type)

@@ -82,7 +82,7 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
         return "Documents are not edited or deleted. Discard a draft and bill again, or credit a complete invoice."
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.record_url("credit", self.credit_view), *super().get_urls()]
+        return [self.record_route("credit", self.credit_view), *super().get_urls()]
 
     def credit_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
         return credit_view(self, request, self.find(request, object_id, "billing.credit_document"))

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib import admin
-from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, StreamingHttpResponse
 
+from background.admin.access import require
 from billing.files.exports import EXPORTS
 from billing.files.exports.writing import export_response
 
@@ -18,8 +18,7 @@ def export_action(kind: str) -> Callable[..., StreamingHttpResponse]:
 
     @admin.action(description=f"Export {kind.replace('_', ' ')} as CSV", permissions=["view"])
     def export(model_admin: Any, request: HttpRequest, queryset: QuerySet[Any]) -> StreamingHttpResponse:
-        if not request.user.has_perms(permissions):
-            raise PermissionDenied
+        require(request.user.has_perms(permissions))
         return export_response(kind, queryset)
 
     export.__name__ = f"export_{kind}"

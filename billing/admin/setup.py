@@ -4,10 +4,10 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from background.admin.access import require
 from billing.admin.base import RecordAdmin, page_url, today
 from billing.calc.numbering import document_number
 from billing.ledger.numbering import check_series, start_series
@@ -82,6 +82,5 @@ class BillingSettingsAdmin(RecordAdmin):
         return BillingSettings.current() if object_id == "1" else None
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        if not self.has_view_permission(request):
-            raise PermissionDenied
+        require(self.has_view_permission(request))
         return redirect(page_url(BillingSettings()))

@@ -69,7 +69,8 @@ def _stored_totals(contract_ids: list[int]) -> dict[tuple[int, int | None], tupl
         SELECT contract_id, id, total_billed, billed_to, NULL FROM billing_contractline
         WHERE contract_id = ANY (%s::bigint[])
     """
-    return {row[:2]: row[2:] for row in fetch(sql, *[id_array(contract_ids)] * 2)}
+    ids = id_array(contract_ids)
+    return {row[:2]: row[2:] for row in fetch(sql, ids, ids)}
 
 
 def _total_faults(book: Book, records: Records, stored: dict[tuple[int, int | None], tuple]) -> Iterator[str]:

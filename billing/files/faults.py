@@ -14,7 +14,7 @@ class Fault(NamedTuple):
     message: str
 
     def __str__(self) -> str:
-        place = [*([f"row {self.row}"] if self.row else []), *([f"column {self.column}"] if self.column else [])]
+        place = [f"{name} {value}" for name, value in (("row", self.row), ("column", self.column)) if value]
         return f"{', '.join(place)}: {self.message}" if place else self.message
 
 

@@ -117,7 +117,7 @@ def _moved_prices(line: Line, day: date, percent: Decimal, rounding: str) -> Ite
     for _, starts, price in {version.number: version for version in (line.version_on(day), *later)}.values():
         current = (price.unit_price, price.structure)
         unit_price, structure = moved_price(*current, percent, places)
-        if previous != current != (unit_price, structure):
+        if current != previous and current != (unit_price, structure):
             yield max(starts, day), price._replace(unit_price=unit_price, structure=structure)
         previous = current
 

@@ -58,11 +58,11 @@ def _first_partial_period(line: Line) -> date:
 def _drafts_to_redo(contract_ids: set[int], line_ids: set[int]) -> set[int]:
     """Those that hold a period of these lines which no complete document has billed."""
     drafts = load_entries(fetch_set(DRAFTS_OF_CONTRACTS, id_array(contract_ids)))
-    held = [(key, entry) for key, entries in drafts.items() for entry in entries if entry.line_id in line_ids]
-    histories = histories_around(entry for _, entry in held)
+    drafted = [(key, entry) for key, entries in drafts.items() for entry in entries if entry.line_id in line_ids]
+    histories = histories_around(entry for _, entry in drafted)
     return {
         key
-        for key, entry in held
+        for key, entry in drafted
         if not kept_policy(
             [other for other in histories.get(entry.line_id, {}).get(entry.period, ()) if other.complete]
         )

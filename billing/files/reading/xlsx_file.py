@@ -141,7 +141,7 @@ def _shown(cell: Any, *, as_number: bool = False) -> str:
         return f"{value:.5E}"  # Its last digits are lost, and it is refused as that.
     if is_percentage:
         number = number.scaleb(2)
-    return (unmistakable(number) if as_number else f"{number:f}".zfill(width)) + "%" * is_percentage
+    return (unmistakable(number) if as_number else f"{number:f}".zfill(width)) + ("%" if is_percentage else "")
 
 
 @lru_cache(maxsize=256)
