@@ -32,7 +32,7 @@ def section(request: HttpRequest, name: str, records: Any, size: int, *, opens_a
 
 
 def runs_by_id(request: HttpRequest, run_ids: Iterable[UUID | None]) -> dict[UUID | None, Run]:
-    """Those that have not been purged, for a user who may see runs."""
+    """Empty for a user who may not see runs."""
     if not request.user.has_perm("background.view_run"):
         return {}
     return {run.pk: run for run in Run.objects.filter(id__in=set(filter(None, run_ids))).only("name", "process")}

@@ -1,3 +1,5 @@
+"""Billing's tables. They name a run by its bare id: a foreign key would be checked for every row of a bill run."""
+
 from billing.models.catalogue import Pricing, PricingTier, Product, TaxCode, TaxRate
 from billing.models.changes import ChangeLine, ChangeRequest
 from billing.models.contracts import Contract, ContractEvent, ContractLine, LineVersion, Schedule, Usage

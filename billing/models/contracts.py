@@ -234,7 +234,7 @@ class Usage(models.Model):
 
 
 class ContractEvent(models.Model):
-    """Who did what to a contract, and when. The run is a bare id because run logs are purged."""
+    """Who did what to a contract, and when."""
 
     contract = models.ForeignKey(Contract, models.CASCADE, related_name="events")
     at = models.DateTimeField(db_default=Now())

@@ -29,7 +29,7 @@ class DeliveryQuerySet(models.QuerySet["Delivery"]):
 
 
 class Delivery(models.Model):
-    """One attempt to e-mail a document, or a reminder about a contract. The run is a bare id: run logs are purged."""
+    """One attempt to e-mail a document, or a reminder about a contract."""
 
     Status = DeliveryStatus
 

@@ -54,7 +54,7 @@ class Document(models.Model):
     seller = models.JSONField(null=True)
     buyer = models.JSONField(null=True)
 
-    # Who drafted it, and who completed or discarded it. Runs are bare ids because run logs are purged.
+    # Who drafted it, and who completed or discarded it.
     created_at = models.DateTimeField(db_default=Now())
     created_by = models.CharField(max_length=150, blank=True)
     created_run = models.UUIDField(null=True)

@@ -17,7 +17,7 @@ class UploadStatus(models.TextChoices):
 
 
 class Upload(models.Model):
-    """A file sent through the admin, and what became of it. The run is a bare id because run logs are purged."""
+    """A file sent through the admin, and what became of it."""
 
     Status = UploadStatus
     BUSY = (Status.CHECKING, Status.IMPORTING)
