@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 
@@ -34,18 +34,28 @@ def wait_until(condition: Callable[[], object], what: str, *, seconds: float) ->
     return time.monotonic() - began
 
 
-def process_table() -> list[tuple[int, int, int]]:
-    """The id, parent and group of every living process."""
-    listing = subprocess.run(["ps", "-A", "-o", "pid=,ppid=,pgid=,stat="], capture_output=True, text=True, check=True)
-    rows = (line.split() for line in listing.stdout.splitlines())
-    return [(int(pid), int(parent), int(group)) for pid, parent, group, state in rows if not state.startswith("Z")]
+class LivingProcess(NamedTuple):
+    parent: int
+    group: int
+    command: str
+
+
+def process_table() -> dict[int, LivingProcess]:
+    """By process id."""
+    listing = subprocess.check_output(["ps", "-Awwo", "pid=,ppid=,pgid=,stat=,args="], text=True, errors="replace")
+    rows = (line.split(maxsplit=4) for line in listing.splitlines())
+    return {
+        int(pid): LivingProcess(int(parent), int(group), command)
+        for pid, parent, group, state, command in rows
+        if not state.startswith("Z")
+    }
 
 
 def cluster_pids(*supervisors: int) -> list[int]:
     """The processes under these `worker` commands: sentinels, workers, pushers and monitors."""
     table = process_table()
-    sentinels = {pid for pid, parent, _ in table if parent in supervisors}
-    return sorted(pid for pid, _, group in table if group in sentinels)
+    sentinels = {pid for pid, process in table.items() if process.parent in supervisors}
+    return sorted(pid for pid, process in table.items() if process.group in sentinels)
 
 
 class Scratch:

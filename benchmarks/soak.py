@@ -133,7 +133,7 @@ class Soak:
     def _stop_workers(self) -> None:
         self.pids_seen.update(self._pids())
         self.scratch.stop_workers()
-        wait_until(lambda: self.pids_seen.isdisjoint(row[0] for row in process_table()), "orphans to go", seconds=5)
+        wait_until(lambda: self.pids_seen.isdisjoint(process_table()), "orphans to go", seconds=5)
         self.pids_seen.clear()
 
     def _audit(self) -> None:

@@ -115,4 +115,4 @@ def test_a_command_takes_over_when_the_one_whose_workers_it_used_ends(transactio
     assert "Follow for" in second.communicate(timeout=30)[0]
     assert (first.returncode, second.returncode, Item.objects.filter(followed=1).count()) == (0, 0, 40)
     assert sorted(Item.objects.values_list("done", flat=True)) == [1] * 39 + [2]
-    assert not {call["pid"] for call in calls("execute")} & {pid for pid, _, _ in process_table()}
+    assert not {call["pid"] for call in calls("execute")} & process_table().keys()

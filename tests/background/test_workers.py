@@ -43,7 +43,7 @@ def open_gate():
 
 
 def alive(pids):
-    return set(pids) & {pid for pid, _, _ in process_table()}
+    return set(pids) & process_table().keys()
 
 
 def test_batch_never_overlaps_and_queueable_does_up_to_its_cap(items, idle_workers):

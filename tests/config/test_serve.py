@@ -3,10 +3,10 @@ import os
 import re
 import signal
 import socket
-import subprocess
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
+from benchmarks.scratch import process_table
 from tests.engine import eventually
 
 
@@ -29,20 +29,14 @@ def get(server, path, **headers):
         return response
 
 
-def processes():
-    """Each living process's id, with its parent's id and its command."""
-    table = subprocess.check_output(["ps", "-Awwo", "pid=,ppid=,stat=,args="], text=True, errors="replace")
-    rows = (line.split(maxsplit=3) for line in table.splitlines())
-    return {int(pid): (int(parent), command) for pid, parent, state, command in rows if state[0] != "Z"}
-
-
 def descendants(ancestor, table):
-    children = {pid for pid, (parent, _) in table.items() if parent == ancestor}
+    children = {pid for pid, process in table.items() if process.parent == ancestor}
     return children.union(*(descendants(child, table) for child in children))
 
 
 def worker_of(server):
-    return {pid for pid, (parent, command) in processes().items() if parent == server.pid and " worker" in command}
+    table = process_table()
+    return {pid for pid, process in table.items() if process.parent == server.pid and " worker" in process.command}
 
 
 def test_serves_replaces_dead_workers_and_leaves_no_orphan_when_killed(own):
@@ -51,15 +45,15 @@ def test_serves_replaces_dead_workers_and_leaves_no_orphan_when_killed(own):
         assert get(server, "/admin/login/").status == 200
         assert get(server, "/static/unfold/css/styles.css").status == 200
         eventually(lambda: get(server, "/health").status == 200)
-        family = descendants(server.pid, processes())
+        family = descendants(server.pid, process_table())
 
         [worker] = worker_of(server)
         os.kill(worker, signal.SIGKILL)
-        eventually(lambda: any(descendants(new, processes()) for new in worker_of(server) - {worker}))
-        family |= descendants(server.pid, processes())
+        eventually(lambda: any(descendants(new, process_table()) for new in worker_of(server) - {worker}))
+        family |= descendants(server.pid, process_table())
 
         server.kill()
-        eventually(lambda: not family & processes().keys())
+        eventually(lambda: not family & process_table().keys())
 
 
 def test_logs_json_and_stops_at_ctrl_c(own):
@@ -67,10 +61,10 @@ def test_logs_json_and_stops_at_ctrl_c(own):
     with serving(own, "--no-workers") as server:
         assert get(server, "/admin/login/", Host="billing.example.com").status == 200
         assert get(server, "/missing").status == 404
-        family = descendants(server.pid, processes())
+        family = descendants(server.pid, process_table())
         server.send_signal(signal.SIGINT)
         assert server.wait(timeout=60) == 0
-        assert not family & processes().keys()
+        assert not family & process_table().keys()
         advice, *log = server.stderr.read().splitlines()
     assert "createsuperuser" in advice
     assert [json.loads(line)["message"] for line in log] == ["Not Found: /missing"]
