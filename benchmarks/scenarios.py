@@ -2,10 +2,12 @@
 
 import statistics
 from pathlib import Path
+from zipfile import ZipFile
 
 from benchmarks import admin_pages, chart
 from benchmarks.bench import Bench
 from benchmarks.books import FIRST_MONTH, MixedBook, PlainBook
+from benchmarks.scratch import Failure
 
 EXPORTS = ("contracts", "schedules", "documents", "lines", "taxes", "journal")
 SCOPES, QUEUES = (50, 200, 500, 1000, 2000), (500, 2000, 10_000, 50_000)
@@ -24,6 +26,7 @@ def processes(contracts: int) -> None:
     for mode in ("--mode=queueable", "--mode=batch"):
         book = PlainBook(contracts, end="2027-12-15")
         with Bench.of(book, mode) as bench:
+            bench.scratch.run("background_settings", "update_total_billed", mode)  # for the follow-on run
             report(f"Bill run, {mode}", contracts, bench.bill_run(FIRST_MONTH, mode))
             bench.expect_billed(book, months=1)
             bench.process("update_total_billed", FIRST_MONTH, mode)
@@ -108,4 +111,21 @@ def sizes(contracts: int) -> None:
     (Path(__file__).parent.parent / "docs/images/sizes.svg").write_text(chart.lines(rates, SCOPES))
 
 
-SCENARIOS = {scenario.__name__: scenario for scenario in (processes, pages, mixed, months, sizes)}
+def documents(contracts: int) -> None:
+    """PDFs and e-invoices of up to 1,000 invoices, in one process."""
+    with Bench.of(PlainBook(min(contracts, 1000))) as bench:
+        address = "Werkstraße 1,04109,Leipzig,DE"
+        columns = "name,address,postcode,city,country"
+        bench.scratch.load("companies", [f"company,{columns},tax_id", f"MAIN,Benchmark Ltd,{address},DE123456788"])
+        buyers = (f"A{number},Buyer {number},{address}" for number in range(1, bench.contracts + 1))
+        bench.scratch.load("accounts", [f"account,{columns}", *buyers])
+        bench.bill_run(FIRST_MONTH, quietly=True)
+        for form in ("pdf", "factur-x", "xml"):
+            file = bench.scratch.home / f"{form}.zip"
+            bench.time(form, "render_documents", "--all", f"--format={form}", f"--output={file}")
+            with ZipFile(file) as archive:
+                if len(archive.namelist()) != bench.contracts:
+                    raise Failure(f"{len(archive.namelist())} files of {form}, not {bench.contracts}.")
+
+
+SCENARIOS = {scenario.__name__: scenario for scenario in (processes, pages, mixed, months, sizes, documents)}
