@@ -7,7 +7,7 @@ from django.core.management import CommandError, call_command
 
 from background.models import Limits, ProcessSettings, Run, SettingChange
 from benchmarks.scratch import process_table
-from tests.background.test_routines import make
+from tests.background.helpers import make_routine
 from tests.engine import drain, eventually, launch
 from tests.sample.jobs import calls, folder
 from tests.sample.models import Item
@@ -94,7 +94,7 @@ def test_settings_are_set_warned_about_and_put_on_record(command):
 
 
 def test_run_routine(command):
-    routine = make("night", ("count", {"up_to": 13}), ("touch", {"in_start": "bug"}), closes_date=True)
+    routine = make_routine("night", ("count", {"up_to": 13}), ("touch", {"in_start": "bug"}), closes_date=True)
     assert command("run_routine", "night", "--date", "2026-01-01")[0] == 1
     routine.steps.filter(process="touch").update(params={})
     assert command("run_routine", "night", "--date", "2026-01-01")[0] == 0

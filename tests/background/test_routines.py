@@ -2,7 +2,6 @@ from datetime import UTC, date, datetime, time, timedelta
 
 import pytest
 from django.core.exceptions import ValidationError
-from django.db import transaction
 from django.utils import timezone
 
 from background import routines
@@ -10,18 +9,9 @@ from background.configuration import save_changes
 from background.errors import Refused
 from background.install import install
 from background.models import Routine, RoutineRun, RoutineStep, Run
-from tests.background.test_runs import configure
+from tests.background.helpers import configure, make_routine
 from tests.engine import DATE, drain
 from tests.sample.jobs import Follow
-
-
-@transaction.atomic  # Or a live cluster could start it before it has its steps.
-def make(name, *steps, **fields):
-    routine = Routine.objects.create(name=name, label=name, **fields)
-    for position, step in enumerate(steps):
-        process, params = step if isinstance(step, tuple) else (step, {})
-        routine.steps.create(position=position, process=process, params=params)
-    return routine
 
 
 def by_hand(routine, day=DATE):
@@ -57,14 +47,14 @@ def test_the_shipped_routines_are_filled_in_valid_and_off():
 
 def test_steps_run_in_order_after_follow_ons_and_despite_failed_records(items):
     items(2, {1: "reject"})
-    assert by_hand(make("night", ("touch", {"follow": True}), "count")).status == "completed"
+    assert by_hand(make_routine("night", ("touch", {"follow": True}), "count")).status == "completed"
     assert processes() == ["touch", "follow", "count"]
     assert Run.objects.get(process="count").created_at >= Run.objects.get(process="follow").finished_at
     assert set(Run.objects.values_list("date", flat=True)) == {DATE}
 
 
 def test_a_routine_runs_once_a_date_and_never_ahead():
-    routine = make("night", "count")
+    routine = make_routine("night", "count")
     by_hand(routine)
     with pytest.raises(Refused, match="already completed"):
         by_hand(routine)
@@ -73,7 +63,7 @@ def test_a_routine_runs_once_a_date_and_never_ahead():
 
 
 def test_a_failed_step_stops_the_routine_and_it_resumes_there():
-    routine = make("night", "count", ("touch", {"in_start": "bug"}), "follow", closes_date=True)
+    routine = make_routine("night", "count", ("touch", {"in_start": "bug"}), "follow", closes_date=True)
     stopped = by_hand(routine)
     assert (stopped.status, processes()) == ("failed", ["count", "touch"])
     assert "a bug" in stopped.log
@@ -87,7 +77,7 @@ def test_a_failed_step_stops_the_routine_and_it_resumes_there():
 
 def test_a_step_that_is_off_is_skipped_and_one_that_is_refused_stops():
     configure(Follow, enabled=False)
-    result = by_hand(make("night", "follow", "count", "touch_teams", "count"))
+    result = by_hand(make_routine("night", "follow", "count", "touch_teams", "count"))
     assert (result.status, processes()) == ("failed", ["count"])
     assert "Skipped follow" in result.log
     assert "needs a selection" in result.log
@@ -95,9 +85,9 @@ def test_a_step_that_is_off_is_skipped_and_one_that_is_refused_stops():
 
 def test_missed_days_are_caught_up_in_order_and_never_ahead():
     on = {"enabled": True, "next_date": date(2026, 1, 30)}
-    make("month", "count", cron="30 23 L * *", **on)
-    make("close", "count", time_of_day=time(23), closes_date=True, **on)
-    make("open", "count", time_of_day=time(1), **on)
+    make_routine("month", "count", cron="30 23 L * *", **on)
+    make_routine("close", "count", time_of_day=time(23), closes_date=True, **on)
+    make_routine("open", "count", time_of_day=time(1), **on)
     tick(2026, 2, 1, 22, 59)
     assert history() == [
         "open 2026-01-30",
@@ -110,15 +100,15 @@ def test_missed_days_are_caught_up_in_order_and_never_ahead():
 
 
 def test_one_routine_runs_at_a_time_however_many_clusters_tick():
-    make("night", "count", time_of_day=time(1), enabled=True, next_date=DATE)
+    make_routine("night", "count", time_of_day=time(1), enabled=True, next_date=DATE)
     for _ in range(3):
         routines.start_due(datetime(2026, 1, 5, tzinfo=UTC))
     assert history() == ["night 2026-01-01"]
 
 
 def test_a_date_that_failed_to_close_holds_back_the_next():
-    closing = make("close", ("touch", {"in_start": "bug"}), time_of_day=time(23), closes_date=True)
-    make("open", "count", time_of_day=time(1))
+    closing = make_routine("close", ("touch", {"in_start": "bug"}), time_of_day=time(23), closes_date=True)
+    make_routine("open", "count", time_of_day=time(1))
     Routine.objects.filter(name__in=["close", "open"]).update(enabled=True, next_date=DATE)
     tick(2026, 1, 2, 12)
     assert history() == ["open 2026-01-01", "close 2026-01-01"]
@@ -131,7 +121,7 @@ def test_a_date_that_failed_to_close_holds_back_the_next():
 @pytest.mark.parametrize("day", [date(2026, 3, 29), date(2026, 10, 25)], ids=["spring", "autumn"])
 @pytest.mark.parametrize("schedule", [{"time_of_day": time(2, 30)}, {"cron": "30 2 * * *"}], ids=["time", "cron"])
 def test_a_clock_change_neither_doubles_nor_drops_a_run(day, schedule):
-    make("night", "count", enabled=True, next_date=day, **schedule)
+    make_routine("night", "count", enabled=True, next_date=day, **schedule)
     with timezone.override("Europe/Berlin"):
         tick(day.year, day.month, day.day, 0, 15)
         assert history() == []
@@ -141,7 +131,7 @@ def test_a_clock_change_neither_doubles_nor_drops_a_run(day, schedule):
 
 
 def test_days_on_which_a_routine_was_off_are_not_caught_up():
-    routine = make("night", "count", time_of_day=time(0), next_date=timezone.localdate() - timedelta(days=9))
+    routine = make_routine("night", "count", time_of_day=time(0), next_date=timezone.localdate() - timedelta(days=9))
     routine.enabled = True
     save_changes(routine, who="test")
     tick(*timezone.localdate().timetuple()[:3], 12)

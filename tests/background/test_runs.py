@@ -7,26 +7,16 @@ from django.contrib.auth.models import Permission, User
 from django.utils import timezone
 
 from background import runs
-from background.configuration import save_changes
 from background.errors import Refused
 from background.install import install
 from background.models import Chunk, Limits, ProcessSettings, Run
 from background.purge import purge
 from background.selection import Selection
 from background.sweep import sweep
+from tests.background.helpers import configure, submit
 from tests.engine import DATE, drain, run
 from tests.sample.jobs import Follow, Touch, calls
 from tests.sample.models import Item
-
-
-def submit(process="touch", **options):
-    return runs.submit(process, date=DATE, **options)
-
-
-def configure(process=Touch, **values):
-    row = ProcessSettings.of(process())
-    vars(row).update(values)
-    save_changes(row, who="test")
 
 
 def abort_during(monkeypatch, hook, *, call=1):

@@ -5,7 +5,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from django.contrib.auth.models import User
 
-from tests.background.test_runs import configure
+from tests.background.helpers import configure
 from tests.engine import run
 
 

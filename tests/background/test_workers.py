@@ -15,14 +15,10 @@ from background.errors import Refused
 from background.models import Limits, Run
 from background.selection import Selection
 from benchmarks.scratch import process_table
-from tests.background.test_routines import make
-from tests.engine import DATE, errors, eventually
+from tests.background.helpers import make_routine, submit
+from tests.engine import errors, eventually
 from tests.sample.jobs import calls, folder
 from tests.sample.models import Item
-
-
-def submit(process="touch", **options):
-    return runs.submit(process, date=DATE, **options)
 
 
 def limit(**values):
@@ -231,6 +227,6 @@ def test_abort_racing_with_finish(items, workers):
 def test_two_clusters_run_a_scheduled_routine_once(idle_workers):
     idle_workers.start(1)
     idle_workers.start(1)
-    routine = make("night", "count", "touch", time_of_day="00:00", enabled=True)
+    routine = make_routine("night", "count", "touch", time_of_day="00:00", enabled=True)
     eventually(routine.routine_runs.filter(status="completed").exists)
     assert Counter(Run.objects.values_list("process", flat=True)) == {"count": 1, "touch": 1}
