@@ -13,7 +13,7 @@ from billing.admin.exports import export_action
 from billing.admin.lists import BigListAdmin
 from billing.admin.search import search_accounts
 from billing.admin.sections import section
-from billing.admin.widgets import CodeField, NamedSelect
+from billing.admin.widgets import CountryField, NamedSelect
 from billing.delivery.logos import MAX_LOGO_BYTES, store_logo
 from billing.models import Account, Company
 from billing.templatetags.billing_pages import payment_terms
@@ -25,7 +25,7 @@ MEDIA_TYPES = {"png": "image/png", "jpg": "image/jpeg", "svg": "image/svg+xml"}
 
 class AccountForm(forms.ModelForm):
     class Meta:
-        field_classes = {"country": CodeField}
+        field_classes = {"country": CountryField}
         widgets = {"payment_terms": NamedSelect(PAYMENT_TERMS)}
         help_texts = {"payment_terms": "Choose, or type a soft date such as +21d or ME+1M-5d."}
 
@@ -68,7 +68,7 @@ class CompanyForm(forms.ModelForm):
     remove_logo = forms.BooleanField(required=False, widget=UnfoldBooleanSwitchWidget)
 
     class Meta:
-        field_classes = {"country": CodeField}
+        field_classes = {"country": CountryField}
 
     def clean_iban(self) -> str:
         from stdnum import iban

@@ -13,7 +13,9 @@ from django.urls import reverse
 from unfold.widgets import INPUT_CLASSES, UnfoldAdminDecimalFieldWidget, UnfoldAdminTextareaWidget
 
 from billing.calc.money import plain
+from billing.files.reading import words
 from billing.models import Account
+from billing.models.fields import validate_country
 from billing.templatetags.billing_pages import number
 
 
@@ -48,6 +50,22 @@ class CodeField(forms.CharField):
 
     def to_python(self, value: Any) -> str:
         return (super().to_python(value) or "").upper()
+
+    def widget_attrs(self, widget: forms.Widget) -> dict[str, Any]:
+        """No `maxlength`, with which a browser cuts Germany to GE, the code of Georgia."""
+        return {}
+
+
+class CountryField(CodeField):
+    """Takes an English name too, as files do."""
+
+    def to_python(self, value: Any) -> str:
+        return words.country(super().to_python(value))
+
+    def validate(self, value: str) -> None:
+        super().validate(value)
+        if value:
+            validate_country(value)
 
 
 class NamedSelect(forms.Select):

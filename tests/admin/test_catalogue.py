@@ -2,6 +2,7 @@
 
 from datetime import date
 
+import pytest
 from django.contrib.admin.models import LogEntry
 from django.core.files.uploadedfile import SimpleUploadedFile
 
@@ -111,3 +112,13 @@ def test_a_changed_setting_is_on_record_with_its_values(administrator):
     save(administrator.get("/admin/billing/billingsettings/", follow=True), changes_need_approval="on")
     assert BillingSettings.current().changes_need_approval
     assert LogEntry.objects.get().get_change_message() == "Edited: changes need approval from no to yes"
+
+
+@pytest.mark.parametrize(("typed", "kept"), [("Germany", "DE"), ("austria", "AT"), ("fr", "FR"), ("", "")])
+def test_a_country_typed_by_name_is_not_cut_to_another_countrys_code(administrator, typed, kept):
+    for party in (office.company(), office.contract().account):
+        form = administrator.get(url(party))
+        assert not find(form, "//input[@name='country']/@maxlength")
+        assert "two-letter country code" in text(save(form, country="Deutschland"))
+        save(form, country=typed)
+        assert office.fresh(party).country == kept
