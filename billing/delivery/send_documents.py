@@ -1,10 +1,12 @@
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
+from decimal import Decimal
 from functools import partial
 
 from django import forms
 from django.core.mail import EmailMessage
-from django.db.models import Exists, Min, OuterRef, QuerySet
+from django.db.models import Exists, Min, OuterRef, QuerySet, Sum
 
 from background.context import Context
 from background.models import Run
@@ -16,7 +18,7 @@ from billing.delivery.formats import FACTUR_X, PDF
 from billing.delivery.mail import compose
 from billing.delivery.pdf import wording
 from billing.delivery.sending import Letter, SendingProcess, describe
-from billing.models import Delivery, Document
+from billing.models import Delivery, Document, DocumentLine
 from billing.processes.base import DocumentProcess, eligible
 
 
@@ -42,12 +44,13 @@ class SendDocuments(SendingProcess, DocumentProcess):
         refusal = "Only a complete document is sent, and this one's status is {status}."
         complete = eligible(ctx, keys, found, "complete", otherwise=refusal)
         asked_at = Run.objects.filter(id__in=ctx.run_ids).aggregate(at=Min("created_at"))["at"]
+        credits = _credits_against(keys)
         for content in load_contents([document.pk for document in complete]):
             document, is_einvoice = found[content.id], not what_is_missing(content)
             yield Letter(
                 key=content.id,
                 account=document.account,
-                write=partial(_message, content, document, is_einvoice=is_einvoice),
+                write=partial(_message, content, document, credits[content.id], is_einvoice=is_einvoice),
                 count=partial(_count, ctx, document, is_einvoice=is_einvoice),
                 made_needless_by=partial(_needless, ctx, asked_at),
             )
@@ -61,10 +64,23 @@ def _needless(ctx: Context, asked_at: datetime, earlier: Delivery) -> str:
     return f"It {describe(earlier)}, after this was asked for." if since else ""
 
 
-def _message(content: Content, document: Document, *, is_einvoice: bool) -> EmailMessage:
+def _credits_against(keys: list[int]) -> dict[int, dict[str, Decimal]]:
+    """For each document, the numbers of the complete ones that credit it, with the net that each takes off."""
+    lines = DocumentLine.objects.filter(reverses__document__in=keys, document__status="complete", net__lt=0)
+    sums = lines.values_list("reverses__document", "document__number").annotate(credited=Sum("net"))
+    credits: dict[int, dict[str, Decimal]] = defaultdict(dict)
+    for key, number, net in sums.order_by("document__number"):
+        credits[key][number] = -net
+    return credits
+
+
+def _message(content: Content, document: Document, credits: dict[str, Decimal], *, is_einvoice: bool) -> EmailMessage:
+    words = wording(content) | {"is_einvoice": is_einvoice, "credited_on": list(credits)}
+    if credits and sum(credits.values()) >= sum(item.net for item in content.items if item.net > 0):
+        words |= {"is_credited_in_full": True, "is_payable": False}
     message = compose(
         "mail/document.txt",
-        wording(content) | {"is_einvoice": is_einvoice},
+        words,
         to=document.account.email,
         sender_name=content.seller.name,
         reply_to=document.company.email,

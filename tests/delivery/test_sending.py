@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+from django.core.management import call_command
 
 from background.errors import Refused
 from background.models import Chunk
@@ -46,6 +47,26 @@ def test_what_cannot_be_an_einvoice_goes_as_a_plain_pdf(inbox):
     assert [desk.attachments(next(message.iter_attachments()).get_content()) for message in inbox] == [{}, {}]
     assert "It credits INV-000001." in inbox[1].get_body().get_content()
     assert inbox.connections == 1
+
+
+def test_an_invoice_credited_before_it_is_sent_asks_for_no_payment(inbox):
+    desk.credit_note(desk.invoice())
+    send()
+    body = inbox[0].get_body().get_content()
+    assert "It has since been credited in full, on CN-000001." in body
+    assert "Payment is due" not in body
+
+
+def test_an_invoice_names_a_partial_credit_once_that_is_complete(inbox):
+    invoice = desk.invoice()
+    call_command("credit_invoice", invoice.number, "1=10", "--date", "2026-02-01")
+    send(invoice)
+    office.complete("2026-02-01")
+    send(invoice, again=True)
+    before, after = (message.get_body().get_content() for message in inbox)
+    assert "credited" not in before
+    assert "It has since been credited in part, on CN-000001." in after
+    assert "Payment is due" in after
 
 
 def test_each_request_to_send_again_sends_once(inbox):
