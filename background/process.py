@@ -76,6 +76,9 @@ class Process:
     def finish(self, ctx: Context, summary: Summary) -> None:
         """Conclude a run, however it ended."""
 
+    def purge(self, now: datetime.datetime) -> None:
+        """Delete what the process keeps only for a time. Called about hourly, outside any run."""
+
     def describe(self, keys: list[Any]) -> Mapping[Any, str]:
         """Name records for the log. A key that is left out stands for itself."""
         if self.model is None:

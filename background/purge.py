@@ -1,4 +1,4 @@
-"""Deletes the engine's old rows. A run's own row stays, with its counts, totals and name."""
+"""Deletes old rows, the engine's and the processes'. A run's own row stays, with its counts, totals and name."""
 
 import datetime
 
@@ -8,12 +8,16 @@ from django.db.models import Exists, OuterRef, Q
 from background import locks
 from background.engine.sources import holds_left_over
 from background.models import Chain, Chunk, Limits, LogEntry, Run
+from background.process import registry
 
 CHUNK_LIFE = datetime.timedelta(days=2)
 
 
 def purge(now: datetime.datetime, *, at_most: int = 5) -> int:
     """Purge up to this many runs of their chunks and as many of their logs. Returns how many were purged."""
+    for process in registry.values():
+        process().purge(now)
+
     kept = Run.objects.filter(purged_at=None).order_by("finished_at")
     # A retry reads the chunks of the run before it when it starts, and so does the retry of one that never started.
     awaited = Run.objects.filter(retry_of=OuterRef("pk"), prepared_at=None, purged_at=None)

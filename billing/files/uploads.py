@@ -7,7 +7,6 @@ from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, Any
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
-from django.utils import timezone
 
 from background.context import Context, Summary
 from background.errors import Refused
@@ -63,13 +62,6 @@ def discard(upload: Upload) -> None:
     upload.status = Status.DISCARDED
     upload.save()
     upload.pieces.all().delete()
-
-
-@transaction.atomic
-def discard_abandoned(now: datetime) -> None:
-    old = Upload.objects.filter(status__in=Upload.WAITING, uploaded_at__lt=now - KEPT_FOR)
-    for upload in old.select_for_update(skip_locked=True):
-        discard(upload)
 
 
 def _lock(upload: Upload, *allowed: str) -> None:
@@ -142,13 +134,18 @@ class UploadProcess(Process):
 
     def finish(self, ctx: Context, summary: Summary) -> None:
         self.start(ctx).update(status=Status.STOPPED)
-        discard_abandoned(timezone.now())
 
 
 @register
 class CheckUpload(UploadProcess):
     name, label = "check_upload", "Check File"
     working, done = Status.CHECKING, Status.CHECKED
+
+    @transaction.atomic
+    def purge(self, now: datetime) -> None:
+        abandoned = Upload.objects.filter(status__in=Upload.WAITING, uploaded_at__lt=now - KEPT_FOR)
+        for upload in abandoned.select_for_update(skip_locked=True):
+            discard(upload)
 
 
 @register

@@ -12,6 +12,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from background.models import Run
+from background.purge import purge
 from background.runs import abort
 from billing.admin.exports import export_action
 from billing.files import importing, uploads
@@ -101,9 +102,9 @@ def test_files_that_wait_are_discarded_by_hand_or_in_time(db, client):
     drain()
     assert list(Upload.objects.values_list("status", flat=True)) == ["stopped", "checked"]
     assert "no longer stored" in press(client, pages[1], "discard").text
-    uploads.discard_abandoned(timezone.now() + timedelta(days=6))
+    purge(timezone.now() + timedelta(days=6))
     assert UploadPiece.objects.count() == 1
-    uploads.discard_abandoned(timezone.now() + timedelta(days=8))
+    purge(timezone.now() + timedelta(days=8))
     assert not UploadPiece.objects.exists()
 
 
