@@ -41,8 +41,8 @@ class Story:
             month = add_months(self.this_month, -ago)
             self.tell(f"Billing {month:%B %Y}")
             self._win(40 if ago == MONTHS - 1 else 13, month)
-            self._load("usage", self.business.usage(month - DAY))
             self._events(ago, month)
+            self._load("usage", self.business.usage(month - DAY))
             self._bill(month, {1: Mode.BATCH, 0: Mode.QUEUEABLE}.get(ago))
         self._leave_work_to_do()
 
@@ -66,8 +66,11 @@ class Story:
 
     def _events(self, ago: int, month: date) -> None:
         if ago == 7:
-            contract = self.business.meters.pop(0)[0]
-            self._load("changes", [{"contract": contract, "end_date": month - DAY * 12, "reason": "Cancelled"}])
+            contract, line, _, usual = self.business.meters.pop(0)
+            end = month - DAY * 12
+            last = {"usage_id": f"{contract}/{end}", "contract": contract, "line": line, "quantity": usual // 2}
+            self._load("usage", [last | {"date": end}])
+            self._load("changes", [{"contract": contract, "end_date": end, "reason": "Cancelled"}])
             self._run("apply_change_requests", month)
         elif ago == 5:
             monthly = Selection.matching(Contract.objects.filter(end_date=None, currency="EUR"), "monthly, in euros")
