@@ -1,5 +1,6 @@
 """Routines: editing them, running them by hand, and their history."""
 
+import re
 from typing import Any
 
 from django import forms
@@ -84,7 +85,12 @@ class RoutineAdmin(FastModelAdmin):
         return format_html('<ol class="tr-numbered">{}</ol>', items)
 
     def schedule(self, routine: Routine) -> str:
-        return f"Daily at {routine.time_of_day:%H:%M}" if routine.time_of_day is not None else routine.cron or "By hand"
+        if routine.time_of_day is not None:
+            return f"Daily at {routine.time_of_day:%H:%M}"
+        if monthly := re.fullmatch(r"(\d+) (\d+) (\d+|L) \* \*", routine.cron):
+            minute, hour, day = monthly.groups()
+            return f"Monthly on {'the last day' if day == 'L' else f'day {day}'} at {hour:0>2}:{minute:0>2}"
+        return routine.cron or "By hand"
 
     def next_run(self, routine: Routine) -> str:
         return formats.date_format(due, "DATETIME_FORMAT") if (due := routine.next_due) else status_badge("off")

@@ -152,3 +152,15 @@ def test_a_step_is_added_with_its_parameters_and_dragged_into_place(page):
     page.wait_for_url("**/routine/")
     step = Routine.objects.get(name="end_of_month").steps.first()
     assert (step.process, step.params.get("days")) == ("renew_contracts", 45)
+
+
+def test_a_phone_shows_every_step_of_a_routine_and_its_schedule_in_words(page):
+    routine = Routine.objects.create(name="close", label="Close", cron="5 6 L * *")
+    for position in range(1, 5):
+        routine.steps.create(position=position, process="billing")
+    page.set_viewport_size({"width": 400, "height": 850})
+    page.goto("/admin/background/routine/")
+    expect(page.get_by_text("Monthly on the last day at 06:05")).to_be_visible()
+    assert page.locator("td:has(.tr-numbered)").evaluate_all(
+        "cells => cells.every(cell => cell.clientHeight >= cell.querySelector('ol').clientHeight)"
+    )
