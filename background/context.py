@@ -65,6 +65,7 @@ class Context:
     user_id: int | None = None
     user_name: str = ""
     chunk_id: int | None = None
+    divisible: bool = False
     retried_run_ids: Sequence[UUID] = ()
     finishing: bool = False
     report: Report = field(default_factory=Report)

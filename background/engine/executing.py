@@ -40,7 +40,7 @@ def work_on(job: Job, chain_id: int, *, should_yield: Callable[[], bool]) -> Non
 
 def _settle(job: Job, chunk: Chunk) -> bool:
     """True if the chunk is now done, False if it has been split instead."""
-    divisible = len(chunk.group_sizes or chunk.keys) > 1
+    divisible = _is_divisible(chunk)
     if divisible and is_suspect(chunk):
         _split(job, chunk, parts=PARTS_AFTER_DEATH)
         return False
@@ -64,8 +64,13 @@ def _settle(job: Job, chunk: Chunk) -> bool:
     return True
 
 
+def _is_divisible(chunk: Chunk) -> bool:
+    return len(chunk.group_sizes or chunk.keys) > 1
+
+
 def _execute(job: Job, chunk: Chunk) -> None:
     keys, ctx = _keys(job, chunk), job.context(chunk_id=chunk.pk)
+    ctx.divisible = _is_divisible(chunk)
     with job.blameless_contention(chunk), transaction.atomic() if job.process.transactional else nullcontext():
         with job.hook(chunk_id=chunk.pk):
             job.process.execute(ctx, list(keys))

@@ -9,6 +9,7 @@ from billing.calc.errors import RuleError
 from billing.calc.lines import Line, Price, Version, check_line, in_force
 from billing.calc.money import currency_places
 from billing.calc.pricing import Structure
+from billing.ledger.capacity import fetch_if_room
 from billing.ledger.sql import fetch, id_array
 from billing.ledger.structures import load_structures
 from billing.models import ContractLine
@@ -72,7 +73,7 @@ def load_books(contract_ids: Iterable[int], *, lock: bool = False) -> dict[int, 
     books = load_contracts(contract_ids, lock=lock)
     if not books:
         return books
-    rows = fetch(_LINES, id_array(books))
+    rows = fetch_if_room(_LINES, id_array(books))
     version_rows = fetch(_VERSIONS, id_array(row[6] for row in rows))
     structures = load_structures([row[3] for row in rows] + [row[5] for row in version_rows])
     later = defaultdict(list)

@@ -9,6 +9,7 @@ from billing.calc.errors import RuleError
 from billing.calc.lines import Line
 from billing.calc.periods import periods_due
 from billing.ledger.books import Book
+from billing.ledger.capacity import check_room
 from billing.ledger.history import Histories, Records
 from billing.ledger.sql import update_rows
 from billing.models import Contract
@@ -30,7 +31,7 @@ class Due:
 
 def find_due(windows: Sequence[tuple[Book, date, date]]) -> tuple[list[Due], Histories]:
     """The differences of the periods whose billing dates fall in each book's window. Held lines wait."""
-    found, to_review, wanted = [], [], []
+    found, to_review, wanted, period_count = [], [], [], 0
     for book, since, through in windows:
         found.append(due := Due(book))
         for line in book.lines:
@@ -47,6 +48,8 @@ def find_due(windows: Sequence[tuple[Book, date, date]]) -> tuple[list[Due], His
             else:
                 continue
             to_review.append((due, line, periods))
+            period_count += len(periods)
+        check_room(period_count)
     records = Records(wanted)
     for due, line, periods in to_review:
         try:

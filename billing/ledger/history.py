@@ -15,6 +15,7 @@ from billing.calc.money import plain
 from billing.calc.periods import Period
 from billing.calc.tax import Tax, Taxes
 from billing.calc.worth import KeptPolicies, UsageByDay
+from billing.ledger.capacity import fetch_if_room
 from billing.ledger.sql import Row, fetch, id_array
 
 Range = tuple[int, date, date]  # a line's id, and a first and a last day
@@ -59,7 +60,7 @@ def load_histories(ranges: Sequence[Range]) -> Histories:
             JOIN billing_documentline e ON e.line_id = wanted.line_id AND period BETWEEN first AND last
             ORDER BY e.line_id, period, sequence
         """
-        for entry in map(_entry, fetch(sql, *_range_arrays(ranges))):
+        for entry in map(_entry, fetch_if_room(sql, *_range_arrays(ranges))):
             histories.setdefault(entry.line_id, {}).setdefault(entry.period, []).append(entry)
     return histories
 
@@ -73,7 +74,7 @@ def load_entries(document_ids: Iterable[int]) -> dict[int, list[Entry]]:
     """By document, in the order that it shows them."""
     sql = f"SELECT {_ENTRY} FROM billing_documentline e WHERE document_id = ANY (%s::bigint[]) ORDER BY document_id, id"
     entries = defaultdict(list)
-    for row in fetch(sql, id_array(document_ids)):
+    for row in fetch_if_room(sql, id_array(document_ids)):
         entries[row[18]].append(_entry(row))
     return entries
 

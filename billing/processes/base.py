@@ -13,6 +13,7 @@ from background.errors import Refused
 from background.process import Mode, Process, Result
 from background.selection import Selection
 from billing.calc.money import currency_places, round_money
+from billing.ledger.capacity import limited
 from billing.ledger.drafts import Draft, totals_by_currency
 from billing.ledger.events import Actor
 from billing.ledger.finding import documents_of, find_document, ids_of
@@ -121,7 +122,8 @@ class BillingProcess(Process):
 
     def execute(self, ctx: Context, keys: list[int]) -> None:
         use_indexes()
-        self.handle(ctx, keys)
+        with limited(ctx.divisible and self.transactional):
+            self.handle(ctx, keys)
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
         """Lock, check again, act on the set."""

@@ -73,3 +73,17 @@ def test_a_contract_of_a_thousand_lines_goes_through_every_process():
     assert Contract.objects.get(reference="C0").total_billed == expected
     assert Contract.objects.get(reference="C0-R1").lines.count() == 1000
     assert not Document.objects.filter(status="draft").exists()
+
+
+@pytest.mark.parametrize(("lines", "on"), [(3, "2026-01-01"), (1, "2026-03-01")])
+def test_a_scope_of_too_many_lines_or_periods_is_halved_but_never_an_invoice(monkeypatch, lines, on):
+    monkeypatch.setattr("billing.ledger.capacity.MOST_ROWS", 6)
+    office.account("ONE", consolidate=True)
+    for number, buyer in enumerate(["A"] * 4 + ["ONE"] * 3):
+        office.contract(f"C{number}", *[{}] * lines, buyer=buyer)
+    do("activate_contracts", on)
+    assert do("billing", on).chunk_count == 3
+    assert sorted(office.documents("net")) == ["300"] * 4 + ["900"]
+    office.complete(on)
+    assert do("convert_invoice", on).chunk_count > 1
+    assert office.net_billed() == 0
