@@ -6,6 +6,8 @@ from uuid import UUID
 
 from django.core.exceptions import ValidationError
 
+MAX_NAME_LENGTH = 200
+RULE = f"A run's name is one line of at most {MAX_NAME_LENGTH} characters."
 VARYING = ("date", "time", "id")
 PLACEHOLDERS = (*VARYING, "process", "user")
 
@@ -21,6 +23,13 @@ def validate_template(template: str) -> None:
         raise ValidationError("A template may hold only {date}, {time}, {id}, {process} and {user}.")
     if not any(name in VARYING for name, _ in used):
         raise ValidationError("This template would give every run the same name. Add {date}, {time} or {id}.")
+    moment = datetime.datetime.min
+    if not is_valid(fill(template, run_id=UUID(int=0), process="", user="", date=moment.date(), now=moment)):
+        raise ValidationError(RULE)
+
+
+def is_valid(name: str) -> bool:
+    return len(name) <= MAX_NAME_LENGTH and name.isprintable()
 
 
 def fill(template: str, *, run_id: UUID, process: str, user: str, date: datetime.date, now: datetime.datetime) -> str:

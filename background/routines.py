@@ -24,6 +24,7 @@ def open_date(today: datetime.date) -> datetime.date:
 
 def start(routine: Routine, *, date: datetime.date, today: datetime.date, user: Any = None) -> RoutineRun:
     """Start a routine for a date, or resume it at the step where it failed on that date."""
+    runs.check_date(date)
     if date > today:
         raise Refused(f"{date} is in the future, and a routine never runs ahead of the calendar.")
     with transaction.atomic():

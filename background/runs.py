@@ -21,8 +21,8 @@ from background.workers.heartbeat import workers_alive
 
 __all__ = ["SwitchedOff", "abort", "admit", "find", "retry", "settings_for", "submit", "workers_alive"]
 
-MAX_NAME_LENGTH = 200
 SHORTEST_ID_PREFIX = 6
+BUSINESS_YEARS = range(1900, 2200)
 
 
 class SwitchedOff(Refused):
@@ -49,6 +49,7 @@ def submit(
 ) -> Run:
     """Make a run and queue it, or raise Refused and change nothing. The same token gives the same run."""
     process = get_process(process_name)
+    check_date(date)
     with transaction.atomic():
         locks.lock_scheduling()
         if token and (earlier := Run.objects.filter(token=token).first()):
@@ -92,6 +93,11 @@ def submit(
         if run.id in admit():
             run.status = Status.QUEUED
     return run
+
+
+def check_date(date: datetime.date) -> None:
+    if date.year not in BUSINESS_YEARS:
+        raise Refused(f"{date} is not a business date: the years run from {BUSINESS_YEARS[0]} to {BUSINESS_YEARS[-1]}.")
 
 
 def settings_for(
@@ -201,8 +207,8 @@ def _name(run: Run, *, given: str, template: str) -> str:
         if (run.follows or run.retry_of or run.routine_run) and Run.objects.filter(name=name).exists():
             # Nobody is there to choose another name, and the run must not be lost.
             name = f"{name} ({run.short_id})"
-    if len(name) > MAX_NAME_LENGTH or not name.isprintable():
-        raise Refused(f"A run's name is one line of at most {MAX_NAME_LENGTH} characters.")
+    if not naming.is_valid(name):
+        raise Refused(naming.RULE)
     if name and Run.objects.filter(name=name).exists():
         raise Refused(f"A run named {name!r} already exists. Choose another name.")
     return name

@@ -7,6 +7,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from background.errors import Refused
+from background.journal import storable
 from background.process import Mode
 
 LARGEST_NUMBER = 2**31 - 1
@@ -23,9 +24,11 @@ class RefusingCommand(BaseCommand):
     """A command for which `Refused` means one clear line and exit code 2."""
 
     requires_system_checks = []
+    path_options: tuple[str, ...] = ()  # A file's name may be any bytes.
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
+            _require_text([value for name, value in options.items() if name not in self.path_options])
             return super().execute(*args, **options)
         except Refused as refusal:
             raise CommandError(str(refusal), returncode=Exit.REFUSED) from refusal
@@ -38,6 +41,15 @@ class RefusingCommand(BaseCommand):
     def tell(self, message: str) -> None:
         """Say something on standard error, without the colour of an error."""
         self.stderr.write(message, style_func=str)
+
+
+def _require_text(value: object) -> None:
+    """Bytes that the locale cannot decode arrive as lone surrogates, which no database stores."""
+    if isinstance(value, list | tuple):
+        for each in value:
+            _require_text(each)
+    elif isinstance(value, str) and storable(value) != value:
+        raise Refused(f"{value!a} is not valid text. Check the terminal's encoding.")
 
 
 def iso_date(text: str) -> datetime.date:

@@ -11,6 +11,7 @@ from billing.calc.entries import Entry, History, Kind, days_left, net_left, reve
 from billing.calc.errors import RuleError
 from billing.calc.money import ZERO, currency_places, plain, round_money
 from billing.calc.tax import Shares
+from billing.calc.terms import LATEST_DATE
 from billing.ledger.documents import Header, lock_with_contracts
 from billing.ledger.drafts import Draft, add_up, save_drafts
 from billing.ledger.events import Actor
@@ -36,6 +37,8 @@ def check_creditable(invoice: Header, day: date) -> None:
         raise RuleError(f"Only a complete invoice can be credited, and this one's status is {invoice.status}.")
     if day < invoice.date:
         raise RuleError(f"A credit note cannot be dated before its invoice. Use {invoice.date} or later.")
+    if day > LATEST_DATE:
+        raise RuleError(f"A credit note cannot be dated after {LATEST_DATE}.")
 
 
 def _credit_note(invoice: Header, entries: list[Entry], day: date, origin: str, reason: str) -> Draft:

@@ -6,6 +6,7 @@ from django.db.models import Q, QuerySet
 
 from background.errors import Refused
 from billing.models import Account, Company, Contract, Document, DocumentLine
+from billing.models.fields import REFERENCE_LENGTH
 
 
 def ids_of(model: type[Account | Company | Contract], references: Collection[str]) -> list[int]:
@@ -19,7 +20,7 @@ def find_document(name: str, companies: Collection[str] = ()) -> Document:
     """By its number or, if it has none, by its id."""
     documents = Document.objects.filter(company__in=ids_of(Company, companies)) if companies else Document.objects.all()
     found = list(documents.filter(number=name).exclude(number="")[:2])
-    if not found and name.isdecimal():
+    if not found and name.isdecimal() and len(name) <= REFERENCE_LENGTH:
         found = list(documents.filter(id=name, number=""))
     if not found:
         raise Refused(f"There is no document {name}.")

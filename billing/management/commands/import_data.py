@@ -18,6 +18,7 @@ from billing.files.reading.options import DATE_ORDERS, DECIMAL_MARKS, Options
 
 class Command(RefusingCommand):
     help = "Import a CSV or xlsx file: all of it, or nothing if it has faults."
+    path_options = ("file",)
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("kind", choices=list(KINDS))

@@ -20,6 +20,7 @@ FILTERS = ("contract", "account", "since", "until", "drafts", "all")
 
 class Command(RefusingCommand):
     help = "Writes one document as a PDF or an e-invoice, or a selection of documents as a zip."
+    path_options = ("output",)
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         for option, metavar, text in (
@@ -93,9 +94,8 @@ def _write(pieces: Iterable[bytes], output: str | None, *, default: str) -> str:
         return "standard output"
     path = Path(output or default)
     try:
-        file = path.open("wb" if output else "xb")
+        with path.open("wb" if output else "xb") as file:
+            file.writelines(pieces)
     except OSError as error:
         raise Refused(f"{path} cannot be written: {error.strerror}. Name a file with --output.") from error
-    with file:
-        file.writelines(pieces)
     return str(path)
