@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from billing.calc.errors import RuleError
 from billing.calc.lines import BillingType, Line, Version, bracketed, span
-from billing.calc.money import EXACT, ZERO, plain, round_money
+from billing.calc.money import EXACT, LARGEST_AMOUNT, ZERO, plain, round_money
 from billing.calc.periods import Period, periods_starting
 from billing.calc.pricing import Priced
 from billing.calc.proration import EVERYTHING, Policy, Share, share_of
@@ -123,6 +123,11 @@ def usage_parts(line: Line, period: Period, usage: UsageByDay, *, settled: Decim
     parts = []
     for (version, start, end), quantity in zip(cut, used, strict=True):
         exact, working = version.price.of(total, line.places)
+        if max(abs(exact), total) >= LARGEST_AMOUNT:
+            raise RuleError(
+                f"The usage of line {line.number} from {period.start} comes to {LARGEST_AMOUNT:,} or more, "
+                "in units or in money. Add negative usage to correct it."
+            )
         if settled is not None:
             forgiven, _ = version.price.of(min(settled, total), line.places)
             exact = EXACT.subtract(exact, forgiven) if abs(exact) > abs(forgiven) else ZERO

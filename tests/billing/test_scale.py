@@ -87,3 +87,16 @@ def test_a_scope_of_too_many_lines_or_periods_is_halved_but_never_an_invoice(mon
     office.complete(on)
     assert do("convert_invoice", on).chunk_count > 1
     assert office.net_billed() == 0
+
+
+@pytest.mark.parametrize(("price", "quantity"), [(10**14, 10**14), (0, 9 * 10**14)])
+def test_usage_too_large_to_bill_is_named_and_can_be_corrected(price, quantity):
+    metered = office.active(billing_type="usage", unit_price=price)
+    for on in ("2026-01-05", "2026-01-06"):
+        office.use(metered, on, quantity)
+    [(_, message)] = office.errors(office.attempt("billing", "2026-02-01"))
+    assert "Add negative usage" in message
+    for correction in (-quantity, 1 - quantity):
+        office.use(metered, "2026-01-06", correction)
+    do("billing", "2026-02-01")
+    assert office.net_billed() == price
