@@ -18,15 +18,19 @@ ONE_DAY = datetime.timedelta(days=1)
 def open_date(today: datetime.date) -> datetime.date:
     """The business date: the day after the last one closed, but never ahead of the calendar."""
     closed = RoutineRun.objects.filter(routine__closes_date=True, status=RoutineRun.Status.COMPLETED)
-    last = closed.aggregate(last=Max("date"))["last"]
+    last = closed.filter(date__lte=today).aggregate(last=Max("date"))["last"]
     return min(last + ONE_DAY, today) if last else today
 
 
-def start(routine: Routine, *, date: datetime.date, today: datetime.date, user: Any = None) -> RoutineRun:
+def start(
+    routine: Routine, *, date: datetime.date, today: datetime.date, user: Any = None, allow_future: bool = False
+) -> RoutineRun:
     """Start a routine for a date, or resume it at the step where it failed on that date."""
     runs.check_date(date)
-    if date > today:
-        raise Refused(f"{date} is in the future, and a routine never runs ahead of the calendar.")
+    if date > today and not allow_future:
+        raise Refused(
+            f"{date} is in the future, and only the run_routine command runs a routine ahead of the calendar."
+        )
     with transaction.atomic():
         locks.lock_scheduling()
         steps = list(routine.steps.values("process", "params", "select_all"))

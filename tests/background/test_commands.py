@@ -122,3 +122,12 @@ def test_a_command_takes_over_when_the_one_whose_workers_it_used_ends(transactio
     assert (first.returncode, second.returncode, Item.objects.filter(followed=1).count()) == (0, 0, 40)
     assert sorted(Item.objects.values_list("done", flat=True)) == [1] * 39 + [2]
     assert not {call["pid"] for call in calls("execute")} & process_table().keys()
+
+
+def test_a_routine_takes_dates_in_any_order_once_each(command):
+    make("night", "count", closes_date=True)
+    code, _, err = command("run_routine", "night", "--date", "2199-01-01")
+    assert (code, "in the future" in err) == (0, True)
+    codes = [command("run_routine", "night", "--date", day)[0] for day in ("2026-01-05", "2199-01-01", "0001-01-01")]
+    assert codes == [0, 2, 2]
+    assert "2026-01-06: completed" in command("run_routine", "night")[1]

@@ -28,7 +28,9 @@ class Command(WaitingCommand):
         today = timezone.localdate()
         date = options["date"] or routines.open_date(today)
         before_resuming = list(Run.objects.filter(routine_run__routine=routine, date=date).values_list("pk", flat=True))
-        routine_run = routines.start(routine, date=date, today=today)
+        routine_run = routines.start(routine, date=date, today=today, allow_future=True)
+        if date > today:
+            self.tell(f"Warning: {date} is in the future. {routine} will not run again when that day comes.")
         steps = self.wait(routine_run.runs.exclude(pk__in=before_resuming).order_by("created_at"), options)
         routine_run.refresh_from_db()
         notes = routine_run.log.splitlines()
