@@ -28,9 +28,7 @@ def start(
     """Start a routine for a date, or resume it at the step where it failed on that date."""
     runs.check_date(date)
     if date > today and not allow_future:
-        raise Refused(
-            f"{date} is in the future, and only the run_routine command runs a routine ahead of the calendar."
-        )
+        raise Refused(f"{date} is in the future, and only the run_routine command runs ahead of the calendar.")
     with transaction.atomic():
         locks.lock_scheduling()
         steps = list(routine.steps.values("process", "params", "select_all"))

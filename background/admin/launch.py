@@ -12,7 +12,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils import timezone
 
-from background import runs
+from background import naming, runs
 from background.admin import forecast
 from background.admin.access import may_run, require
 from background.admin.base import FastModelAdmin
@@ -26,7 +26,7 @@ from background.selection import Selection, SelectionKind
 class RunOptions(forms.Form):
     date = business_date_field("The run treats this day as today. Documents that it drafts bear this date.")
     name = forms.CharField(
-        label="Name of the run", required=False, max_length=runs.MAX_NAME_LENGTH, help_text="Optional."
+        label="Name of the run", required=False, max_length=naming.MAX_NAME_LENGTH, help_text="Optional."
     )
     page_id = forms.UUIDField(widget=forms.HiddenInput)
 

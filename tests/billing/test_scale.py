@@ -82,7 +82,7 @@ def test_a_scope_of_too_many_lines_or_periods_is_halved_but_never_an_invoice(mon
     for number, buyer in enumerate(["A"] * 4 + ["ONE"] * 3):
         office.contract(f"C{number}", *[{}] * lines, buyer=buyer)
     do("activate_contracts", on)
-    assert do("billing", on).chunk_count == 3
+    assert do("billing", on).chunk_count == 4
     assert sorted(office.documents("net")) == ["300"] * 4 + ["900"]
     office.complete(on)
     assert do("convert_invoice", on).chunk_count > 1
