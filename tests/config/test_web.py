@@ -28,6 +28,10 @@ def test_not_even_a_superuser_can_schedule_a_python_function(admin_client):
         assert admin_client.get(f"/admin/django_q/{model}/").status_code == 404
 
 
+def test_nul_in_a_filter_is_a_bad_request(admin_client):
+    assert admin_client.get("/admin/billing/document/?status=%00").status_code == 400
+
+
 def test_health_without_workers(client):
     response = client.get("/health")
     assert (response.status_code, response.json()) == (503, {"database": True, "workers": False})
