@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from django.db.models import Model
 
 from billing.audit import contracts, documents, runs, series
+from billing.ledger.capacity import ScopeTooLarge, limited
 from billing.ledger.sql import fetch, snapshot, use_indexes
 from billing.models import Contract, Document
 
@@ -22,7 +23,14 @@ def find_faults() -> Iterator[str]:
 
 
 def _by_scope(model: type[Model], check: Callable[[list[int]], Iterator[str]]) -> Iterator[str]:
-    sql, last = f"SELECT id FROM {model._meta.db_table} WHERE id > %s ORDER BY id LIMIT {_SCOPE}", 0
-    while ids := [key for (key,) in fetch(sql, last)]:
-        yield from check(ids)
-        last = ids[-1]
+    """Scopes shrink where records have long histories, and slowly grow back."""
+    sql, last, size = f"SELECT id FROM {model._meta.db_table} WHERE id > %s ORDER BY id LIMIT %s", 0, _SCOPE
+    while ids := [key for (key,) in fetch(sql, last, size)]:
+        try:
+            with limited(len(ids) > 1):
+                found = list(check(ids))
+        except ScopeTooLarge:
+            size = len(ids) // 2
+            continue
+        yield from found
+        last, size = ids[-1], min(_SCOPE, size + size // 16 + 1)

@@ -1,4 +1,4 @@
-"""Keeps a worker's memory flat where a scope's few records hold very many lines or periods."""
+"""Keeps memory flat where a scope's few records hold very many lines or periods."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ _limited = ContextVar("limited", default=False)
 
 
 class ScopeTooLarge(Exception):
-    """The engine halves the scope, as after any exception."""
+    """Try again with half the scope, as the engine does after any exception."""
 
 
 @contextmanager

@@ -100,3 +100,14 @@ def test_usage_too_large_to_bill_is_named_and_can_be_corrected(price, quantity):
         office.use(metered, "2026-01-06", correction)
     do("billing", "2026-02-01")
     assert office.net_billed() == price
+
+
+def test_verify_misses_no_contract_as_its_scopes_shrink(monkeypatch):
+    for number in range(5):
+        office.contract(f"C{number}")
+    do("activate_contracts", "2026-01-01", months=0)
+    office.bill("2026-03-01")
+    Contract.objects.update(total_billed=1)
+    at_once = office.faults()
+    monkeypatch.setattr("billing.ledger.capacity.MOST_ROWS", 2)
+    assert (office.faults(), len(at_once)) == (at_once, 5)
