@@ -26,9 +26,9 @@ def start(
     routine: Routine, *, date: datetime.date, today: datetime.date, user: Any = None, allow_future: bool = False
 ) -> RoutineRun:
     """Start a routine for a date, or resume it at the step where it failed on that date."""
-    runs.check_date(date)
     if date > today and not allow_future:
         raise Refused(f"{date} is in the future, and only the run_routine command runs ahead of the calendar.")
+    runs.check_date(date)
     with transaction.atomic():
         locks.lock_scheduling()
         steps = list(routine.steps.values("process", "params", "select_all"))

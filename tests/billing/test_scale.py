@@ -111,3 +111,4 @@ def test_verify_misses_no_contract_as_its_scopes_shrink(monkeypatch):
     at_once = office.faults()
     monkeypatch.setattr("billing.ledger.capacity.MOST_ROWS", 2)
     assert (office.faults(), len(at_once)) == (at_once, 5)
+    do("update_total_billed", "2026-03-01")
