@@ -26,6 +26,11 @@ class WhichContract(forms.Form):
     contract = contract_field()
 
 
+class ChangeRequestForm(forms.ModelForm):
+    class Meta:
+        help_texts = {"reason": "Printed on the credit note, if the change leads to one."}
+
+
 def check_takes_a_request(contract: Contract) -> None:
     if contract.status == Contract.Status.DRAFT:
         raise RuleError(f"{contract} is a draft. Edit it directly: it needs no change request.")

@@ -12,7 +12,13 @@ from background.admin.actions import process_action, process_button
 from background.keys import batched
 from billing.admin import filters
 from billing.admin.base import MOST_AT_ONCE, ReadFirstAdmin, actor_of, all_or_nothing, page_url, today
-from billing.admin.change_forms import AddedLineInline, ChangedLineInline, WhichContract, check_takes_a_request
+from billing.admin.change_forms import (
+    AddedLineInline,
+    ChangedLineInline,
+    ChangeRequestForm,
+    WhichContract,
+    check_takes_a_request,
+)
 from billing.admin.change_page import comparison
 from billing.admin.columns import link_column, status_column
 from billing.admin.exports import export_action
@@ -97,6 +103,7 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
     )
     actions_detail = main_buttons = ("apply",)
 
+    form = ChangeRequestForm
     fields = ("reason", "end_date")
     inlines = [ChangedLineInline, AddedLineInline]
     change_form_template = "admin/billing/changerequest/form.html"
@@ -148,6 +155,7 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
             "comparison": shown,
             "compared": shown and section(request, "compared", shown.lines, 25),
             "proposed": section(request, "proposed", rows, 25),
+            "changes_tax": record.lines.exclude(line=None).exclude(tax_codes=[]).exists(),
             "events": events,
         }
 

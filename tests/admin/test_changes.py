@@ -94,3 +94,15 @@ def test_applying_a_rejected_request_does_not_apply_its_successor(clerk):
     drain()
 
     assert [office.fresh(change).status for change in (successor, other)] == ["ready", "applied"]
+
+
+def test_a_new_tax_code_is_said_to_correct_no_invoice(clerk):
+    office.tax("LOW", 7)
+    retaxed = office.request(office.active("C1"), {"line": 1, "tax_codes": ["LOW"]})
+    repriced = office.request(office.active("C2"), RISE)
+    assert "corrects no complete invoice" in text(clerk.get(url(retaxed)))
+    assert "corrects no complete invoice" not in text(clerk.get(url(repriced)))
+
+
+def test_the_form_says_that_the_customer_may_read_the_reason(clerk):
+    assert "Printed on the credit note" in text(new_request(clerk, office.active()))
