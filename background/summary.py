@@ -21,10 +21,15 @@ def headline(run: Run) -> str:
     return f"{run.get_status_display()}: {run.selected:,} selected, {outcomes}"
 
 
-def causes(run: Run) -> Any:
-    """The run's failed records by message, commonest first: rows of `message`, `count` and an `example` record."""
-    errors = run.log.filter(level=Level.ERROR).exclude(record="")
-    return errors.values("message").annotate(count=Count("*"), example=Min("record")).order_by("-count", "example")
+def causes(run: Run, level: Level = Level.ERROR) -> Any:
+    """What is logged of records by message, commonest first: rows of `message`, `count` and an `example` record."""
+    entries = run.log.filter(level=level).exclude(record="")
+    return entries.values("message").annotate(count=Count("*"), example=Min("record")).order_by("-count", "example")
+
+
+def _cause_line(level: Level, cause: dict[str, Any]) -> str:
+    others = f" and {cause['count'] - 1:,} more" if cause["count"] > 1 else ""
+    return f"  {level.label}: {cause['example']}{others}: {cause['message']}"
 
 
 def as_text(run: Run) -> str:
@@ -36,11 +41,13 @@ def as_text(run: Run) -> str:
         shown = ", ".join(f"{amount:,f} {currency}".strip() for currency, amount in amounts.items())
         lines.append(f"  {name}: {shown}")
     commonest = list(causes(run)[:CAUSES_SHOWN]) if run.failed else []
-    for cause in commonest:
-        others = f" and {cause['count'] - 1:,} more" if cause["count"] > 1 else ""
-        lines.append(f"  Error: {cause['example']}{others}: {cause['message']}")
+    lines += [_cause_line(Level.ERROR, cause) for cause in commonest]
     if commonest and (unlisted := run.failed - sum(cause["count"] for cause in commonest)):
         lines.append(f"  The log names {unlisted:,} more.")
+    warnings = list(causes(run, Level.WARNING)[: CAUSES_SHOWN + 1])
+    lines += [_cause_line(Level.WARNING, cause) for cause in warnings[:CAUSES_SHOWN]]
+    if len(warnings) > CAUSES_SHOWN:
+        lines.append("  The log has more warnings.")
     return "\n".join(lines)
 
 
@@ -58,6 +65,7 @@ def as_data(run: Run) -> dict[str, Any]:
         "follows": run.follows_id,
         "retry_of": run.retry_of_id,
         "errors": list(causes(run)[:CAUSES_SHOWN]) if run.failed else [],
+        "warnings": list(causes(run, Level.WARNING)[:CAUSES_SHOWN]),
     }
 
 

@@ -89,6 +89,15 @@ def test_no_wait_then_abort_then_retry(command, items):
     assert Item.objects.get(done=1).name == "item-2"
 
 
+def test_warnings_about_records_are_in_the_summary(command, items):
+    items(3, {2: "warn", 3: "warn"})
+    command("run_process", "touch", "--no-wait")
+    drain()
+    code, out, _ = command("runs", "show", str(Run.objects.get().pk))
+    assert code == 0
+    assert "  Warning: item-2 and 1 more: It looks odd." in out.splitlines()
+
+
 def test_settings_are_set_warned_about_and_put_on_record(command):
     code, _, err = command("background_settings", "touch", "--mode", "queueable", "--queue-size", "5")
     assert (code, ProcessSettings.objects.get(process="touch").queue_size) == (0, 5)
