@@ -134,7 +134,7 @@ def test_a_command_takes_over_when_the_one_whose_workers_it_used_ends(transactio
 
 
 def test_a_routine_takes_dates_in_any_order_once_each(command):
-    make("night", "count", closes_date=True)
+    make_routine("night", "count", closes_date=True)
     code, _, err = command("run_routine", "night", "--date", "2199-01-01")
     assert (code, "in the future" in err) == (0, True)
     codes = [command("run_routine", "night", "--date", day)[0] for day in ("2026-01-05", "2199-01-01", "0001-01-01")]
