@@ -1,4 +1,5 @@
 import datetime
+import errno
 import signal
 from argparse import ArgumentParser, ArgumentTypeError
 from enum import IntEnum
@@ -37,6 +38,10 @@ class RefusingCommand(BaseCommand):
             signal.signal(signal.SIGPIPE, signal.SIG_DFL)
             signal.raise_signal(signal.SIGPIPE)
             raise
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise CommandError(f"Cannot finish writing: {error.strerror}.", returncode=Exit.FAILED) from error
 
     def tell(self, message: str) -> None:
         """Say something on standard error, without the colour of an error."""

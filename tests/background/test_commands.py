@@ -1,3 +1,4 @@
+import errno
 import io
 import json
 from subprocess import PIPE
@@ -140,3 +141,12 @@ def test_a_routine_takes_dates_in_any_order_once_each(command):
     codes = [command("run_routine", "night", "--date", day)[0] for day in ("2026-01-05", "2199-01-01", "0001-01-01")]
     assert codes == [0, 2, 2]
     assert "2026-01-06: completed" in command("run_routine", "night")[1]
+
+
+def test_a_full_disk_is_one_line(db):
+    class FullDisk(io.StringIO):
+        def write(self, text):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(CommandError, match="Cannot finish writing: No space left"):
+        call_command("runs", "list", stdout=FullDisk())
