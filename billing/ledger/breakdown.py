@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from billing.calc.entries import Entry, with_reversals
 from billing.calc.money import ZERO, currency_places
 from billing.calc.tax import Shares, Tax, line_shares
+from billing.ledger.capacity import unlimited
 from billing.ledger.history import Histories, load_entries
 from billing.ledger.sql import copy_rows, fetch, fetch_dict, id_array
 from billing.models import LineTax
@@ -33,7 +34,9 @@ def load_shares(document_ids: Collection[int]) -> dict[int | None, Shares]:
     currencies = fetch_dict(
         "SELECT id, currency FROM billing_document WHERE id = ANY (%s::bigint[])", id_array(unstored)
     )
-    for document_id, entries in load_entries(unstored).items():
+    with unlimited():
+        by_document = load_entries(unstored)
+    for document_id, entries in by_document.items():
         # A document that reverses lines lacks stored shares only while they are being worked out again.
         if not any(entry.reverses_id for entry in entries):
             found = line_shares(entries, currency_places(currencies[document_id]))

@@ -26,6 +26,13 @@ def limited(applies: bool) -> Iterator[None]:
         _limited.reset(token)
 
 
+@contextmanager
+def unlimited(*, when: bool = True) -> Iterator[None]:
+    """For reading a consolidated document, which each half of a scope would only read again."""
+    with limited(_limited.get() and not when):
+        yield
+
+
 def check_room(rows: int) -> None:
     if rows > MOST_ROWS and _limited.get():
         raise ScopeTooLarge

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from billing.ledger.books import Book, load_books
+from billing.ledger.capacity import unlimited
 from billing.ledger.sql import fetch, fetch_set, id_array
 
 # The drafts that may hold entries of some contracts: their own, and their accounts' consolidated ones.
@@ -57,4 +58,5 @@ def lock_with_contracts(document_ids: Collection[int]) -> tuple[dict[int, Header
 def lock_with_drafts(contract_ids: Collection[int]) -> dict[int, Book]:
     """Lock these contracts, and those that share a consolidated draft with them, which may have to be discarded."""
     shared = fetch_set(f"{DRAFTS_OF_CONTRACTS} WHERE contract_id IS NULL", id_array(contract_ids))
-    return load_books(contracts_of(shared).union(contract_ids), lock=True)
+    with unlimited(when=bool(shared)):
+        return load_books(contracts_of(shared).union(contract_ids), lock=True)

@@ -7,6 +7,7 @@ from background.context import Context
 from background.process import register
 from billing.calc.entries import kept_policy
 from billing.calc.lines import Line
+from billing.ledger.capacity import unlimited
 from billing.ledger.discarding import discard
 from billing.ledger.documents import DRAFTS_OF_CONTRACTS, lock_with_drafts
 from billing.ledger.events import record
@@ -57,7 +58,8 @@ def _first_partial_period(line: Line) -> date:
 
 def _drafts_to_redo(contract_ids: set[int], line_ids: set[int]) -> set[int]:
     """Those that hold a period of these lines which no complete document has billed."""
-    drafts = load_entries(fetch_set(DRAFTS_OF_CONTRACTS, id_array(contract_ids)))
+    with unlimited():
+        drafts = load_entries(fetch_set(DRAFTS_OF_CONTRACTS, id_array(contract_ids)))
     drafted = [(key, entry) for key, entries in drafts.items() for entry in entries if entry.line_id in line_ids]
     histories = histories_around(entry for _, entry in drafted)
     return {

@@ -112,3 +112,16 @@ def test_verify_misses_no_contract_as_its_scopes_shrink(monkeypatch):
     monkeypatch.setattr("billing.ledger.capacity.MOST_ROWS", 2)
     assert (office.faults(), len(at_once)) == (at_once, 5)
     do("update_total_billed", "2026-03-01")
+
+
+@pytest.mark.parametrize("completed", [False, True])
+def test_a_long_consolidated_invoice_does_not_break_up_the_scopes_of_its_contracts(monkeypatch, completed):
+    office.account("A", consolidate=True)
+    contracts = [office.contract(f"C{number}") for number in range(5)]
+    do("activate_contracts", "2026-01-01", months=0)
+    (office.bill if completed else lambda on: do("billing", on))("2026-01-01")
+    monkeypatch.setattr("billing.ledger.capacity.MOST_ROWS", 4)
+    assert do("assign_proration", "2026-01-10", *contracts[:2], policy="none").chunk_count == 1
+    for changed in contracts[:2]:
+        office.request(office.fresh(changed), end_date="2026-01-15")
+    assert do("apply_change_requests", "2026-01-10").chunk_count == 1
