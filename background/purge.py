@@ -5,7 +5,7 @@ import datetime
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 
-from background import locks
+from background import journal, locks
 from background.engine.sources import holds_left_over
 from background.models import Chain, Chunk, Limits, LogEntry, Run
 from background.process import registry
@@ -16,7 +16,10 @@ CHUNK_LIFE = datetime.timedelta(days=2)
 def purge(now: datetime.datetime, *, at_most: int = 5) -> int:
     """Purge up to this many runs of their chunks and as many of their logs. Returns how many were purged."""
     for process in registry.values():
-        process().purge(now)
+        try:
+            process().purge(now)
+        except Exception:  # One process's bug must not take the workers' supervisor down.
+            journal.logger.exception("The purge of %s failed", process.name)
 
     kept = Run.objects.filter(purged_at=None).order_by("finished_at")
     # A retry reads the chunks of the run before it when it starts, and so does the retry of one that never started.

@@ -38,7 +38,7 @@ class Logo(models.Model):
     """Never changed: a new logo is a new row, so that complete documents keep the one they were issued with."""
 
     image = models.BinaryField()
-    format = models.CharField(max_length=3, choices=[("png", "PNG"), ("jpg", "JPEG"), ("svg", "SVG")])
+    format = models.CharField(max_length=3, choices=[("png", "PNG"), ("svg", "SVG")])
 
     def __str__(self) -> str:
         return f"Logo {self.pk}"

@@ -44,7 +44,7 @@ class ApplyChangeRequests(ContractProcess):
         shortened = [application.book.id for application in applications if application.moved]
         stranded = Usage.objects.filter(line__contract__in=shortened, date__gt=F("line__end_date"))
         for key, count in stranded.values_list("line__contract").annotate(Count("id")):
-            ctx.warn(key, f"{count:,} usage records are dated after the new end, and are not billed.")
+            ctx.warn(key, f"Usage records dated after the new end, which are not billed: {count:,}.")
         ctx.add("change requests", len(applications))
         if discarded:
             ctx.add("drafts discarded", len(discarded))

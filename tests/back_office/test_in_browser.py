@@ -1,56 +1,19 @@
 """The admin in the system's Chromium, on real workers."""
 
 import re
-import shutil
 
-import pytest
-from django.db import connections
 from django.utils import timezone
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from background.models import Routine, Run
 from billing.models import Document
-from tests.back_office.visitors import sign_in
+from tests.back_office.visitors import press
 from tests.billing import office
-
-PASSWORD = "a long and odd phrase"
-PATIENCE_MS = 60_000
-
-
-@pytest.fixture
-def page(transactional_db, live_server, monkeypatch):
-    """Signed in as an administrator. A console error, or a request to any other site, fails the test."""
-    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")  # Playwright keeps an event loop in this thread.
-    user, faults = sign_in("administrator").user, []
-    user.set_password(PASSWORD)
-    user.save()
-    chromium = shutil.which("chromium")
-    assert chromium, "Install Chromium: scripts/setup --tests"
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
-        page = browser.new_page(base_url=live_server.url, viewport={"width": 1400, "height": 1100})
-        page.set_default_timeout(PATIENCE_MS)
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        ours = (live_server.url, "data:", "blob:")
-        page.on("request", lambda request: request.url.startswith(ours) or faults.append(request.url))
-        page.goto("/")
-        page.get_by_label("Username").fill(user.username)
-        page.locator("[name=password]").fill(PASSWORD)
-        page.get_by_role("button", name="Log in").click()
-        page.wait_for_url("**/admin/")
-        yield page
-        connections.close_all()  # Under that event loop, this thread had a connection of its own.
-    assert faults == []
 
 
 def go_to(page, title):
     page.locator("#nav-sidebar-apps a").filter(has=page.get_by_text(title, exact=True)).first.click()
     page.wait_for_load_state()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def act_on_all(page, action, *, across_pages):

@@ -48,3 +48,7 @@ def run_page(run):
 def landed_on(response):
     assert response.status_code == 302, text(response)
     return Run.objects.get(pk=resolve(response.url.partition("?")[0]).kwargs["run_id"])
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()

@@ -255,7 +255,7 @@ def test_ending_early_minds_usage_that_is_already_recorded():
     office.move(ChangeRequest.objects.get(), REJECT, actor=office.CLERK)
     do("activate_contracts", "2026-04-01")
     warnings = change(made, "2026-04-01", end_date="2026-03-15").log.filter(level="warning")
-    assert "1 usage records are dated after the new end, and are not billed." in [line.message for line in warnings]
+    assert "Usage records dated after the new end, which are not billed: 1." in [line.message for line in warnings]
 
 
 def test_a_held_line_is_credited_only_when_its_new_terms_can_be_billed():

@@ -5,7 +5,7 @@ from django.test.utils import CaptureQueriesContext
 from billing.admin import lists, search
 from billing.ledger.events import Actor, record
 from billing.models import Account, Contract, Document
-from tests.admin.pages import listed, url
+from tests.back_office.records.pages import listed, url
 from tests.back_office.visitors import find, text
 from tests.billing import office
 

@@ -3,8 +3,6 @@ from datetime import date
 import pytest
 from django.utils import timezone
 
-from tests.back_office.conftest import administrator, clerk  # noqa: F401
-
 
 @pytest.fixture(autouse=True)
 def mid_february(monkeypatch):

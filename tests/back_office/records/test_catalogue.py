@@ -7,7 +7,7 @@ from django.contrib.admin.models import LogEntry
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from billing.models import BillingSettings, NumberSeries, Pricing, TaxCode, Usage
-from tests.admin.pages import act, history, said, save, url
+from tests.back_office.records.pages import act, history, said, save, url
 from tests.back_office.visitors import find, text
 from tests.billing import office
 

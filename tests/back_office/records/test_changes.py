@@ -1,5 +1,5 @@
 from billing.models import BillingSettings, ChangeRequest
-from tests.admin.pages import act, history, listed, rows, said, save, url
+from tests.back_office.records.pages import act, history, listed, rows, said, save, url
 from tests.back_office.visitors import landed_on, send, sign_in, text
 from tests.billing import office
 from tests.engine import drain

@@ -1,7 +1,7 @@
 import pytest
 
 from billing.models import Account, Document
-from tests.admin.pages import act, rows, said, url
+from tests.back_office.records.pages import act, rows, said, url
 from tests.back_office.visitors import send, sign_in, text
 from tests.billing import office
 

@@ -8,7 +8,7 @@ from django.db import connection, transaction
 from billing.admin.contracts import ContractAdmin
 from billing.ledger.sql import fetch
 from billing.models import Contract, ContractLine
-from tests.admin.pages import act, history, rows, said, save, url
+from tests.back_office.records.pages import act, history, rows, said, save, url
 from tests.back_office.visitors import find, sign_in, text
 from tests.billing import office
 from tests.engine import eventually

@@ -1,11 +1,11 @@
 from playwright.sync_api import expect
 
 from billing.models import ContractLine
-from tests.back_office.test_in_browser import page, press  # noqa: F401
+from tests.back_office.visitors import press
 from tests.billing import office
 
 
-def test_a_contract_of_two_lines_is_typed_in(page):  # noqa: F811
+def test_a_contract_of_two_lines_is_typed_in(page):
     def pick(field, typed, offered):
         page.click(f"#id_{field} + .select2")
         page.keyboard.type(typed)
