@@ -10,6 +10,7 @@ from background import runs
 from background.errors import Refused
 from background.install import install
 from background.models import Chunk, Limits, ProcessSettings, Run
+from background.process import Process
 from background.purge import purge
 from background.selection import Selection
 from background.sweep import sweep
@@ -214,3 +215,9 @@ def test_purging_a_log_withdraws_the_retry_and_keeps_the_run(items):
     assert (result.log.count(), Chunk.objects.count(), result.failed) == (0, 0, 1)
     with pytest.raises(Refused, match="purged"):
         runs.retry(result)
+
+
+def test_a_process_whose_purge_raises_does_not_stop_the_purge(db, monkeypatch, caplog):
+    monkeypatch.setattr(Process, "purge", lambda self, now: 1 / 0)
+    assert purge(in_days(1)) == 0
+    assert "ZeroDivisionError" in caplog.text
