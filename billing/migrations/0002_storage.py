@@ -5,7 +5,7 @@ ROOMY = ["billing_contract", "billing_contractline"]
 
 
 class Migration(migrations.Migration):
-    dependencies = [("billing", "0005_drafts_by_contract")]
+    dependencies = [("billing", "0001_initial")]
 
     operations = [
         *(
