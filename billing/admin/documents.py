@@ -104,6 +104,8 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
 
     def page_context(self, request: HttpRequest, record: Document) -> dict[str, Any]:
         lines = record.lines.select_related("line__contract", "reverses__document").prefetch_related("shares")
+        # As a subquery of nothing but nulls, this can lead the planner through every document.
+        crediting = set(record.lines.values_list("reversals__document", flat=True)) - {None}
         runs = runs_by_id(request, [record.created_run, record.closed_run])
         return {
             "document": record,
@@ -112,9 +114,7 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
             "buyer": record.buyer or record.account,
             "lines": section(request, "lines", lines.order_by("id"), 50),
             "taxes": record.taxes.order_by("code", "rate"),
-            "credit_notes": Document.objects.filter(
-                Q(pk__in=record.lines.values("reversals__document")) & ~Q(pk=record.pk)
-            ).order_by("id"),
+            "credit_notes": Document.objects.filter(pk__in=crediting).order_by("id"),
             "may_credit": request.user.has_perm("billing.credit_document") and _can_be_credited(record),
             "delivery": delivery_panel(record),
             "created_run": runs.get(record.created_run),

@@ -1,7 +1,7 @@
 """A contract line as the rules see it: fixed dates and terms, and effective-dated versions of its price."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
@@ -80,6 +80,8 @@ class Line:
     tax_codes: tuple[str, ...]
     places: int
     versions: tuple[Version, ...]  # those in force, by date; the first starts with the line
+    # What `worth.amounts` has worked out. Prices change only on a fresh copy, which `replace` starts without these.
+    known_amounts: dict[tuple[periods.Period, str], Decimal] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def metered(self) -> bool:

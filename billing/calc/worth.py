@@ -150,8 +150,10 @@ def amounts(line: Line, periods: Sequence[Period], kept: KeptPolicies) -> list[D
         if is_standard and standard is not None:
             found.append(standard)
             continue
-        parts = fixed_parts(line, period, kept.get((line.id, period.start), line.proration))
-        found.append(sum((part.amount for part in parts), ZERO))
+        key = period, kept.get((line.id, period.start), line.proration)
+        if key not in line.known_amounts:
+            line.known_amounts[key] = sum((part.amount for part in fixed_parts(line, *key)), ZERO)
+        found.append(line.known_amounts[key])
         if is_standard:
             standard = found[-1]
     return found
