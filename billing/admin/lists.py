@@ -12,7 +12,7 @@ from django.http import HttpRequest
 from unfold.views import ChangeList
 
 from billing.admin.base import RecordAdmin
-from billing.ledger.sql import id_array, use_indexes
+from billing.ledger.sql import as_array, use_indexes
 
 MOST_SORTED = 10_000
 
@@ -50,7 +50,7 @@ class BigList(ChangeList):
             len(self.result_list)
 
     def _show_sorted(self, request: HttpRequest, ids: list[int]) -> None:
-        among = RawSQL(f"{self.opts.db_table}.id = ANY (%s::bigint[])", [id_array(ids)], BooleanField())
+        among = RawSQL(f"{self.opts.db_table}.id = ANY (%s::bigint[])", [as_array(ids)], BooleanField())
         ordered = self.root_queryset.order_by(*self.queryset.query.order_by)
         self.queryset = ordered.filter(among)
         super().get_results(request)

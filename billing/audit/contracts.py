@@ -14,7 +14,7 @@ from billing.calc.terms import DAY
 from billing.ledger.books import Book, load_books
 from billing.ledger.due import billing_date_of
 from billing.ledger.history import Records
-from billing.ledger.sql import fetch, id_array
+from billing.ledger.sql import as_array, fetch
 from billing.models import ChangeRequest, Contract
 
 
@@ -69,7 +69,7 @@ def _stored_totals(contract_ids: list[int]) -> dict[tuple[int, int | None], tupl
         SELECT contract_id, id, total_billed, billed_to, NULL FROM billing_contractline
         WHERE contract_id = ANY (%s::bigint[])
     """
-    ids = id_array(contract_ids)
+    ids = as_array(contract_ids)
     return {row[:2]: row[2:] for row in fetch(sql, ids, ids)}
 
 

@@ -10,7 +10,7 @@ from billing.calc.numbering import document_number
 from billing.calc.tax import Shares, Tax, TaxTotal, tax_totals, totals_of_shares
 from billing.ledger.breakdown import stored_shares, tax_left
 from billing.ledger.history import histories_around, load_entries
-from billing.ledger.sql import fetch, fetch_set, id_array
+from billing.ledger.sql import as_array, fetch, fetch_set
 from billing.models import Document
 
 _DOCUMENTS = """
@@ -26,10 +26,10 @@ _TAXES = """
 def faults(document_ids: list[int]) -> Iterator[str]:
     entries, (shares, shared) = load_entries(document_ids), stored_shares(document_ids)
     taxes = defaultdict(set)
-    for document_id, code, rate, category, *amounts in fetch(_TAXES, id_array(document_ids)):
+    for document_id, code, rate, category, *amounts in fetch(_TAXES, as_array(document_ids)):
         taxes[document_id].add(TaxTotal(Tax(code, rate, category), *amounts))
     found = list(_excess_credits([entry for listed in entries.values() for entry in listed]))
-    for key, status, currency, net, tax, total, number, serial, day, form in fetch(_DOCUMENTS, id_array(document_ids)):
+    for key, status, currency, net, tax, total, number, serial, day, form in fetch(_DOCUMENTS, as_array(document_ids)):
         if status == Document.Status.DISCARDED:
             if entries[key] or taxes[key]:
                 found.append((key, "it is discarded, but still has lines or tax."))
@@ -65,7 +65,7 @@ def _sum_faults(
 
 def _excess_credits(entries: list[Entry]) -> Iterator[tuple[int, str]]:
     sql = "SELECT DISTINCT reverses_id FROM billing_documentline WHERE reverses_id = ANY (%s::bigint[])"
-    credited = fetch_set(sql, id_array(entry.id for entry in entries if entry.id))
+    credited = fetch_set(sql, as_array(entry.id for entry in entries if entry.id))
     originals = [entry for entry in entries if entry.id in credited]
     histories = histories_around(originals)
     left = tax_left(originals, histories)

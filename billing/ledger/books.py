@@ -10,7 +10,7 @@ from billing.calc.lines import Line, Price, Version, check_line, in_force
 from billing.calc.money import currency_places
 from billing.calc.pricing import Structure
 from billing.ledger.capacity import fetch_if_room
-from billing.ledger.sql import fetch, id_array
+from billing.ledger.sql import as_array, fetch
 from billing.ledger.structures import load_structures
 from billing.models import ContractLine
 
@@ -59,22 +59,22 @@ def lock_contracts(contract_ids: Iterable[int]) -> None:
     fetch(
         "SELECT count(*) FROM (SELECT FROM billing_contract WHERE id = ANY (%s::bigint[]) "
         "ORDER BY id FOR NO KEY UPDATE) locked",
-        id_array(contract_ids),
+        as_array(contract_ids),
     )
 
 
 def load_contracts(contract_ids: Iterable[int], *, lock: bool = False) -> dict[int, Book]:
     """Books without their lines, by id and in order. A contract that does not exist is left out."""
     sql = _CONTRACTS + ("FOR NO KEY UPDATE OF c" if lock else "")
-    return {row[0]: Book(*row) for row in fetch(sql, id_array(contract_ids))}
+    return {row[0]: Book(*row) for row in fetch(sql, as_array(contract_ids))}
 
 
 def load_books(contract_ids: Iterable[int], *, lock: bool = False) -> dict[int, Book]:
     books = load_contracts(contract_ids, lock=lock)
     if not books:
         return books
-    rows = fetch_if_room(_LINES, id_array(books))
-    version_rows = fetch(_VERSIONS, id_array(row[6] for row in rows))
+    rows = fetch_if_room(_LINES, as_array(books))
+    version_rows = fetch(_VERSIONS, as_array(row[6] for row in rows))
     structures = load_structures([row[3] for row in rows] + [row[5] for row in version_rows])
     later = defaultdict(list)
     for line_id, number, starts, quantity, unit_price, pricing_id, discount in version_rows:

@@ -8,7 +8,7 @@ from billing.calc.money import ZERO, currency_places
 from billing.calc.tax import Shares, Tax, line_shares
 from billing.ledger.capacity import unlimited
 from billing.ledger.history import Histories, load_entries
-from billing.ledger.sql import copy_rows, fetch, fetch_dict, id_array
+from billing.ledger.sql import as_array, copy_rows, fetch, fetch_dict
 from billing.models import LineTax
 
 
@@ -19,7 +19,7 @@ def stored_shares(document_ids: Collection[int]) -> tuple[dict[int | None, Share
         SELECT document_id, entry_id, code, rate, category, tax FROM billing_linetax
         WHERE document_id = ANY (%s::bigint[])
     """
-    rows = fetch(sql, id_array(document_ids))
+    rows = fetch(sql, as_array(document_ids))
     for _, entry_id, code, rate, category, tax in rows:
         shares[entry_id][Tax(code, rate, category)] = tax
     return shares, {row[0] for row in rows}
@@ -32,7 +32,7 @@ def load_shares(document_ids: Collection[int]) -> dict[int | None, Shares]:
     shares, stored = stored_shares(document_ids)
     unstored = set(document_ids) - stored
     currencies = fetch_dict(
-        "SELECT id, currency FROM billing_document WHERE id = ANY (%s::bigint[])", id_array(unstored)
+        "SELECT id, currency FROM billing_document WHERE id = ANY (%s::bigint[])", as_array(unstored)
     )
     with unlimited():
         by_document = load_entries(unstored)

@@ -4,7 +4,7 @@ from billing.ledger.books import Book, load_books
 from billing.ledger.documents import contracts_of, lock_documents
 from billing.ledger.due import reopen_periods
 from billing.ledger.events import Actor
-from billing.ledger.sql import execute, fetch, id_array
+from billing.ledger.sql import as_array, execute, fetch
 
 
 def discard(document_ids: Collection[int], books: dict[int, Book], actor: Actor) -> list[int]:
@@ -17,7 +17,7 @@ def discard(document_ids: Collection[int], books: dict[int, Book], actor: Actor)
     # Only if a consolidated draft appeared while the caller waited for its locks is any contract missing.
     books = books | load_books(contracts_of(document_ids) - books.keys(), lock=True)
     drafts = [header.id for header in lock_documents(document_ids).values() if header.status == "draft"]
-    ids = id_array(drafts)
+    ids = as_array(drafts)
     execute("DELETE FROM billing_linetax WHERE document_id = ANY (%s::bigint[])", ids)
     execute("DELETE FROM billing_documenttax WHERE document_id = ANY (%s::bigint[])", ids)
     freed = fetch(

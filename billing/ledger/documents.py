@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from billing.ledger.books import Book, load_books
 from billing.ledger.capacity import unlimited
-from billing.ledger.sql import fetch, fetch_set, id_array
+from billing.ledger.sql import as_array, fetch, fetch_set
 
 # The drafts that may hold entries of some contracts: their own, and their accounts' consolidated ones.
 DRAFTS_OF_CONTRACTS = """
@@ -39,7 +39,7 @@ class Header(NamedTuple):
 
 def lock_documents(document_ids: Iterable[int]) -> dict[int, Header]:
     sql = f"SELECT {', '.join(Header._fields)} FROM billing_document WHERE id = ANY (%s::bigint[]) ORDER BY id"
-    return {row[0]: Header._make(row) for row in fetch(f"{sql} FOR NO KEY UPDATE", id_array(document_ids))}
+    return {row[0]: Header._make(row) for row in fetch(f"{sql} FOR NO KEY UPDATE", as_array(document_ids))}
 
 
 def contracts_of(document_ids: Iterable[int]) -> set[int]:
@@ -47,7 +47,7 @@ def contracts_of(document_ids: Iterable[int]) -> set[int]:
         SELECT DISTINCT contract_id FROM billing_documentline e JOIN billing_contractline l ON l.id = line_id
         WHERE document_id = ANY (%s::bigint[])
     """
-    return fetch_set(sql, id_array(document_ids))
+    return fetch_set(sql, as_array(document_ids))
 
 
 def lock_with_contracts(document_ids: Collection[int]) -> tuple[dict[int, Header], dict[int, Book]]:
@@ -57,6 +57,6 @@ def lock_with_contracts(document_ids: Collection[int]) -> tuple[dict[int, Header
 
 def lock_with_drafts(contract_ids: Collection[int]) -> dict[int, Book]:
     """Lock these contracts, and those that share a consolidated draft with them, which may have to be discarded."""
-    shared = fetch_set(f"{DRAFTS_OF_CONTRACTS} WHERE contract_id IS NULL", id_array(contract_ids))
+    shared = fetch_set(f"{DRAFTS_OF_CONTRACTS} WHERE contract_id IS NULL", as_array(contract_ids))
     with unlimited(when=bool(shared)):
         return load_books(contracts_of(shared).union(contract_ids), lock=True)

@@ -16,7 +16,7 @@ from billing.calc.periods import Period
 from billing.calc.tax import Tax, Taxes
 from billing.calc.worth import KeptPolicies, UsageByDay
 from billing.ledger.capacity import fetch_if_room
-from billing.ledger.sql import Row, fetch, id_array
+from billing.ledger.sql import Row, as_array, fetch
 
 Range = tuple[int, date, date]  # a line's id, and a first and a last day
 Histories = dict[int, dict[date, list[Entry]]]  # by line id and period
@@ -46,9 +46,7 @@ def _entry(row: Row) -> Entry:
 
 
 def _range_arrays(ranges: Sequence[Range]) -> list[str]:
-    line_ids, firsts, lasts = zip(*ranges, strict=True)
-    spelled = {day: day.isoformat() for day in {*firsts, *lasts}}
-    return [id_array(line_ids), *("{" + ",".join(map(spelled.__getitem__, days)) + "}" for days in (firsts, lasts))]
+    return [as_array(column) for column in zip(*ranges, strict=True)]
 
 
 def load_histories(ranges: Sequence[Range]) -> Histories:
@@ -74,7 +72,7 @@ def load_entries(document_ids: Iterable[int]) -> dict[int, list[Entry]]:
     """By document, in the order that it shows them."""
     sql = f"SELECT {_ENTRY} FROM billing_documentline e WHERE document_id = ANY (%s::bigint[]) ORDER BY document_id, id"
     entries = defaultdict(list)
-    for row in fetch_if_room(sql, id_array(document_ids)):
+    for row in fetch_if_room(sql, as_array(document_ids)):
         entries[row[18]].append(_entry(row))
     return entries
 

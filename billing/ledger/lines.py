@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from billing.calc.lines import Line, Price, Version
-from billing.ledger.sql import Row, copy_rows, execute, id_array, new_ids, update_rows
+from billing.ledger.sql import Row, as_array, copy_rows, execute, new_ids, update_rows
 from billing.models import ContractLine, LineVersion, Product
 
 _PRICE = "quantity unit_price pricing_id discount_percent"
@@ -68,7 +68,7 @@ def update_ends_and_tax_codes(lines: Sequence[Line]) -> None:
     execute(
         """UPDATE billing_contractline l SET end_date = new.end_date, tax_codes = string_to_array(codes, '+')
            FROM unnest(%s::bigint[], %s::date[], %s::text[]) new (id, end_date, codes) WHERE l.id = new.id""",
-        id_array(line.id for line in lines),
+        as_array(line.id for line in lines),
         [line.end for line in lines],
         ["+".join(line.tax_codes) for line in lines],
     )

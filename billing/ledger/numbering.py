@@ -10,7 +10,7 @@ from billing.calc.errors import RuleError
 from billing.calc.numbering import document_number
 from billing.ledger.documents import Header
 from billing.ledger.events import Actor
-from billing.ledger.sql import execute, id_array, update_rows
+from billing.ledger.sql import as_array, execute, update_rows
 from billing.models import Account, Company, Document, NumberSeries
 
 
@@ -58,7 +58,7 @@ def number_and_freeze(drafts: Sequence[Header], actor: Actor) -> None:
         block, first = blocks[series.company_id, series.type], series.next_number
         numbers = [document_number(series.format, serial, draft.date) for serial, draft in enumerate(block, first)]
         try:
-            ids = id_array(draft.id for draft in block)
+            ids = as_array(draft.id for draft in block)
             execute(_COMPLETE, series.pk, first, series.company_id, *actor, ids, "\n".join(numbers))
         except IntegrityError as error:
             if "number_unique" not in str(error):

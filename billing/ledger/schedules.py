@@ -10,7 +10,7 @@ from billing.calc.periods import periods_starting
 from billing.calc.terms import DAY
 from billing.calc.worth import KeptPolicies, amounts
 from billing.ledger.books import Book
-from billing.ledger.sql import Row, as_array, copy_rows, execute, id_array, update_rows
+from billing.ledger.sql import Row, as_array, copy_rows, execute, update_rows
 from billing.models import Contract, Schedule
 
 _COLUMNS = "line_id period_start period_end billing_date amount"
@@ -50,7 +50,7 @@ def remake_schedules(touched: Sequence[tuple[Book, Line, date]], kept: KeptPolic
     execute(
         """DELETE FROM billing_schedule s USING unnest(%s::bigint[], %s::date[]) touched (line_id, since)
            WHERE s.line_id = touched.line_id AND period_start >= since""",
-        id_array(line.id for _, line, _ in touched),
+        as_array(line.id for _, line, _ in touched),
         as_array(since for _, _, since in touched),
     )
     copy_rows(Schedule, _COLUMNS, _rows_since(touched, kept))

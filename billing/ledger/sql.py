@@ -34,13 +34,8 @@ def execute(sql: str, *params: Any) -> int:
         return cursor.rowcount
 
 
-def id_array(ids: Iterable[int]) -> str:
-    """For a `%s::bigint[]` parameter. Ten times quicker than having a list adapted."""
-    return "{" + ",".join(map(str, ids)) + "}"
-
-
 def as_array(values: Iterable[date | Decimal | int | None]) -> str:
-    """The same for dates and numbers, some of which may be missing."""
+    """Ids, dates or numbers as an array parameter, which the SQL must cast. Quicker than having a list adapted."""
     return "{" + ",".join(["NULL" if value is None else str(value) for value in values]) + "}"
 
 
@@ -94,6 +89,6 @@ def update_rows(model: type[Model], columns: str, rows: Sequence[Sequence[object
     execute(
         f"UPDATE {model._meta.db_table} target SET {', '.join(f'{name} = new.{name}' for name in names)} "
         f"FROM unnest(%s::bigint[], {arrays}) new (id, {', '.join(names)}) WHERE target.id = new.id",
-        id_array(ids),
+        as_array(ids),
         *(list(column) if isinstance(column[0], str) else as_array(column) for column in values),
     )

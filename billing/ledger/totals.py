@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from billing.ledger.documents import DRAFTS_OF_CONTRACTS
-from billing.ledger.sql import execute, id_array
+from billing.ledger.sql import as_array, execute
 
 # A contract has few drafts and many complete documents, so it is the drafts that are looked up.
 # The entries are then read from an index alone, which keeps the 25th month about as quick as the first.
@@ -37,5 +37,5 @@ _RECOMPUTE = f"""
 
 def recompute_totals(contract_ids: Iterable[int]) -> int:
     """For locked contracts and their lines. Returns how many contracts' totals moved."""
-    ids = id_array(contract_ids)
+    ids = as_array(contract_ids)
     return execute(_RECOMPUTE, ids, ids)

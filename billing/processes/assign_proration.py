@@ -13,7 +13,7 @@ from billing.ledger.documents import DRAFTS_OF_CONTRACTS, lock_with_drafts
 from billing.ledger.events import record
 from billing.ledger.figures import revalue
 from billing.ledger.history import histories_around, load_entries
-from billing.ledger.sql import fetch_set, id_array, update_rows
+from billing.ledger.sql import as_array, fetch_set, update_rows
 from billing.models import Contract, ContractLine
 from billing.models.fields import POLICIES
 from billing.processes.base import ContractProcess, actor_of, eligible
@@ -59,7 +59,7 @@ def _first_partial_period(line: Line) -> date:
 def _drafts_to_redo(contract_ids: set[int], line_ids: set[int]) -> set[int]:
     """Those that hold a period of these lines which no complete document has billed."""
     with unlimited():
-        drafts = load_entries(fetch_set(DRAFTS_OF_CONTRACTS, id_array(contract_ids)))
+        drafts = load_entries(fetch_set(DRAFTS_OF_CONTRACTS, as_array(contract_ids)))
     drafted = [(key, entry) for key, entries in drafts.items() for entry in entries if entry.line_id in line_ids]
     histories = histories_around(entry for _, entry in drafted)
     return {

@@ -11,7 +11,7 @@ from billing.ledger.figures import revalue
 from billing.ledger.history import load_entries
 from billing.ledger.numbering import number_and_freeze
 from billing.ledger.rates import TaxTable
-from billing.ledger.sql import execute, fetch, fetch_set, id_array
+from billing.ledger.sql import as_array, execute, fetch, fetch_set
 from billing.models import Contract, Document, DocumentLine
 from billing.processes.base import DocumentProcess, actor_of, eligible, report_money
 
@@ -30,7 +30,7 @@ class CompleteBillingDocument(DocumentProcess):
     def handle(self, ctx: Context, keys: list[int]) -> None:
         # Only a conversion can make periods due again, so only its contracts need locking.
         sql = "SELECT id FROM billing_document WHERE id = ANY (%s::bigint[]) AND origin = 'conversion'"
-        conversions = fetch_set(sql, id_array(keys))
+        conversions = fetch_set(sql, as_array(keys))
         books = load_books(contracts_of(conversions), lock=True) if conversions else {}
         drafts = eligible(ctx, keys, lock_documents(keys), "draft", otherwise="It is already {status}.")
         table = TaxTable()
@@ -62,7 +62,7 @@ def _wrong_sums(drafts: list[Header]) -> dict[int, str]:
             OR tax <> (SELECT COALESCE(sum(tax), 0) FROM billing_documenttax WHERE document_id = d.id))
     """
     fault = "Its lines do not add up to its totals. Discard it and bill again."
-    return {document_id: fault for (document_id,) in fetch(sql, id_array(draft.id for draft in drafts))}
+    return {document_id: fault for (document_id,) in fetch(sql, as_array(draft.id for draft in drafts))}
 
 
 def _stale_tax(drafts: list[Header], table: TaxTable) -> dict[int, str]:
@@ -73,7 +73,7 @@ def _stale_tax(drafts: list[Header], table: TaxTable) -> dict[int, str]:
     """
     suspects = {
         document_id: day
-        for code, rate, category, day, ids in fetch(sql, id_array(draft.id for draft in drafts))
+        for code, rate, category, day, ids in fetch(sql, as_array(draft.id for draft in drafts))
         if Tax(code, rate, category) != table.in_force(code, day)
         for document_id in ids
     }
@@ -90,7 +90,7 @@ def _freeze_exemption_reasons(drafts: list[Header]) -> None:
     execute(
         """UPDATE billing_documenttax t SET exemption_reason = c.exemption_reason FROM billing_taxcode c
            WHERE document_id = ANY (%s::bigint[]) AND c.code = t.code AND t.exemption_reason <> c.exemption_reason""",
-        id_array(draft.id for draft in drafts),
+        as_array(draft.id for draft in drafts),
     )
 
 
@@ -100,7 +100,7 @@ def _reopen_rebilled(ctx: Context, note_ids: set[int], books: dict[int, Book]) -
         WHERE document_id = ANY (%s::bigint[]) AND kind = 'rebill' GROUP BY line_id
     """
     lines = {line.id: (book, line) for book in books.values() for line in book.lines}
-    touched = [(*lines[line_id], period) for line_id, period in fetch(sql, id_array(note_ids))]
+    touched = [(*lines[line_id], period) for line_id, period in fetch(sql, as_array(note_ids))]
     reopen(touched)
     # A period that is given back no longer keeps the proration policy it was billed under.
     revalue(touched, ctx.date)

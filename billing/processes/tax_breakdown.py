@@ -12,7 +12,7 @@ from billing.ledger.documents import Header, contracts_of, lock_documents
 from billing.ledger.drafts import Draft, add_up, save_taxes
 from billing.ledger.history import histories_around, load_entries, taxes_as_json
 from billing.ledger.rates import TaxTable
-from billing.ledger.sql import execute, fetch_dict, fetch_set, id_array, update_rows
+from billing.ledger.sql import as_array, execute, fetch_dict, fetch_set, update_rows
 from billing.models import Document, DocumentLine, DocumentTax, LineTax
 from billing.processes.base import DocumentProcess, eligible
 
@@ -33,9 +33,9 @@ class TaxBreakdownCreation(DocumentProcess):
         headers = eligible(ctx, keys, lock_documents(keys), "draft", "complete", otherwise="It was discarded.")
         entries, table = load_entries(header.id for header in headers), TaxTable()
         sql = "SELECT id, tax_codes FROM billing_contractline WHERE id = ANY (%s::bigint[])"
-        codes = fetch_dict(sql, id_array({entry.line_id for listed in entries.values() for entry in listed}))
+        codes = fetch_dict(sql, as_array({entry.line_id for listed in entries.values() for entry in listed}))
         sql = "SELECT DISTINCT document_id FROM billing_linetax WHERE document_id = ANY (%s::bigint[])"
-        shared = fetch_set(sql, id_array(keys))
+        shared = fetch_set(sql, as_array(keys))
         stale, unshared = [], []
         for header in headers:
             try:
@@ -73,7 +73,7 @@ def _save_new_tax(ctx: Context, stale: list[Header], entries: dict[int, list[Ent
     """Returns the drafts whose shares were stored along with their tax."""
     for model in (LineTax, DocumentTax):
         execute(
-            f"DELETE FROM {model._meta.db_table} WHERE document_id = ANY (%s::bigint[])", id_array(h.id for h in stale)
+            f"DELETE FROM {model._meta.db_table} WHERE document_id = ANY (%s::bigint[])", as_array(h.id for h in stale)
         )
     drafts = [
         Draft(

@@ -10,7 +10,7 @@ from background.models import LogEntry, Run
 from billing.calc.money import ZERO
 from billing.files.exports.base import Export, Out, Rows, money, number, yes_or_no
 from billing.ledger.breakdown import load_shares
-from billing.ledger.sql import fetch, id_array, use_indexes
+from billing.ledger.sql import as_array, fetch, use_indexes
 from billing.models import BillingSettings, Contract, Document, DocumentLine, Schedule
 
 _LINES_TO_TAX = """
@@ -42,7 +42,7 @@ def _tax_rows(document_ids: list[int]) -> Rows:
     shares = load_shares(document_ids)
     return [
         (*line, *tax, net, share)
-        for entry_id, net, *line in fetch(_LINES_TO_TAX, id_array(document_ids))
+        for entry_id, net, *line in fetch(_LINES_TO_TAX, as_array(document_ids))
         for tax, share in sorted(shares[entry_id].items())
     ]
 
@@ -50,7 +50,7 @@ def _tax_rows(document_ids: list[int]) -> Rows:
 def _journal_rows(document_ids: list[int]) -> Rows:
     """Each document debits its total, and credits revenue per product and tax per code. A negative changes sides."""
     use_indexes()
-    settings, ids = BillingSettings.current(), id_array(document_ids)
+    settings, ids = BillingSettings.current(), as_array(document_ids)
     credits: dict[int, list[tuple[str, Decimal, str, str]]] = defaultdict(list)
     for document_id, product, ledger_account, net in fetch(_REVENUE, ids):
         credits[document_id].append((ledger_account or settings.revenue_account, -net, product, ""))

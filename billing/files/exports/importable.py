@@ -7,7 +7,7 @@ from django.db.models import F, Func, Value
 
 from billing.files.exports.base import Export, Out, Rows, number, text, yes_or_no
 from billing.files.kinds import KINDS
-from billing.ledger.sql import fetch, id_array
+from billing.ledger.sql import as_array, fetch
 from billing.models import (
     Account,
     ChangeRequest,
@@ -39,7 +39,7 @@ _CHANGES = """
 
 
 def _change_rows(request_ids: list[int]) -> Rows:
-    return fetch(_CHANGES, id_array(request_ids))
+    return fetch(_CHANGES, as_array(request_ids))
 
 
 def _columns_of(kind: str, **sources: Any) -> list[Out]:
