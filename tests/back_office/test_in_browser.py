@@ -9,6 +9,7 @@ from background.models import Routine, Run
 from billing.models import Document
 from tests.back_office.visitors import press
 from tests.billing import office
+from tests.engine import eventually
 
 
 def go_to(page, title):
@@ -110,7 +111,15 @@ def test_a_step_is_added_with_its_parameters_and_dragged_into_place(page):
     press(page, "Save and continue editing")
     expect(page.get_by_text("was changed successfully")).to_be_visible()
     handles = page.locator("#steps-group").get_by_text("drag_indicator")
-    handles.nth(3).drag_to(handles.nth(0), target_position={"x": 5, "y": 0}, steps=10)
+    processes = page.locator("#steps-group select[name$=-process]")
+
+    def is_first_or_else_drag():
+        # A scripted drag can end before the list has followed it, so look, and drag again as a user would.
+        if place := processes.evaluate_all("all => all.map(each => each.value)").index("renew_contracts"):
+            handles.nth(place).drag_to(handles.nth(0), target_position={"x": 5, "y": 0}, steps=10)
+        return not place
+
+    eventually(is_first_or_else_drag)
     press(page, "Save")
     page.wait_for_url("**/routine/")
     step = Routine.objects.get(name="end_of_month").steps.first()
