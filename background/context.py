@@ -10,6 +10,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from background.actors import Actor
 from background.keys import identity
 from background.selection import Selection
 from background.workers import pulse
@@ -62,13 +63,21 @@ class Context:
     params: dict[str, Any]
     preview: bool = False
     named: bool = False
-    user_id: int | None = None
-    user_name: str = ""
+    actor: Actor = field(default_factory=Actor.of_command)
     chunk_id: int | None = None
     divisible: bool = False
     retried_run_ids: Sequence[UUID] = ()
     finishing: bool = False
     report: Report = field(default_factory=Report)
+
+    @property
+    def user_id(self) -> int | None:
+        return self.actor.user_id
+
+    @property
+    def user_name(self) -> str:
+        """Empty unless a user started the run."""
+        return self.actor.name if self.actor.is_user else ""
 
     @property
     def run_ids(self) -> list[UUID]:

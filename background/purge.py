@@ -5,7 +5,7 @@ import datetime
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 
-from background import journal, locks
+from background import locks, run_log
 from background.engine.sources import holds_left_over
 from background.models import Chain, Chunk, Limits, LogEntry, Run
 from background.process import registry
@@ -19,7 +19,7 @@ def purge(now: datetime.datetime, *, at_most: int = 5) -> int:
         try:
             process().purge(now)
         except Exception:  # One process's bug must not take the workers' supervisor down.
-            journal.logger.exception("The purge of %s failed", process.name)
+            run_log.logger.exception("The purge of %s failed", process.name)
 
     kept = Run.objects.filter(purged_at=None).order_by("finished_at")
     # A retry reads the chunks of the run before it when it starts, and so does the retry of one that never started.

@@ -7,7 +7,8 @@ from django.db import transaction
 from django.db.models import Max
 from django.utils import timezone
 
-from background import journal, locks, runs
+from background import locks, run_log, runs
+from background.actors import Actor, ActorKind
 from background.errors import Refused
 from background.models import Routine, RoutineRun, Run, Status
 from background.selection import Selection
@@ -23,24 +24,30 @@ def open_date(today: datetime.date) -> datetime.date:
 
 
 def start(
-    routine: Routine, *, date: datetime.date, today: datetime.date, user: Any = None, allow_future: bool = False
+    routine: Routine,
+    *,
+    date: datetime.date,
+    today: datetime.date,
+    actor: Actor | None = None,
+    allow_future: bool = False,
 ) -> RoutineRun:
     """Start a routine for a date, or resume it at the step where it failed on that date."""
     if date > today and not allow_future:
         raise Refused(f"{date} is in the future, and only the run_routine command runs ahead of the calendar.")
     runs.check_date(date)
+    actor = actor or Actor.of_command()
     with transaction.atomic():
         locks.lock_scheduling()
         steps = list(routine.steps.values("process", "params", "select_all"))
         routine_run, created = RoutineRun.objects.get_or_create(
-            routine=routine, date=date, defaults={"steps_left": steps, "user": user}
+            routine=routine, date=date, defaults={"steps_left": steps, "actor": actor}
         )
         if not created:
             if routine_run.status != RoutineRun.Status.FAILED:
                 raise Refused(f"{routine} runs once a date, and for {date} it is already {routine_run.status}.")
             # The steps as they stand now, since mending one may be how the failure was dealt with.
             routine_run.steps_left = _not_yet_done(steps, routine_run.steps_done)
-            routine_run.status, routine_run.finished_at, routine_run.user = RoutineRun.Status.RUNNING, None, user
+            routine_run.status, routine_run.finished_at, routine_run.actor = RoutineRun.Status.RUNNING, None, actor
         _submit_next_step(routine_run)
     return routine_run
 
@@ -75,7 +82,7 @@ def start_due(now: datetime.datetime) -> RoutineRun | None:
             date, routine = due
             earlier = routine.routine_runs.filter(date=date).first()
             if earlier is None:
-                return start(routine, date=date, today=wall_clock.date())
+                return start(routine, date=date, today=wall_clock.date(), actor=Actor(ActorKind.ROUTINE, routine.name))
             if routine.closes_date and earlier.status == RoutineRun.Status.FAILED:
                 return None  # The date is still open, so nothing later may run until this is resumed.
             Routine.objects.filter(pk=routine.pk).update(next_date=date + ONE_DAY)
@@ -100,7 +107,7 @@ def _submit_next_step(routine_run: RoutineRun) -> None:
                 date=routine_run.date,
                 params=step["params"],
                 selection=Selection.everything() if step["select_all"] else None,
-                user=routine_run.user,
+                actor=routine_run.actor,
                 routine_run=routine_run,
             )
         except runs.SwitchedOff:
@@ -108,7 +115,7 @@ def _submit_next_step(routine_run: RoutineRun) -> None:
             routine_run.steps_done.append(routine_run.steps_left.pop(0)["process"])
         except Exception as error:
             # Also a bug in the process's own check, which would otherwise undo the end of the step before.
-            reason = str(error) if isinstance(error, Refused) else journal.cause(error)
+            reason = str(error) if isinstance(error, Refused) else run_log.cause(error)
             _end(routine_run, RoutineRun.Status.FAILED, f"Stopped at {step['process']}: {reason}")
             return
         else:
@@ -121,7 +128,7 @@ def _end(routine_run: RoutineRun, status: RoutineRun.Status, reason: str = "") -
     routine_run.status, routine_run.finished_at = status, timezone.now()
     if reason:
         routine_run.log += f"{reason}\n"
-        journal.logger.error("%s. %s", routine_run, reason)
+        run_log.logger.error("%s. %s", routine_run, reason)
     routine_run.save()
 
 

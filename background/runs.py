@@ -11,7 +11,8 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-from background import broker, journal, locks, naming, parameters
+from background import broker, locks, naming, parameters, run_log
+from background.actors import Actor
 from background.errors import Refused
 from background.keys import identity
 from background.models import Level, Limits, ProcessSettings, RoutineRun, Run, Status
@@ -40,7 +41,7 @@ def submit(
     queue_size: int | None = None,
     name: str | None = None,
     preview: bool = False,
-    user: Any = None,
+    actor: Actor | None = None,
     from_list_view: bool = False,
     token: str | None = None,
     follows: Run | None = None,
@@ -79,8 +80,6 @@ def submit(
             queue_size=chosen.queue_size,
             parallel_chains=limits.parallel_chains,
             time_limit=process.time_limit or limits.time_limit,
-            user=user,
-            user_name=user.get_username() if user else "",
             from_list_view=from_list_view,
             token=token or "",
             follows=follows,
@@ -88,6 +87,7 @@ def submit(
             retry_of=retry_of,
             routine_run=routine_run,
         )
+        run.actor = actor or Actor.of_command()
         run.name = _name(run, given=(name or "").strip(), template=chosen.name_template)
         run.save(force_insert=True)
         if run.id in admit():
@@ -135,22 +135,22 @@ def admit() -> list[uuid.UUID]:
     return admitted
 
 
-def abort(run: Run, *, user: Any = None) -> None:
+def abort(run: Run, *, actor: Actor | None = None) -> None:
     """Start no more chunks. Those committed or under way stay; `finish` still runs, but starts no follow-on."""
     with transaction.atomic():
         current = Run.objects.locked(run.id)
         if not current.can_abort:
             raise Refused(f"{current} cannot be aborted: it is already {current.status}.")
-        run.status, run.message = Status.ABORTED, f"Aborted by {user.get_username() if user else 'a command'}."
+        run.status, run.message = Status.ABORTED, f"Aborted by {actor or Actor.of_command()}."
         run.save(update_fields=["status", "message"])
-        journal.entry(run, Level.WARNING, run.message).save()
+        run_log.entry(run, Level.WARNING, run.message).save()
         broker.wake(run.id)
 
 
 def retry(
     run: Run,
     *,
-    user: Any = None,
+    actor: Actor | None = None,
     mode: str | None = None,
     scope_size: int | None = None,
     queue_size: int | None = None,
@@ -174,7 +174,7 @@ def retry(
             scope_size=scope_size,
             queue_size=queue_size,
             name=name,
-            user=user,
+            actor=actor,
             from_list_view=run.from_list_view,
             token=token,
             retry_of=run,
@@ -202,7 +202,12 @@ def _name(run: Run, *, given: str, template: str) -> str:
     name = given
     if template and not given and not run.preview:
         name = naming.fill(
-            template, run_id=run.id, process=run.label, user=run.user_name, date=run.date, now=timezone.localtime()
+            template,
+            run_id=run.id,
+            process=run.label,
+            user=run.actor_name if run.actor.is_user else "",
+            date=run.date,
+            now=timezone.localtime(),
         )
         if (run.follows or run.retry_of or run.routine_run) and Run.objects.filter(name=name).exists():
             # Nobody is there to choose another name, and the run must not be lost.

@@ -6,7 +6,7 @@ from typing import Any
 from django.core.mail import send_mail
 from django.db.models import Count, Min
 
-from background import journal
+from background import run_log
 from background.models import Level, Notify, ProcessSettings, Run
 from background.models.settings import split_addresses
 
@@ -80,6 +80,6 @@ def mail_summary(run: Run) -> None:
         try:
             send_mail(f"{run}: {headline(run)}", as_text(run), None, recipients)
         except Exception as error:
-            message = f"The summary was not mailed. {journal.cause(error)}"
-            journal.entry(run, Level.WARNING, message).save()
-            journal.announce(run, message, level=logging.WARNING)
+            message = f"The summary was not mailed. {run_log.cause(error)}"
+            run_log.entry(run, Level.WARNING, message).save()
+            run_log.announce(run, message, level=logging.WARNING)

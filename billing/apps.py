@@ -6,8 +6,6 @@ class BillingConfig(AppConfig):
     name = "billing"
 
     def ready(self) -> None:
-        from billing.delivery import send_documents, send_reminders  # noqa: F401  Importing registers a process.
-        from billing.files import uploads  # noqa: F401
         from billing.roles import install_roles
 
         # After the last app, when every permission exists.

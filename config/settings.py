@@ -180,8 +180,8 @@ UNFOLD = {
     "STYLES": [f"{STATIC_URL}background/admin.css"],
     "SCRIPTS": [f"{STATIC_URL}background/admin.js"],
     "ENVIRONMENT": ["Demo", "info"] if DEMO else None,
-    "SIDEBAR": {"navigation": "billing.admin.navigation.sidebar"},
-    "DASHBOARD_CALLBACK": "billing.admin.home.home",
+    "SIDEBAR": {"navigation": "billing.admin.home.navigation.sidebar"},
+    "DASHBOARD_CALLBACK": "billing.admin.home.page.home",
     "COLORS": {
         "primary": {
             str(weight): f"oklch({lightness}% {chroma} 186)"

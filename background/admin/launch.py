@@ -13,10 +13,11 @@ from django.urls import reverse
 from django.utils import timezone
 
 from background import naming, runs
-from background.admin import forecast
+from background.actors import Actor
+from background.admin import estimate
 from background.admin.access import may_run, require
 from background.admin.base import FastModelAdmin
-from background.admin.widgets import answers, business_date_field, dressed
+from background.admin.widgets import answers, business_date_field, with_admin_widgets
 from background.errors import Refused
 from background.models import Run
 from background.process import Process
@@ -44,8 +45,8 @@ class Launch:
         require(may_run(request, self.process.name))
         step = request.POST.get("_step")
         data = request.POST if step else None
-        options = dressed(RunOptions(data, initial={"date": timezone.localdate(), "page_id": uuid.uuid4()}))
-        parameters = dressed(self.process.Parameters(data, prefix="param"))
+        options = with_admin_widgets(RunOptions(data, initial={"date": timezone.localdate(), "page_id": uuid.uuid4()}))
+        parameters = with_admin_widgets(self.process.Parameters(data, prefix="param"))
         valid = all([options.is_valid(), parameters.is_valid()])
         refusal = None
         if valid and step in ("run", "preview"):
@@ -58,11 +59,11 @@ class Launch:
                 name = options.cleaned_data["name"] if run.preview else ""
                 query = {"name": name} if name else {}
                 return redirect(reverse("admin:background_run_change", args=[run.pk], query=query))
-        records = forecast.count_records(
+        records = estimate.count_records(
             self.process,
             self.selection,
             date=(options.cleaned_data.get("date") if step else None) or timezone.localdate(),
-            params=parameters.cleaned_data if step else forecast.default_params(self.process),
+            params=parameters.cleaned_data if step else estimate.default_params(self.process),
             patient=step == "count",
         )
         return admin.page(
@@ -87,7 +88,7 @@ class Launch:
             selection=self.selection,
             name=None if preview else options["name"],
             preview=preview,
-            user=request.user,
+            actor=Actor.of_user(request.user),
             from_list_view=self.from_list_view,
             token=hashlib.sha256(repr((request.user.pk, request.get_full_path(), sent)).encode()).hexdigest(),
         )
@@ -98,5 +99,5 @@ class Launch:
             "chosen": chosen,
             "mode_is_fixed": self.from_list_view and self.process.list_view_mode,
             "named": self.selection.kind == SelectionKind.NAMED,
-            **forecast.outlook(self.process, records, chosen),
+            **estimate.outlook(self.process, records, chosen),
         }

@@ -14,12 +14,13 @@ from django.utils.html import format_html, format_html_join
 from unfold.decorators import action
 
 from background import routines
+from background.actors import Actor
 from background.admin import report
 from background.admin.access import may_run, may_view, require
 from background.admin.base import FastModelAdmin, ReadOnlyAdmin
 from background.admin.links import list_url
 from background.admin.steps import StepInline
-from background.admin.widgets import business_date_field, dressed
+from background.admin.widgets import business_date_field, with_admin_widgets
 from background.configuration import save_changes
 from background.errors import Refused
 from background.models import Routine, RoutineRun, Run, SettingChange
@@ -132,11 +133,11 @@ class RoutineAdmin(FastModelAdmin):
     @action(description="Run now", url_path="run", icon="play_arrow", permissions=["run"])
     def run_by_hand(self, request: HttpRequest, object_id: str) -> HttpResponse:
         routine, today = self.get_object(request, object_id), timezone.localdate()
-        form = dressed(DateForm(request.POST or None, initial={"date": routines.open_date(today)}))
+        form = with_admin_widgets(DateForm(request.POST or None, initial={"date": routines.open_date(today)}))
         if form.is_valid():
             date = form.cleaned_data["date"]
             try:
-                routine_run = routines.start(routine, date=date, today=today, user=request.user)
+                routine_run = routines.start(routine, date=date, today=today, actor=Actor.of_user(request.user))
             except Refused as refusal:
                 if (routine_run := routine.routine_runs.filter(date=date).first()) is None:
                     form.add_error("date", str(refusal))
@@ -157,15 +158,12 @@ def _record(request: HttpRequest, routine: Routine, setting: str, before: str, a
 class RoutineRunAdmin(ReadOnlyAdmin):
     list_display = ["__str__", "state", "started_by", "started_at", "finished_at"]
     list_filter = ["routine", "status"]
-    list_select_related = ["routine", "user"]
+    list_select_related = ["routine"]
     sortable_by = ()
 
     @admin.display(description="Status")
     def state(self, routine_run: RoutineRun) -> str:
         return status_badge(routine_run.status)
-
-    def started_by(self, routine_run: RoutineRun) -> str:
-        return routine_run.user.get_username() if routine_run.user else "its schedule or a command"
 
     def get_urls(self) -> list[URLPattern]:
         wrap = self.admin_site.admin_view
@@ -183,7 +181,7 @@ class RoutineRunAdmin(ReadOnlyAdmin):
             "background/routine_run.html",
             title=str(shown),
             original=shown,
-            started_by=self.started_by(shown),
+            started_by=shown.started_by,
             runs=Run.objects.filter(routine_run=shown).light().order_by("created_at"),
             to_come=[label_of(step["process"]) for step in shown.steps_left[1:]],
             resume_url=resumable and reverse("admin:background_routine_run_by_hand", args=[shown.routine_id]),

@@ -15,6 +15,7 @@ from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST
 
 from background import runs
+from background.actors import Actor
 from background.admin import report
 from background.admin.access import may_read_log, may_run, require
 from background.admin.base import ReadOnlyAdmin
@@ -37,7 +38,7 @@ EAGER_SECONDS = 3
 class RunAdmin(ReadOnlyAdmin):
     list_display = ["title", "state", "records", "mode", "date", "by", "created_at", "took"]
     list_filter = [OutcomeFilter, ProcessFilter, "status", "mode", "preview"]
-    search_fields = ["name", "user_name"]
+    search_fields = ["name", "actor_name"]
     search_help_text = "Name, id or user"
     sortable_by = ["created_at"]
     list_before_template = "background/run_list_top.html"
@@ -164,9 +165,9 @@ class RunAdmin(ReadOnlyAdmin):
         try:
             match request.POST.get("act"):
                 case "abort":
-                    runs.abort(run, user=request.user)
+                    runs.abort(run, actor=Actor.of_user(request.user))
                 case "retry":
-                    run = runs.retry(run, user=request.user, token=f"retry of {run.pk}")
+                    run = runs.retry(run, actor=Actor.of_user(request.user), token=f"retry of {run.pk}")
                 case "run":
                     run = _run_as_previewed(request, run)
                 case _:
@@ -199,7 +200,7 @@ def _run_as_previewed(request: HttpRequest, preview: Run) -> Run:
         params=preview.params,
         selection=preview.selection,
         name=request.POST.get("name"),
-        user=request.user,
+        actor=Actor.of_user(request.user),
         from_list_view=preview.from_list_view,
         token=_after_preview(preview),
     )

@@ -12,10 +12,10 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern, path
 from django.utils import timezone
 
-from background.admin import forecast
+from background.admin import estimate
 from background.admin.access import may_view, require
 from background.admin.base import FastModelAdmin, ReadOnlyAdmin
-from background.admin.widgets import dressed
+from background.admin.widgets import with_admin_widgets
 from background.configuration import save_changes
 from background.models import Limits, ProcessSettings, Run, SettingChange, Status
 from background.process import get_process, public_processes
@@ -46,7 +46,7 @@ class RowForm(SettingsForm):
             field.widget.attrs["aria-label"] = f"{field.label} of {self.process.label}"
             # What the page showed is sent along, so that saving it leaves a colleague's later change alone.
             field.disabled, field.show_hidden_initial = not editable, editable
-        dressed(self)
+        with_admin_widgets(self)
 
 
 class RecordedAdmin(FastModelAdmin):
@@ -120,14 +120,14 @@ class ProcessSettingsAdmin(RecordedAdmin):
         form = RowForm(row, request.GET if f"{row.process}-mode" in request.GET else None)
         if form.errors:
             return render(request, "background/plan.html", {"form": form})
-        records = forecast.count_records(
+        records = estimate.count_records(
             form.process,
             Selection.everything(),
             date=timezone.localdate(),
-            params=forecast.default_params(form.process),
+            params=estimate.default_params(form.process),
             patient="patient" in request.GET,
         )
-        context = {"form": form, **forecast.outlook(form.process, records, row)}
+        context = {"form": form, **estimate.outlook(form.process, records, row)}
         return render(request, "background/plan.html", context)
 
 

@@ -9,7 +9,7 @@ from unfold.widgets import UnfoldAdminSelectWidget
 
 from background import parameters
 from background.admin.access import may_run
-from background.admin.widgets import answers, dressed
+from background.admin.widgets import answers, with_admin_widgets
 from background.errors import Refused
 from background.models import Routine, RoutineStep
 from background.process import Process, public_processes, registry
@@ -35,7 +35,7 @@ class ParametersWidget(forms.Widget):
                 form = value
             else:
                 form = process.Parameters(initial=value if chosen else None, prefix=f"{name}-{process.name}")
-            groups.append((process.name, dressed(form), chosen))
+            groups.append((process.name, with_admin_widgets(form), chosen))
         return {"groups": groups}
 
 

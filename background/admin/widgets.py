@@ -10,7 +10,7 @@ from unfold import widgets
 Form = TypeVar("Form", bound=forms.BaseForm)
 
 
-def dressed(form: Form) -> Form:
+def with_admin_widgets(form: Form) -> Form:
     for field in form.fields.values():
         plain = field.widget
         if isinstance(plain, forms.CheckboxInput):

@@ -11,7 +11,7 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from background import journal
+from background import run_log
 from background.engine import statements
 from background.engine.job import Contended, Job, fatal_history, is_suspect
 from background.engine.outcome import Outcome, record
@@ -58,7 +58,7 @@ def _settle(job: Job, chunk: Chunk) -> bool:
                 return False
             outcome = _outcome_of_error(job, chunk, error)
     if outcome.is_fault:
-        journal.announce(job.run, f"Key {chunk.keys[0]} failed: {outcome.log[0].message}", level=logging.ERROR)
+        run_log.announce(job.run, f"Key {chunk.keys[0]} failed: {outcome.log[0].message}", level=logging.ERROR)
     with transaction.atomic():
         record(job, chunk, outcome)
     return True
@@ -81,7 +81,7 @@ def _execute(job: Job, chunk: Chunk) -> None:
 def _outcome_of_error(job: Job, chunk: Chunk, error: BaseException) -> Outcome:
     keys = _keys(job, chunk)
     if not isinstance(error, ValidationError):
-        return Outcome.of_fault(job.run, keys, journal.cause(error), error)
+        return Outcome.of_fault(job.run, keys, run_log.cause(error), error)
     ctx = job.context(chunk_id=chunk.pk)
     for key in keys:
         ctx.reject(key, " ".join(error.messages))

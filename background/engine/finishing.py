@@ -3,7 +3,7 @@
 from django.db import transaction
 from django.utils import timezone
 
-from background import journal, routines, runs
+from background import routines, run_log, runs
 from background.context import FollowOn, Report
 from background.engine.job import Contended, Job, fatal_history
 from background.locks import SessionLost
@@ -31,7 +31,7 @@ def finish(job: Job) -> None:
             job.fail("The run's finish step failed", fault)
             run = _conclude(job, call_hook=False)
     job.run = run
-    journal.announce(run, headline(run))
+    run_log.announce(run, headline(run))
     mail_summary(run)
 
 
@@ -46,11 +46,11 @@ def _conclude(job: Job, *, call_hook: bool) -> Run:
         with job.hook():
             job.process.finish(ctx, run.summary)
         report = ctx.report
-        journal.write(run, job.process, journal.reported(run, report))
+        run_log.write(run, job.process, run_log.reported(run, report))
     run.add_totals(report.totals)
     run.finished_at = timezone.now()
     run.save()
-    journal.entry(run, Level.INFO, headline(run)).save()
+    run_log.entry(run, Level.INFO, headline(run)).save()
     if not run.preview and run.status != Status.ABORTED:
         for follow_on in report.follow_ons:
             _submit(follow_on, after=run)
@@ -67,11 +67,11 @@ def _submit(follow_on: FollowOn, *, after: Run) -> None:
             date=after.date,
             params=follow_on.params,
             selection=follow_on.selection,
-            user=after.user,
+            actor=after.actor,
             mode=get_process(after.process).list_view_mode if after.from_list_view else None,
             from_list_view=after.from_list_view,
             follows=after,
             routine_run=after.routine_run,
         )
     except runs.SwitchedOff as refusal:
-        journal.entry(after, Level.WARNING, f"No follow-on run: {refusal}").save()
+        run_log.entry(after, Level.WARNING, f"No follow-on run: {refusal}").save()

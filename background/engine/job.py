@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
 from uuid import UUID
@@ -12,7 +13,7 @@ from uuid import UUID
 from django.db import connection, transaction
 from django.db.models import F
 
-from background import journal, parameters
+from background import parameters, run_log
 from background.context import Context
 from background.errors import Refused
 from background.locks import Session
@@ -60,8 +61,7 @@ class Job:
             params=dict(self._params),
             preview=run.preview,
             named=run.named,
-            user_id=run.user_id,
-            user_name=run.user_name,
+            actor=replace(run.actor, run_id=run.id),
             chunk_id=chunk_id,
             retried_run_ids=self._retried_run_ids,
             finishing=finishing,
@@ -84,7 +84,7 @@ class Job:
             if not is_contention(error):
                 raise
             cast(Any, type(row)).objects.filter(pk=row.pk).update(attempts=F("attempts") - 1)
-            journal.announce(self.run, f"Trying again after {journal.cause(error)}")
+            run_log.announce(self.run, f"Trying again after {run_log.cause(error)}")
             time.sleep(random.uniform(0.01, 0.1))
             raise Contended from error
 
@@ -106,14 +106,14 @@ class Job:
     def fail(self, doing: str, error: Exception | str) -> None:
         """Record a system fault. A run that was aborted stays aborted."""
         unexpected = None if isinstance(error, str | Refused) else error
-        message = f"{doing}: {journal.cause(unexpected) if unexpected else error}"
+        message = f"{doing}: {run_log.cause(unexpected) if unexpected else error}"
         with transaction.atomic():
             self.run = run = Run.objects.locked(self.run.id)
-            journal.entry(run, Level.ERROR, message, error=unexpected).save()
+            run_log.entry(run, Level.ERROR, message, error=unexpected).save()
             if run.can_abort:
-                run.status, run.message = Status.FAILED, journal.storable(message)
+                run.status, run.message = Status.FAILED, run_log.storable(message)
             run.save()
-        journal.announce(run, message, level=logging.ERROR)
+        run_log.announce(run, message, level=logging.ERROR)
 
 
 def open_chains(run: Run) -> list[int]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from background import journal
+from background import run_log
 from background.context import Report, Totals, Verdict
 from background.engine import statements
 from background.engine.job import Job
@@ -24,7 +24,7 @@ class Outcome:
 
     @classmethod
     def of_report(cls, run: Run, chain: Chain, keys: list[Any], report: Report) -> "Outcome":
-        outcome = cls(log=journal.reported(run, report), totals=report.totals)
+        outcome = cls(log=run_log.reported(run, report), totals=report.totals)
         by_identity = {identity(key): key for key in keys} if report.verdicts else {}
         for judged, (verdict, reason) in report.verdicts.items():
             if judged not in by_identity:
@@ -33,17 +33,17 @@ class Outcome:
             if verdict == Verdict.SKIPPED:
                 outcome.skipped += 1
                 if run.named and reason:
-                    outcome.log.append(journal.entry(run, Level.INFO, reason, key=key))
+                    outcome.log.append(run_log.entry(run, Level.INFO, reason, key=key))
             elif verdict == Verdict.REJECTED and not chain.second_pass:
                 outcome.deferred.append(key)
             else:
                 outcome.failed.append(key)
-                outcome.log.append(journal.entry(run, Level.ERROR, reason, key=key))
+                outcome.log.append(run_log.entry(run, Level.ERROR, reason, key=key))
         return outcome
 
     @classmethod
     def of_fault(cls, run: Run, keys: list[Any], message: str, error: BaseException | None = None) -> "Outcome":
-        log = [journal.entry(run, Level.ERROR, message, key=key, error=error) for key in keys]
+        log = [run_log.entry(run, Level.ERROR, message, key=key, error=error) for key in keys]
         return cls(failed=keys, log=log, is_fault=True)
 
 
@@ -51,7 +51,7 @@ def record(job: Job, chunk: Chunk, outcome: Outcome) -> None:
     job.session.require()
     run = job.run
     if outcome.log:
-        journal.write(run, job.process, outcome.log)
+        run_log.write(run, job.process, outcome.log)
     deferred, failed = (_in_stored_form(chunk, keys) for keys in (outcome.deferred, outcome.failed))
     statements.end_chunk(
         run, chunk, skipped=outcome.skipped, deferred=deferred, failed=failed, is_fault=outcome.is_fault

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from background import broker, journal
+from background import broker, run_log
 from background.engine import sources
 from background.engine.job import Job, fatal_history
 from background.keys import Group, batched, flatten
@@ -41,14 +41,14 @@ def start(job: Job) -> None:
                     layout.scope = min(layout.scope, MAX_QUERYSET_SCOPE)
                 groups = sources.selected(job.run, job.process, eligible, limit=Limits.current().max_records)
             layout.gather(groups)
-        journal.write(job.run, job.process, journal.reported(job.run, ctx.report))
+        run_log.write(job.run, job.process, run_log.reported(job.run, ctx.report))
         run = layout.store(second_pass=False)
         run.selected, run.scope_size, run.prepared_at = sum(layout.chain_sizes), layout.scope, timezone.now()
         run.add_totals(ctx.report.totals)
         if run.status == Status.PREPARING:
             run.status = Status.PROCESSING
         run.save()
-    journal.announce(run, f"Selected {run.selected:,} records: {run.chain_count:,} chains, {run.chunk_count:,} chunks")
+    run_log.announce(run, f"Selected {run.selected:,} records: {run.chain_count:,} chains, {run.chunk_count:,} chunks")
 
 
 def start_second_pass(job: Job) -> None:

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from django.db import InterfaceError, OperationalError, connection
 
-from background import broker, journal, locks
+from background import broker, locks, run_log
 from background.engine import executing, finishing, starting
 from background.engine.job import Contended, Job, is_contention, open_chains
 from background.models import Run, Status
@@ -41,7 +41,7 @@ def advance(run_id: str) -> None:
             if run := Run.objects.light().filter(pk=run_id).first():
                 _take_turn(Job(run, locks.Session()))
         except (locks.SessionLost, OperationalError, InterfaceError) as error:
-            journal.logger.warning("[%s] Interrupted by %s; it will be taken up again", run_id, journal.cause(error))
+            run_log.logger.warning("[%s] Interrupted by %s; it will be taken up again", run_id, run_log.cause(error))
             connection.close()
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from background.errors import Refused
-from background.journal import storable
 from background.process import Mode
+from background.run_log import storable
 
 LARGEST_NUMBER = 2**31 - 1
 

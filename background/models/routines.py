@@ -2,13 +2,13 @@ from __future__ import annotations
 
 import datetime
 
-from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
 from background import parameters
 from background.errors import Refused
+from background.models.actors import Started
 from background.process import get_public_process, label_of
 
 
@@ -100,7 +100,7 @@ class RoutineStep(models.Model):
             raise ValidationError(f"{process.label} runs in a routine only if “all records” is ticked.")
 
 
-class RoutineRun(models.Model):
+class RoutineRun(Started):
     class Status(models.TextChoices):
         RUNNING = "running"
         COMPLETED = "completed"
@@ -113,7 +113,6 @@ class RoutineRun(models.Model):
     steps_done = models.JSONField(default=list, help_text="The processes that have completed or were skipped.")
     step_run = models.ForeignKey("Run", models.PROTECT, null=True, related_name="+")
     log = models.TextField(blank=True, help_text="Steps that were skipped, and why the routine stopped.")
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     started_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
 

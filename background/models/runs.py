@@ -4,7 +4,6 @@ import uuid
 from decimal import Decimal
 from typing import Any
 
-from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.db.models import F, Q
@@ -12,6 +11,7 @@ from django.utils import timezone
 
 from background.context import Summary, Totals
 from background.keys import Group, regroup
+from background.models.actors import Started
 from background.process import Mode, label_of
 from background.selection import Selection, SelectionKind
 
@@ -55,7 +55,7 @@ class RunQuerySet(models.QuerySet["Run"]):
         return self.select_for_update(no_key=True).light().get(pk=run_id)
 
 
-class Run(models.Model):
+class Run(Started):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     name = models.CharField(max_length=200, blank=True)
     process = models.CharField(max_length=90)
@@ -76,8 +76,6 @@ class Run(models.Model):
     parallel_chains = models.PositiveSmallIntegerField()
     time_limit = models.PositiveIntegerField()
 
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
-    user_name = models.TextField(blank=True)
     from_list_view = models.BooleanField(default=False)
     token = models.TextField(blank=True)
     follows = models.ForeignKey("self", models.PROTECT, null=True, related_name="follow_ons")
@@ -140,10 +138,6 @@ class Run(models.Model):
     @property
     def short_id(self) -> str:
         return self.id.hex[:8]
-
-    @property
-    def started_by(self) -> str:
-        return self.user_name or ("a routine" if self.routine_run_id else "a command")
 
     @property
     def selection(self) -> Selection:

@@ -18,8 +18,8 @@ from django.db import Error, connection
 from django.db.models import F
 from django_q.cluster import Sentinel
 
-from background.journal import logger
 from background.models import Chunk, Run
+from background.run_log import logger
 from background.workers import pulse
 
 GUARD_SECONDS = 0.25

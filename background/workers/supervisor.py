@@ -11,7 +11,7 @@ from types import TracebackType
 from django.db import InterfaceError, OperationalError, connection, connections
 from django.utils import timezone
 
-from background import journal, purge, routines, sweep
+from background import purge, routines, run_log, sweep
 from background.models import Cluster
 from background.workers import heartbeat, sentinel
 
@@ -88,10 +88,10 @@ class Supervisor:
                     self._next_purge = time.monotonic() + PURGE_SECONDS
         except (OperationalError, InterfaceError) as error:
             if not self._database_is_down:
-                journal.logger.warning("Waiting for the database: %s", journal.cause(error))
+                run_log.logger.warning("Waiting for the database: %s", run_log.cause(error))
             self._database_is_down = True
             connection.close()
         else:
             if self._database_is_down:
-                journal.logger.info("The database is back")
+                run_log.logger.info("The database is back")
             self._database_is_down = False

@@ -1,14 +1,3 @@
-"""The pages of the back office. Importing a module registers its pages."""
+"""The pages of the back office, in a folder for each subject. Importing a module registers its pages."""
 
-from billing.admin import (  # noqa: F401
-    catalogue,
-    changes,
-    contracts,
-    documents,
-    home,
-    parties,
-    setup,
-    uploads,
-    usage,
-    users,
-)
+from billing.admin import access, catalogue, changes, contracts, files, home, invoicing  # noqa: F401

@@ -1,1 +1,1 @@
-"""Documents on their way out: PDF, e-invoice and e-mail."""
+"""Handing mail to its server."""

@@ -10,7 +10,7 @@ from django.core.mail import EmailMessage
 from django.core.mail.backends.smtp import EmailBackend
 from django.template import Context, Engine
 
-from billing.delivery.content import one_line
+from billing.rendering.content import one_line
 
 
 class NotSent(Exception):

@@ -11,11 +11,11 @@ from background.process import Mode
 from background.runs import submit
 from background.selection import Selection
 from billing.calc.terms import DAY, add_months
-from billing.delivery.logos import store_logo
 from billing.demo import catalogue
 from billing.demo.business import SWITZERLAND, Business, Market, Row, as_csv, pricing
-from billing.files.importing import import_file
+from billing.imports.importing import import_file
 from billing.models import Account, Company, Contract, Document
+from billing.rendering.logos import store_logo
 
 MONTHS = 12
 # Small scopes, so that the run page has chunks and chains to show.

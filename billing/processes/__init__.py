@@ -13,6 +13,9 @@ from billing.processes import (  # noqa: F401
     expire,
     generate_schedules,
     renew,
+    send_documents,
+    send_reminders,
     tax_breakdown,
     update_totals,
+    uploads,
 )

@@ -13,14 +13,14 @@ from billing.calc.lines import Line, Price
 from billing.calc.money import PRICE_PLACES, plain
 from billing.calc.pricing import Structure, moved_price
 from billing.calc.terms import DAY
-from billing.ledger.books import Book, load_books
-from billing.ledger.history import load_histories
-from billing.ledger.proposals import Proposals
-from billing.ledger.requests import save_ready
-from billing.ledger.structures import store_copies
+from billing.catalogue.structures import store_copies
+from billing.changes.proposals import Proposals
+from billing.changes.workflow import save_ready
+from billing.contracts.billed import load_histories
+from billing.contracts.loading import LoadedContract, load_contracts
 from billing.models import ChangeLine, ChangeRequest, Contract
 from billing.models.fields import IN_CALENDAR
-from billing.processes.base import ContractProcess, actor_of, eligible, percent_field
+from billing.processes.base import ContractProcess, eligible, percent_field
 
 
 @register
@@ -49,48 +49,50 @@ class AmendPrices(ContractProcess):
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
         percent, effective = ctx.params["percent"], ctx.params["effective_date"] or ctx.date
-        books = _without_open_request(ctx, keys)
-        lines = [line for book in books for line in book.lines]
+        contracts = _without_open_request(ctx, keys)
+        lines = [line for contract in contracts for line in contract.lines]
         starts = (
             _first_unbilled(lines, effective)
             if ctx.params["timing"] == "next_period"
             else {line.id: effective for line in lines}
         )
         moves = {
-            book.id: [
+            contract.id: [
                 (line, day, price)
-                for line in book.lines
+                for line in contract.lines
                 if line.id in starts
                 for day, price in _moved_prices(line, starts[line.id], percent, ctx.params["rounding"])
             ]
-            for book in books
+            for contract in contracts
         }
         copies = store_copies({price.structure for moved in moves.values() for *_, price in moved if price.structure})
         rows = {key: [_change_line(*move, copies) for move in moved] for key, moved in moves.items()}
         proposals = Proposals(rows, [row for listed in rows.values() for row in listed], ctx.date)
         reason, requests = f"Prices {'up' if percent > 0 else 'down'} {plain(abs(percent))}%", []
-        for book in books:
-            if not rows[book.id]:
-                ctx.skip(book.id, f"None of its prices would move on or after {effective}.")
+        for contract in contracts:
+            if not rows[contract.id]:
+                ctx.skip(contract.id, f"None of its prices would move on or after {effective}.")
                 continue
             try:
-                proposals.outcome(book, None, rows[book.id])
+                proposals.outcome(contract, None, rows[contract.id])
             except RuleError as error:
-                ctx.reject(book.id, str(error))
+                ctx.reject(contract.id, str(error))
             else:
-                requests.append((ChangeRequest(contract_id=book.id, reason=reason), rows[book.id]))
-        save_ready(requests, actor_of(ctx))
+                requests.append((ChangeRequest(contract_id=contract.id, reason=reason), rows[contract.id]))
+        save_ready(requests, ctx.actor)
         ctx.add("change requests", len(requests))
 
 
-def _without_open_request(ctx: Context, keys: list[int]) -> list[Book]:
+def _without_open_request(ctx: Context, keys: list[int]) -> list[LoadedContract]:
     refusal = "Only an active contract's prices can be amended, and this one's status is {status}."
-    books = eligible(ctx, keys, load_books(keys, lock=True), "active", otherwise=refusal)
-    requests = ChangeRequest.objects.filter(contract__in=[book.id for book in books], status__in=ChangeRequest.OPEN)
+    contracts = eligible(ctx, keys, load_contracts(keys, lock=True), "active", otherwise=refusal)
+    requests = ChangeRequest.objects.filter(
+        contract__in=[contract.id for contract in contracts], status__in=ChangeRequest.OPEN
+    )
     busy = set(requests.values_list("contract", flat=True))
     for key in busy:
         ctx.reject(key, "It has an open change request. Apply or reject that first.")
-    return [book for book in books if book.id not in busy]
+    return [contract for contract in contracts if contract.id not in busy]
 
 
 def _first_unbilled(lines: list[Line], day: date) -> dict[int, date]:

@@ -3,11 +3,11 @@ from django.db.models import Count, F, QuerySet
 from background.context import Context
 from background.process import Mode, register
 from billing.calc.errors import RuleError
-from billing.ledger.applying import Application, apply_all
-from billing.ledger.documents import lock_with_drafts
-from billing.ledger.proposals import Proposals, lines_of_requests
+from billing.changes.applying import AppliedChange, apply_all
+from billing.changes.proposals import Proposals, lines_of_requests
+from billing.invoicing.documents import lock_with_drafts
 from billing.models import BillingSettings, ChangeRequest, Contract, Usage
-from billing.processes.base import ContractProcess, actor_of, report_drafts
+from billing.processes.base import ContractProcess, report_drafts
 
 
 @register
@@ -24,24 +24,26 @@ class ApplyChangeRequests(ContractProcess):
         return Contract.objects.filter(change_requests__status=ChangeRequest.Status.READY)
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
-        books = lock_with_drafts(keys)
+        contracts = lock_with_drafts(keys)
         requests = _ready_requests(ctx, keys)
         rows = lines_of_requests(requests)
         proposals = Proposals(keys, [row for listed in rows.values() for row in listed], ctx.date)
         applications = []
         for request in requests:
-            book, renewal = books[request.contract_id], proposals.renewals.get(request.contract_id)
+            contract, renewal = contracts[request.contract_id], proposals.renewals.get(request.contract_id)
             try:
-                outcome = proposals.outcome(book, request.end_date, rows[request.pk])
+                outcome = proposals.outcome(contract, request.end_date, rows[request.pk])
             except RuleError as error:
-                ctx.reject(book.id, str(error))
+                ctx.reject(contract.id, str(error))
                 continue
-            application = Application(request, book, outcome, renewal)
+            application = AppliedChange(request, contract, outcome, renewal)
             applications.append(application)
             if renewal and not application.withdraws_renewal:
-                ctx.warn(book.id, f"Its renewal {renewal.reference} was made before this change, and stays as it is.")
-        credit_notes, discarded = apply_all(applications, books, day=ctx.date, actor=actor_of(ctx))
-        shortened = [application.book.id for application in applications if application.moved]
+                ctx.warn(
+                    contract.id, f"Its renewal {renewal.reference} was made before this change, and stays as it is."
+                )
+        credit_notes, discarded = apply_all(applications, contracts, day=ctx.date, actor=ctx.actor)
+        shortened = [application.contract.id for application in applications if application.moved]
         stranded = Usage.objects.filter(line__contract__in=shortened, date__gt=F("line__end_date"))
         for key, count in stranded.values_list("line__contract").annotate(Count("id")):
             ctx.warn(key, f"Usage records dated after the new end, which are not billed: {count:,}.")

@@ -7,16 +7,16 @@ from background.context import Context
 from background.process import register
 from billing.calc.entries import kept_policy
 from billing.calc.lines import Line
-from billing.ledger.capacity import unlimited
-from billing.ledger.discarding import discard
-from billing.ledger.documents import DRAFTS_OF_CONTRACTS, lock_with_drafts
-from billing.ledger.events import record
-from billing.ledger.figures import revalue
-from billing.ledger.history import histories_around, load_entries
-from billing.ledger.sql import as_array, fetch_set, update_rows
+from billing.contracts.billed import histories_around, load_entries
+from billing.contracts.figures import revalue
+from billing.db.capacity import unlimited
+from billing.db.sql import as_array, fetch_set, update_rows
+from billing.history.trail import record
+from billing.invoicing.discarding import discard
+from billing.invoicing.documents import DRAFTS_OF_CONTRACTS, lock_with_drafts
 from billing.models import Contract, ContractLine
 from billing.models.fields import POLICIES
-from billing.processes.base import ContractProcess, actor_of, eligible
+from billing.processes.base import ContractProcess, eligible
 
 
 @register
@@ -34,20 +34,20 @@ class AssignProration(ContractProcess):
         return Contract.objects.all()
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
-        policy, books, touched = ctx.params["policy"], lock_with_drafts(keys), []
-        for book in eligible(ctx, keys, books, *Contract.Status.values, otherwise=""):
-            lines = [line for line in book.lines if line.proration != policy]
-            touched += [(book, line) for line in lines]
+        policy, contracts, touched = ctx.params["policy"], lock_with_drafts(keys), []
+        for contract in eligible(ctx, keys, contracts, *Contract.Status.values, otherwise=""):
+            lines = [line for line in contract.lines if line.proration != policy]
+            touched += [(contract, line) for line in lines]
             if not lines:
-                ctx.skip(book.id, "All its lines already have this policy.")
+                ctx.skip(contract.id, "All its lines already have this policy.")
         for _, line in touched:
             line.proration = policy
         update_rows(ContractLine, "proration", [(line.id, policy) for _, line in touched])
-        outdated = _drafts_to_redo({book.id for book, _ in touched}, {line.id for _, line in touched})
-        ctx.add("drafts discarded", len(discard(outdated, books, actor_of(ctx))))
-        revalue([(book, line, _first_partial_period(line)) for book, line in touched], ctx.date)
+        outdated = _drafts_to_redo({contract.id for contract, _ in touched}, {line.id for _, line in touched})
+        ctx.add("drafts discarded", len(discard(outdated, contracts, ctx.actor)))
+        revalue([(contract, line, _first_partial_period(line)) for contract, line in touched], ctx.date)
         event = f"Proration set to “{dict(POLICIES)[policy]}”"
-        record(actor_of(ctx), [(key, event) for key in sorted({book.id for book, _ in touched})])
+        record(ctx.actor, [(key, event) for key in sorted({contract.id for contract, _ in touched})])
 
 
 def _first_partial_period(line: Line) -> date:

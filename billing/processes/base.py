@@ -13,19 +13,14 @@ from background.errors import Refused
 from background.process import Mode, Process, Result
 from background.selection import Selection
 from billing.calc.money import currency_places, round_money
-from billing.ledger.capacity import limited
-from billing.ledger.drafts import Draft, totals_by_currency
-from billing.ledger.events import Actor
-from billing.ledger.finding import documents_of, find_document, ids_of
-from billing.ledger.sql import use_indexes
+from billing.db.capacity import limited
+from billing.db.sql import use_indexes
+from billing.invoicing.drafts import DraftDocument, totals_by_currency
+from billing.invoicing.finding import documents_of, find_document, ids_of
 from billing.models import Account, ChangeRequest, Company, Contract, ContractEvent, Document
-from billing.money_text import money_text
+from billing.text.money import money_text
 
 Record = TypeVar("Record")
-
-
-def actor_of(ctx: Context) -> Actor:
-    return Actor(ctx.user_name, ctx.run_id)
 
 
 def eligible(
@@ -43,7 +38,7 @@ def eligible(
     return kept
 
 
-def report_drafts(ctx: Context, drafts: Sequence[Draft]) -> None:
+def report_drafts(ctx: Context, drafts: Sequence[DraftDocument]) -> None:
     credit_notes = sum(draft.type == Document.Type.CREDIT_NOTE for draft in drafts)
     for name, count in (("invoices", len(drafts) - credit_notes), ("credit notes", credit_notes)):
         if count:

@@ -11,16 +11,16 @@ from background.errors import Refused
 from background.process import register
 from billing.calc.errors import RuleError
 from billing.calc.terms import due_date
-from billing.ledger.books import load_books
-from billing.ledger.drafts import Draft, add_up, save_drafts
-from billing.ledger.due import Due, find_due
-from billing.ledger.figures import advance_mrr
-from billing.ledger.rates import TaxTable
-from billing.ledger.schedules import extend_schedules
-from billing.ledger.sql import update_rows
+from billing.catalogue.tax_table import TaxTable
+from billing.contracts.figures import advance_mrr
+from billing.contracts.loading import load_contracts
+from billing.contracts.schedules import extend_schedules
+from billing.db.sql import update_rows
+from billing.invoicing.drafts import DraftDocument, add_up, save_drafts
+from billing.invoicing.due import Due, find_due
 from billing.models import Contract
 from billing.models.fields import IN_CALENDAR
-from billing.processes.base import ContractProcess, actor_of, eligible, report_drafts
+from billing.processes.base import ContractProcess, eligible, report_drafts
 
 
 @register
@@ -53,8 +53,10 @@ class Billing(ContractProcess):
     def handle(self, ctx: Context, keys: list[int]) -> None:
         through, table = ctx.params["through"] or ctx.date, TaxTable()
         refusal = "It is a draft. Activate it first."
-        books = eligible(ctx, keys, load_books(keys, lock=True), "active", "expired", otherwise=refusal)
-        found, histories = find_due([(book, book.next_billing_date or date.max, through) for book in books])
+        contracts = eligible(ctx, keys, load_contracts(keys, lock=True), "active", "expired", otherwise=refusal)
+        found, histories = find_due(
+            [(contract, contract.next_billing_date or date.max, through) for contract in contracts]
+        )
         drafts, settled = [], []
         for group in _by_document(found):
             try:
@@ -66,7 +68,7 @@ class Billing(ContractProcess):
             if draft:
                 drafts.append(draft)
         add_up(drafts, histories)
-        save_drafts(drafts, table, actor_of(ctx))
+        save_drafts(drafts, table, ctx.actor)
         _move_on(ctx, settled, through)
         report_drafts(ctx, drafts)
 
@@ -79,50 +81,56 @@ class _Unbillable(Exception):
 def _by_document(found: list[Due]) -> list[list[Due]]:
     groups: dict[object, list[Due]] = defaultdict(list)
     for due in found:
-        book = due.book
-        groups[(book.account_id, book.company_id, book.currency) if book.consolidate else book.id].append(due)
+        contract = due.contract
+        groups[
+            (contract.account_id, contract.company_id, contract.currency) if contract.consolidate else contract.id
+        ].append(due)
     return list(groups.values())
 
 
-def _draft(ctx: Context, group: list[Due], table: TaxTable) -> Draft | None:
+def _draft(ctx: Context, group: list[Due], table: TaxTable) -> DraftDocument | None:
     day, entries, billed = ctx.date, [], []
     for due in group:
         if due.error:
             raise _Unbillable(due, due.error)
         if not due.entries:
             continue
-        codes = {line.id: line.tax_codes for line in due.book.lines}
+        codes = {line.id: line.tax_codes for line in due.contract.lines}
         try:
             for entry in due.entries:
                 if not entry.reverses_id:
                     entry.taxes = table.taxes(codes[entry.line_id], day)
-            pay_by = ctx.params["due_date"] or due_date(due.book.payment_terms, day)
+            pay_by = ctx.params["due_date"] or due_date(due.contract.payment_terms, day)
         except RuleError as error:
             raise _Unbillable(due, str(error)) from None
         entries += due.entries
-        billed.append(due.book)
+        billed.append(due.contract)
     if not billed:
         return None
-    book = billed[0]
-    contract_id = book.id if len(billed) == 1 else None
-    return Draft(book.company_id, book.account_id, contract_id, book.currency, day, pay_by, "billing", entries)
+    contract = billed[0]
+    contract_id = contract.id if len(billed) == 1 else None
+    return DraftDocument(
+        contract.company_id, contract.account_id, contract_id, contract.currency, day, pay_by, "billing", entries
+    )
 
 
 def _reject(ctx: Context, group: list[Due], failure: _Unbillable) -> None:
-    shared = f"It shares an invoice with {failure.culprit.book.reference}, which cannot be billed: {failure.reason}"
+    shared = f"It shares an invoice with {failure.culprit.contract.reference}, which cannot be billed: {failure.reason}"
     for due in group:
-        ctx.reject(due.book.id, failure.reason if due is failure.culprit else shared)
+        ctx.reject(due.contract.id, failure.reason if due is failure.culprit else shared)
 
 
 def _move_on(ctx: Context, settled: list[Due], through: date) -> None:
     moved = [
-        (due.book.id, due.next_billing_date) for due in settled if (due.book.next_billing_date or date.max) <= through
+        (due.contract.id, due.next_billing_date)
+        for due in settled
+        if (due.contract.next_billing_date or date.max) <= through
     ]
     update_rows(Contract, "next_billing_date", moved)
-    extend_schedules([(due.book, due.latest_period) for due in settled])
-    advance_mrr((due.book for due in settled), ctx.date)
+    extend_schedules([(due.contract, due.latest_period) for due in settled])
+    advance_mrr((due.contract for due in settled), ctx.date)
     for due in settled:
         if due.waits_for_draft:
-            ctx.warn(due.book.id, "A correction waits until a draft for the same period is completed or discarded.")
+            ctx.warn(due.contract.id, "A correction waits until a draft for the same period is completed or discarded.")
         if not due.entries:
-            ctx.skip(due.book.id, f"Nothing is due by {through}.")
+            ctx.skip(due.contract.id, f"Nothing is due by {through}.")

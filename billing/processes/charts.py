@@ -14,9 +14,9 @@ from django.db.models import Q, QuerySet, Sum
 from background.context import Context, Totals
 from background.process import Mode, Process, register
 from billing.calc.money import ZERO
-from billing.calc.worth import monthly_recurring_revenue
-from billing.ledger.books import load_books
-from billing.ledger.sql import use_indexes
+from billing.calc.valuation import monthly_recurring_revenue
+from billing.contracts.loading import load_contracts
+from billing.db.sql import use_indexes
 from billing.models import Contract, ContractLine, Document
 
 MONTHS = 13
@@ -85,10 +85,10 @@ class RecurringRevenue(Chart):
     def execute(self, ctx: Context, keys: list[int]) -> None:
         use_indexes()
         days = [(month_name(day), min(day, ctx.date)) for day in month_ends(ctx.date)]
-        for book in load_books(keys).values():
-            amount, changes = ZERO, min((line.start for line in book.lines), default=None)
+        for contract in load_contracts(keys).values():
+            amount, changes = ZERO, min((line.start for line in contract.lines), default=None)
             for month, day in days:
                 if changes and changes <= day:
-                    amount, changes = monthly_recurring_revenue(book.lines, day)
+                    amount, changes = monthly_recurring_revenue(contract.lines, day)
                 if amount:
-                    ctx.add(month, amount, book.currency)
+                    ctx.add(month, amount, contract.currency)

@@ -4,16 +4,16 @@ from background.context import Context, Summary
 from background.process import Mode, register
 from background.selection import Selection
 from billing.calc.tax import Tax
-from billing.ledger.books import Book, load_books
-from billing.ledger.documents import Header, contracts_of, lock_documents
-from billing.ledger.due import reopen
-from billing.ledger.figures import revalue
-from billing.ledger.history import load_entries
-from billing.ledger.numbering import number_and_freeze
-from billing.ledger.rates import TaxTable
-from billing.ledger.sql import as_array, execute, fetch, fetch_set
+from billing.catalogue.tax_table import TaxTable
+from billing.contracts.billed import load_entries
+from billing.contracts.figures import revalue
+from billing.contracts.loading import LoadedContract, load_contracts
+from billing.contracts.reopening import reopen
+from billing.db.sql import as_array, execute, fetch, fetch_set
+from billing.invoicing.documents import Header, contracts_of, lock_documents
+from billing.invoicing.numbering import number_and_freeze
 from billing.models import Contract, Document, DocumentLine
-from billing.processes.base import DocumentProcess, actor_of, eligible, report_money
+from billing.processes.base import DocumentProcess, eligible, report_money
 
 
 @register
@@ -31,7 +31,7 @@ class CompleteBillingDocument(DocumentProcess):
         # Only a conversion can make periods due again, so only its contracts need locking.
         sql = "SELECT id FROM billing_document WHERE id = ANY (%s::bigint[]) AND origin = 'conversion'"
         conversions = fetch_set(sql, as_array(keys))
-        books = load_books(contracts_of(conversions), lock=True) if conversions else {}
+        contracts = load_contracts(contracts_of(conversions), lock=True) if conversions else {}
         drafts = eligible(ctx, keys, lock_documents(keys), "draft", otherwise="It is already {status}.")
         table = TaxTable()
         faults = _stale_tax(drafts, table) | _wrong_sums(drafts)
@@ -40,9 +40,9 @@ class CompleteBillingDocument(DocumentProcess):
         sound = [draft for draft in drafts if draft.id not in faults]
         if any(table.exemption_reasons.values()):
             _freeze_exemption_reasons(sound)
-        number_and_freeze(sound, actor_of(ctx))
+        number_and_freeze(sound, ctx.actor)
         if conversions:
-            _reopen_rebilled(ctx, conversions.intersection(draft.id for draft in sound), books)
+            _reopen_rebilled(ctx, conversions.intersection(draft.id for draft in sound), contracts)
         ctx.add("documents", len(sound))
         report_money(ctx, sound)
 
@@ -94,12 +94,12 @@ def _freeze_exemption_reasons(drafts: list[Header]) -> None:
     )
 
 
-def _reopen_rebilled(ctx: Context, note_ids: set[int], books: dict[int, Book]) -> None:
+def _reopen_rebilled(ctx: Context, note_ids: set[int], contracts: dict[int, LoadedContract]) -> None:
     sql = """
         SELECT line_id, min(period) FROM billing_documentline
         WHERE document_id = ANY (%s::bigint[]) AND kind = 'rebill' GROUP BY line_id
     """
-    lines = {line.id: (book, line) for book in books.values() for line in book.lines}
+    lines = {line.id: (contract, line) for contract in contracts.values() for line in contract.lines}
     touched = [(*lines[line_id], period) for line_id, period in fetch(sql, as_array(note_ids))]
     reopen(touched)
     # A period that is given back no longer keeps the proration policy it was billed under.

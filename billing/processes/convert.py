@@ -9,15 +9,15 @@ from background.errors import Refused
 from background.process import Mode, register
 from background.selection import Selection
 from billing.calc.errors import RuleError
-from billing.ledger.breakdown import tax_left
-from billing.ledger.crediting import NothingLeft, check_creditable, conversions, mirror
-from billing.ledger.documents import lock_with_contracts
-from billing.ledger.drafts import add_up, save_drafts
-from billing.ledger.history import histories_around, load_entries
-from billing.ledger.rates import TaxTable
+from billing.catalogue.tax_table import TaxTable
+from billing.contracts.billed import histories_around, load_entries
+from billing.invoicing.breakdown import tax_left
+from billing.invoicing.crediting import NothingLeft, check_creditable, conversions, mirror
+from billing.invoicing.documents import lock_with_contracts
+from billing.invoicing.drafts import add_up, save_drafts
 from billing.models import Document
 from billing.models.fields import LONGEST_REASON
-from billing.processes.base import DocumentProcess, actor_of, eligible, report_drafts
+from billing.processes.base import DocumentProcess, eligible, report_drafts
 
 
 @register
@@ -51,7 +51,7 @@ class ConvertInvoice(DocumentProcess):
         return invoices.exclude(Exists(conversions().filter(credits=OuterRef("pk"))))
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
-        headers, books = lock_with_contracts(keys)
+        headers, contracts = lock_with_contracts(keys)
         refusal = "Only a complete invoice can be converted, and this one's status is {status}."
         invoices = eligible(ctx, keys, headers, "complete", otherwise=refusal)
         converted = {note.credits_id: note for note in conversions().filter(credits__in=keys)}
@@ -59,7 +59,7 @@ class ConvertInvoice(DocumentProcess):
         every_entry = [entry for listed in entries.values() for entry in listed]
         histories = histories_around(every_entry)
         left = tax_left(every_entry, histories)
-        metered = {line.id for book in books.values() for line in book.lines if line.metered}
+        metered = {line.id for contract in contracts.values() for line in contract.lines if line.metered}
         drafts = []
         for invoice in invoices:
             if invoice.id in converted:
@@ -75,5 +75,5 @@ class ConvertInvoice(DocumentProcess):
             except RuleError as error:
                 ctx.reject(invoice.id, str(error))
         add_up(drafts, histories)
-        save_drafts(drafts, TaxTable(), actor_of(ctx))
+        save_drafts(drafts, TaxTable(), ctx.actor)
         report_drafts(ctx, drafts)

@@ -2,10 +2,10 @@ from django.db.models import QuerySet
 
 from background.context import Context
 from background.process import register
-from billing.ledger.discarding import discard
-from billing.ledger.documents import lock_with_contracts
+from billing.invoicing.discarding import discard
+from billing.invoicing.documents import lock_with_contracts
 from billing.models import Document
-from billing.processes.base import DocumentProcess, actor_of, eligible, report_money
+from billing.processes.base import DocumentProcess, eligible, report_money
 
 
 @register
@@ -19,8 +19,8 @@ class DiscardBillingDocument(DocumentProcess):
         return Document.objects.filter(status=Document.Status.DRAFT)
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
-        headers, books = lock_with_contracts(keys)
+        headers, contracts = lock_with_contracts(keys)
         drafts = eligible(ctx, keys, headers, "draft", otherwise="Only a draft can be discarded, and this is {status}.")
-        discard([draft.id for draft in drafts], books, actor_of(ctx))
+        discard([draft.id for draft in drafts], contracts, ctx.actor)
         ctx.add("documents", len(drafts))
         report_money(ctx, drafts)

@@ -3,11 +3,11 @@ from django.db.models import QuerySet
 from background.context import Context
 from background.process import register
 from billing.calc.money import ZERO
-from billing.ledger.books import load_contracts
-from billing.ledger.events import record
-from billing.ledger.sql import update_rows
+from billing.contracts.loading import load_headers
+from billing.db.sql import update_rows
+from billing.history.trail import record
 from billing.models import Contract
-from billing.processes.base import ContractProcess, actor_of, eligible
+from billing.processes.base import ContractProcess, eligible
 
 
 @register
@@ -21,10 +21,12 @@ class ExpireContract(ContractProcess):
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
         refusal, ended = "Only an active contract can expire, and this one's status is {status}.", []
-        for book in eligible(ctx, keys, load_contracts(keys, lock=True), "active", otherwise=refusal):
-            if book.end and book.end < ctx.date:
-                ended.append(book.id)
+        for contract in eligible(ctx, keys, load_headers(keys, lock=True), "active", otherwise=refusal):
+            if contract.end and contract.end < ctx.date:
+                ended.append(contract.id)
             else:
-                ctx.ineligible(book.id, f"It has not ended before {ctx.date}. To end it early, use a change request.")
+                ctx.ineligible(
+                    contract.id, f"It has not ended before {ctx.date}. To end it early, use a change request."
+                )
         update_rows(Contract, "status mrr mrr_changes_on", [(key, "expired", ZERO, None) for key in ended])
-        record(actor_of(ctx), [(key, "Expired") for key in ended])
+        record(ctx.actor, [(key, "Expired") for key in ended])

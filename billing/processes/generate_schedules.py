@@ -4,9 +4,9 @@ from django.db.models import QuerySet
 from background.context import Context
 from background.process import Mode, register
 from billing.calc.terms import add_months
-from billing.ledger.books import load_books
-from billing.ledger.figures import advance_mrr
-from billing.ledger.schedules import extend_schedules
+from billing.contracts.figures import advance_mrr
+from billing.contracts.loading import load_contracts
+from billing.contracts.schedules import extend_schedules
 from billing.models import Contract
 from billing.processes.base import ContractProcess, eligible, months_field
 
@@ -27,11 +27,11 @@ class GenerateSchedules(ContractProcess):
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
         refusal = "Only an active contract gets schedules, and this one's status is {status}."
-        books = eligible(ctx, keys, load_books(keys, lock=True), "active", otherwise=refusal)
+        contracts = eligible(ctx, keys, load_contracts(keys, lock=True), "active", otherwise=refusal)
         horizon = add_months(ctx.date, ctx.params["months"])
-        added = extend_schedules([(book, horizon) for book in books])
-        advance_mrr(books, ctx.date)
-        for book in books:
-            if not added.get(book.id):
-                ctx.skip(book.id, f"It has all its schedules up to {horizon}.")
+        added = extend_schedules([(contract, horizon) for contract in contracts])
+        advance_mrr(contracts, ctx.date)
+        for contract in contracts:
+            if not added.get(contract.id):
+                ctx.skip(contract.id, f"It has all its schedules up to {horizon}.")
         ctx.add("schedules", sum(added.values()))

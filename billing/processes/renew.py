@@ -12,15 +12,15 @@ from billing.calc.money import PRICE_PLACES
 from billing.calc.pricing import moved_price
 from billing.calc.renewal import renewal_end, renewal_reference
 from billing.calc.terms import DAY, LATEST_DATE
-from billing.ledger.books import Book, load_books
-from billing.ledger.events import record
-from billing.ledger.figures import FIGURE_COLUMNS, figures_of
-from billing.ledger.lines import insert_lines
-from billing.ledger.sql import copy_rows, new_ids
-from billing.ledger.structures import store_copies
+from billing.catalogue.structures import store_copies
+from billing.contracts.figures import FIGURE_COLUMNS, figures_of
+from billing.contracts.lines import insert_lines
+from billing.contracts.loading import LoadedContract, load_contracts
+from billing.db.sql import copy_rows, new_ids
+from billing.history.trail import record
 from billing.models import Contract
 from billing.models.fields import REFERENCE_LENGTH
-from billing.processes.base import ContractProcess, actor_of, eligible, percent_field
+from billing.processes.base import ContractProcess, eligible, percent_field
 
 
 @register
@@ -51,51 +51,58 @@ class RenewContracts(ContractProcess):
         )
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
-        books = eligible(ctx, keys, load_books(keys, lock=True), "active", "expired", otherwise="It is still a draft.")
+        contracts = eligible(
+            ctx, keys, load_contracts(keys, lock=True), "active", "expired", otherwise="It is still a draft."
+        )
         renewed = dict(Contract.objects.filter(renews__in=keys).values_list("renews", "reference"))
-        references = {book.id: renewal_reference(book.reference, is_renewal=bool(book.renews_id)) for book in books}
+        references = {
+            contract.id: renewal_reference(contract.reference, is_renewal=bool(contract.renews_id))
+            for contract in contracts
+        }
         taken = set(Contract.objects.filter(reference__in=references.values()).values_list("reference", flat=True))
         renewals = []
-        for book in books:
-            reference = references[book.id]
-            if reason := _why_not(book, renewed.get(book.id)):
-                ctx.ineligible(book.id, reason)
+        for contract in contracts:
+            reference = references[contract.id]
+            if reason := _why_not(contract, renewed.get(contract.id)):
+                ctx.ineligible(contract.id, reason)
             elif reference in taken or len(reference) > REFERENCE_LENGTH:
                 advice = "Enter its renewal by hand if there is none, and mark it do-not-renew."
-                ctx.reject(book.id, f"Its renewal cannot be called {reference}: that is taken or too long. {advice}")
+                ctx.reject(
+                    contract.id, f"Its renewal cannot be called {reference}: that is taken or too long. {advice}"
+                )
             else:
-                lines = _renewed_lines(book, ctx.params["percent"], by_months=ctx.params["length"] == "months")
+                lines = _renewed_lines(contract, ctx.params["percent"], by_months=ctx.params["length"] == "months")
                 if (lines[0].end or LATEST_DATE) > LATEST_DATE:
-                    ctx.reject(book.id, f"Its renewal would end after {LATEST_DATE}.")
+                    ctx.reject(contract.id, f"Its renewal would end after {LATEST_DATE}.")
                     continue
                 taken.add(reference)
-                renewals.append((book, reference, lines))
+                renewals.append((contract, reference, lines))
         _save(ctx, renewals)
 
 
-def _continuing(book: Book) -> list[Line]:
-    return [line for line in book.lines if line.end == book.end and not line.one_off and not line.cancelled]
+def _continuing(contract: LoadedContract) -> list[Line]:
+    return [line for line in contract.lines if line.end == contract.end and not line.one_off and not line.cancelled]
 
 
-def _why_not(book: Book, renewal: str | None) -> str:
+def _why_not(contract: LoadedContract, renewal: str | None) -> str:
     if renewal:
         return f"It has already been renewed, as {renewal}."
-    if book.do_not_renew:
+    if contract.do_not_renew:
         return "It is marked do-not-renew."
-    if not book.end:
+    if not contract.end:
         return "It has no end date, so it needs no renewal."
-    return "" if _continuing(book) else "It has no recurring or usage line that lasts until its end."
+    return "" if _continuing(contract) else "It has no recurring or usage line that lasts until its end."
 
 
-def _renewed_lines(book: Book, percent: Decimal, *, by_months: bool) -> list[Line]:
-    assert book.end
-    continuing, start = _continuing(book), book.end + DAY
+def _renewed_lines(contract: LoadedContract, percent: Decimal, *, by_months: bool) -> list[Line]:
+    assert contract.end
+    continuing, start = _continuing(contract), contract.end + DAY
     anchors = [line.anchor or line.start for line in continuing]
-    began = min(line.start for line in book.lines if not line.one_off)
-    end = renewal_end(began, book.end, anchors=anchors, by_months=by_months)
+    began = min(line.start for line in contract.lines if not line.one_off)
+    end = renewal_end(began, contract.end, anchors=anchors, by_months=by_months)
     lines = []
     for line, anchor in zip(continuing, anchors, strict=True):
-        price = line.version_on(book.end).price
+        price = line.version_on(contract.end).price
         unit_price, structure = moved_price(price.unit_price, price.structure, percent, PRICE_PLACES)
         version = Version(1, start, price._replace(unit_price=unit_price, structure=structure))
         fresh = replace(line, id=0, first_bill_date=None, billed_elsewhere_through=None, held=False)
@@ -103,7 +110,7 @@ def _renewed_lines(book: Book, percent: Decimal, *, by_months: bool) -> list[Lin
     return lines
 
 
-def _save(ctx: Context, renewals: list[tuple[Book, str, list[Line]]]) -> None:
+def _save(ctx: Context, renewals: list[tuple[LoadedContract, str, list[Line]]]) -> None:
     if ctx.params["percent"]:
         lines = [line for *_, lines in renewals for line in lines]
         copies = store_copies({structure for line in lines if (structure := line.versions[0].price.structure)})
@@ -113,13 +120,15 @@ def _save(ctx: Context, renewals: list[tuple[Book, str, list[Line]]]) -> None:
                     Version(1, line.start, price._replace(structure=structure._replace(id=copies[structure]))),
                 )
     contracts, new_lines, events = [], [], []
-    for key, (book, reference, lines) in zip(new_ids(Contract, len(renewals)), renewals, strict=True):
+    for key, (contract, reference, lines) in zip(new_ids(Contract, len(renewals)), renewals, strict=True):
         figures = figures_of(lines)
-        contracts.append((key, reference, book.company_id, book.account_id, book.currency, book.id, *figures))
+        contracts.append(
+            (key, reference, contract.company_id, contract.account_id, contract.currency, contract.id, *figures)
+        )
         new_lines += [(key, line) for line in lines]
-        events += [(book.id, f"Renewed as {reference}"), (key, f"Drafted as the renewal of {book.reference}")]
-        ctx.add("TCV", figures.tcv or 0, book.currency)
+        events += [(contract.id, f"Renewed as {reference}"), (key, f"Drafted as the renewal of {contract.reference}")]
+        ctx.add("TCV", figures.tcv or 0, contract.currency)
     copy_rows(Contract, f"id reference company_id account_id currency renews_id {FIGURE_COLUMNS}", contracts)
     insert_lines(new_lines)
-    record(actor_of(ctx), events)
+    record(ctx.actor, events)
     ctx.add("renewals", len(renewals))

@@ -6,13 +6,13 @@ from billing.calc.entries import Entry
 from billing.calc.errors import RuleError
 from billing.calc.money import currency_places, round_money
 from billing.calc.tax import line_shares
-from billing.ledger.books import lock_contracts
-from billing.ledger.breakdown import store_shares
-from billing.ledger.documents import Header, contracts_of, lock_documents
-from billing.ledger.drafts import Draft, add_up, save_taxes
-from billing.ledger.history import histories_around, load_entries, taxes_as_json
-from billing.ledger.rates import TaxTable
-from billing.ledger.sql import as_array, execute, fetch_dict, fetch_set, update_rows
+from billing.catalogue.tax_table import TaxTable
+from billing.contracts.billed import histories_around, load_entries, taxes_as_json
+from billing.contracts.loading import lock_contracts
+from billing.db.sql import as_array, execute, fetch_dict, fetch_set, update_rows
+from billing.invoicing.breakdown import store_shares
+from billing.invoicing.documents import Header, contracts_of, lock_documents
+from billing.invoicing.drafts import DraftDocument, add_up, save_taxes
 from billing.models import Document, DocumentLine, DocumentTax, LineTax
 from billing.processes.base import DocumentProcess, eligible
 
@@ -76,7 +76,7 @@ def _save_new_tax(ctx: Context, stale: list[Header], entries: dict[int, list[Ent
             f"DELETE FROM {model._meta.db_table} WHERE document_id = ANY (%s::bigint[])", as_array(h.id for h in stale)
         )
     drafts = [
-        Draft(
+        DraftDocument(
             h.company_id, h.account_id, h.contract_id, h.currency, h.date, h.due_date, h.origin, entries[h.id], id=h.id
         )
         for h in stale

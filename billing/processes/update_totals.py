@@ -2,8 +2,8 @@ from django.db.models import QuerySet
 
 from background.context import Context
 from background.process import register
-from billing.ledger.books import lock_contracts
-from billing.ledger.totals import recompute_totals
+from billing.contracts.loading import lock_contracts
+from billing.invoicing.totals import recompute_totals
 from billing.models import Contract
 from billing.processes.base import ContractProcess
 

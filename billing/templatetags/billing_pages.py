@@ -8,8 +8,8 @@ from django.utils import dateformat, timezone
 
 from background.templatetags.background import status_badge
 from billing.calc.money import plain
-from billing.money_text import money_text
-from billing.term_names import BILLING_TERMS, CHARGE_TERMS, PAYMENT_TERMS, term_name
+from billing.text.money import money_text
+from billing.text.terms import BILLING_TERMS, CHARGE_TERMS, PAYMENT_TERMS, term_name
 
 register = template.Library()
 register.filter(status_badge)

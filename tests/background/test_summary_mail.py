@@ -5,6 +5,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from django.contrib.auth.models import User
 
+from background.actors import Actor
 from tests.background.helpers import configure
 from tests.engine import run
 
@@ -35,10 +36,10 @@ def inbox(settings):
 def test_who_is_told_and_when(items, inbox, notify, mails):
     configure(notify=notify, recipients="books@example.com, clerk@example.com")
     user = User.objects.create(username="clerk", email="clerk@example.com")
-    run("touch", user=user)
+    run("touch", actor=Actor.of_user(user))
     items(2, {1: "reject"})
-    run("touch", user=user, preview=True)
-    run("touch", user=user)
+    run("touch", actor=Actor.of_user(user), preview=True)
+    run("touch", actor=Actor.of_user(user))
     assert [recipients for recipients, _ in inbox] == [["clerk@example.com", "books@example.com"]] * mails
     assert all("item-1: It is not ready." in text for _, text in inbox[-1:])
 

@@ -4,16 +4,15 @@ from datetime import date
 from decimal import Decimal
 from itertools import count
 
+from background.actors import Actor
 from background.selection import Selection
-from billing.audit import find_faults
 from billing.calc.errors import RuleError
 from billing.calc.terms import EARLIEST_DATE
-from billing.ledger.books import load_books
-from billing.ledger.crediting import credit_part
-from billing.ledger.events import Actor
-from billing.ledger.figures import refresh_drafts
-from billing.ledger.requests import READY, take_step
-from billing.ledger.usage import add_usage, check_usage
+from billing.changes.workflow import READY, take_step
+from billing.contracts.figures import refresh_drafts
+from billing.contracts.loading import load_contracts
+from billing.contracts.usage import add_usage, check_usage
+from billing.invoicing.crediting import credit_part
 from billing.models import (
     Account,
     ChangeLine,
@@ -27,9 +26,10 @@ from billing.models import (
     Product,
     TaxCode,
 )
+from billing.verify import find_faults
 from tests.engine import run
 
-CLERK = Actor("clerk")
+CLERK = Actor("user", "clerk")
 _usage_ids = count(1)
 
 
@@ -136,7 +136,7 @@ def change(changed, on, *lines, end_date=None):
 
 
 def use(used, on, quantity, line=1):
-    book = load_books([used.pk], lock=True)[used.pk]
+    book = load_contracts([used.pk], lock=True)[used.pk]
     check_usage(book.lines[line - 1], day(on))
     add_usage([(f"u{next(_usage_ids)}", book, book.lines[line - 1], day(on), Decimal(quantity))])
 

@@ -18,7 +18,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from background.process import registry
 from billing.calc.errors import RuleError
 from billing.calc.money import currency_places
-from billing.ledger.crediting import left_of
+from billing.invoicing.crediting import left_of
 from billing.models import ChangeRequest, Contract, Document, DocumentLine
 from tests.billing import office
 from tests.billing.day_by_day import DailyLine

@@ -53,10 +53,9 @@ def queries_of_a_life(contracts):
     return counts
 
 
-def test_the_life_holds_every_process():
-    billing = {process.name for process in public_processes() if process.__module__.startswith("billing.processes.")}
-    assert billing == {process for process, *_ in LIFE}
-    assert len(billing) == 13
+def test_the_life_holds_every_process_that_sends_no_mail():
+    billing = (process for process in public_processes() if process.__module__.startswith("billing."))
+    assert {process.name for process in billing if process.transactional} == {process for process, *_ in LIFE}
 
 
 def test_queries_do_not_grow_with_the_scope():
@@ -77,7 +76,7 @@ def test_a_contract_of_a_thousand_lines_goes_through_every_process():
 
 @pytest.mark.parametrize(("lines", "on"), [(3, "2026-01-01"), (1, "2026-03-01")])
 def test_a_scope_of_too_many_lines_or_periods_is_halved_but_never_an_invoice(monkeypatch, lines, on):
-    monkeypatch.setattr("billing.ledger.capacity.MOST_ROWS", 6)
+    monkeypatch.setattr("billing.db.capacity.MOST_ROWS", 6)
     office.account("ONE", consolidate=True)
     for number, buyer in enumerate(["A"] * 4 + ["ONE"] * 3):
         office.contract(f"C{number}", *[{}] * lines, buyer=buyer)
@@ -109,7 +108,7 @@ def test_verify_misses_no_contract_as_its_scopes_shrink(monkeypatch):
     office.bill("2026-03-01")
     Contract.objects.update(total_billed=1)
     at_once = office.faults()
-    monkeypatch.setattr("billing.ledger.capacity.MOST_ROWS", 2)
+    monkeypatch.setattr("billing.db.capacity.MOST_ROWS", 2)
     assert (office.faults(), len(at_once)) == (at_once, 5)
     do("update_total_billed", "2026-03-01")
 
@@ -120,7 +119,7 @@ def test_a_long_consolidated_invoice_does_not_break_up_the_scopes_of_its_contrac
     contracts = [office.contract(f"C{number}") for number in range(5)]
     do("activate_contracts", "2026-01-01", months=0)
     (office.bill if completed else lambda on: do("billing", on))("2026-01-01")
-    monkeypatch.setattr("billing.ledger.capacity.MOST_ROWS", 4)
+    monkeypatch.setattr("billing.db.capacity.MOST_ROWS", 4)
     assert do("assign_proration", "2026-01-10", *contracts[:2], policy="none").chunk_count == 1
     for changed in contracts[:2]:
         office.request(office.fresh(changed), end_date="2026-01-15")

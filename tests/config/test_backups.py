@@ -11,7 +11,7 @@ from tests.engine import run
 GROUPS = "SELECT name FROM auth_group WHERE name LIKE 'é%' ORDER BY id"
 AUDIT_AND_EXPORT = """
 from django.core.management import call_command
-from billing.files.exports import EXPORTS
+from billing.exports import EXPORTS
 
 call_command("verify")
 for kind in EXPORTS:

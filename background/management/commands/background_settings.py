@@ -1,11 +1,10 @@
 import json
-import os
-import pwd
 from argparse import ArgumentParser
 from typing import Any
 
 from django.forms import model_to_dict
 
+from background.actors import Actor
 from background.configuration import save_changes
 from background.errors import Refused
 from background.management.base import RefusingCommand, add_size_arguments, positive
@@ -57,7 +56,7 @@ class Command(RefusingCommand):
             return
         for name, value in values.items():
             setattr(row, name, value)
-        for change in save_changes(row, who=f"command ({_system_user()})"):
+        for change in save_changes(row, who=str(Actor.of_command())):
             self.tell(f"Changed {change}")
 
     def _show_all(self, limits: Limits, *, as_json: bool) -> None:
@@ -83,10 +82,3 @@ def _table(rows: list[ProcessSettings]) -> str:
 
 def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
-
-
-def _system_user() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:  # A container may run under an id that has no account.
-        return f"uid {os.getuid()}"

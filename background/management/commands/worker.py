@@ -4,8 +4,8 @@ from argparse import ArgumentParser
 from typing import Any
 
 from background.broker import DEFAULT_WORKERS
-from background.journal import logger
 from background.management.base import RefusingCommand, positive
+from background.run_log import logger
 from background.workers.supervisor import Supervisor
 
 ATTEND_SECONDS = 0.1

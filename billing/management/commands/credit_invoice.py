@@ -5,12 +5,12 @@ from typing import Any
 
 from django.utils import timezone
 
+from background.actors import Actor
 from background.errors import Refused
 from background.management.base import RefusingCommand, iso_date
 from billing.calc.errors import RuleError
-from billing.ledger.crediting import credit_part
-from billing.ledger.events import Actor
-from billing.ledger.finding import find_document
+from billing.invoicing.crediting import credit_part
+from billing.invoicing.finding import find_document
 from billing.models import Document
 
 
@@ -40,7 +40,11 @@ class Command(RefusingCommand):
         by_id = {line_ids[position]: amount for position, amount in amounts}
         try:
             note_id = credit_part(
-                invoice.pk, by_id, day=options["date"] or timezone.localdate(), reason=options["reason"], actor=Actor()
+                invoice.pk,
+                by_id,
+                day=options["date"] or timezone.localdate(),
+                reason=options["reason"],
+                actor=Actor.of_command(),
             )
         except RuleError as error:
             raise Refused(str(error)) from None

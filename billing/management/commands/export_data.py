@@ -7,8 +7,8 @@ from typing import Any
 
 from background.errors import Refused
 from background.management.base import RefusingCommand, iso_date
-from billing.files.exports import EXPORTS
-from billing.files.exports.writing import export_csv
+from billing.exports import EXPORTS
+from billing.exports.writing import export_csv
 
 
 class Command(RefusingCommand):

@@ -1,12 +1,12 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from background.actors import Actor
 from background.errors import Refused
 from background.management.base import RefusingCommand, positive
 from billing.calc.errors import RuleError
-from billing.ledger.events import Actor
-from billing.ledger.finding import ids_of
-from billing.ledger.holds import set_hold
+from billing.contracts.holds import set_hold
+from billing.invoicing.finding import ids_of
 from billing.models import Contract
 
 
@@ -20,7 +20,7 @@ class Command(RefusingCommand):
 
     def handle(self, *, contract: str, line: int, release: bool, **options: Any) -> None:
         try:
-            set_hold(ids_of(Contract, [contract])[0], line, held=not release, actor=Actor())
+            set_hold(ids_of(Contract, [contract])[0], line, held=not release, actor=Actor.of_command())
         except RuleError as error:
             raise Refused(str(error)) from None
         self.stdout.write(f"Line {line} of {contract} is {'released' if release else 'on hold'}.")

@@ -10,10 +10,10 @@ from django.utils import timezone
 
 from background.errors import Refused
 from background.management.base import RefusingCommand
-from billing.files.faults import BadFile
-from billing.files.importing import Progress, import_file
-from billing.files.kinds import KINDS
-from billing.files.reading.options import DATE_ORDERS, DECIMAL_MARKS, Options
+from billing.imports.faults import BadFile
+from billing.imports.importers import IMPORTERS
+from billing.imports.importing import Progress, import_file
+from billing.imports.reading.options import DATE_ORDERS, DECIMAL_MARKS, Options
 
 
 class Command(RefusingCommand):
@@ -21,7 +21,7 @@ class Command(RefusingCommand):
     path_options = ("file",)
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("kind", choices=list(KINDS))
+        parser.add_argument("kind", choices=list(IMPORTERS))
         parser.add_argument("file", help="a CSV or xlsx file, or - for standard input")
         parser.add_argument("--dry-run", action="store_true", help="check the file and change nothing")
         parser.add_argument("--decimal", choices=list(DECIMAL_MARKS), default="", help="the decimal mark of numbers")

@@ -9,11 +9,11 @@ from django.db.models import QuerySet
 
 from background.errors import Refused
 from background.management.base import Exit, RefusingCommand, iso_date
-from billing.delivery.content import load_contents
-from billing.delivery.errors import CannotRender
-from billing.delivery.formats import FORMATS, Archive, Format
-from billing.ledger.finding import documents_of, find_document, ids_of
+from billing.invoicing.finding import documents_of, find_document, ids_of
 from billing.models import Account, Company, Contract, Document
+from billing.rendering.content import load_contents
+from billing.rendering.errors import CannotRender
+from billing.rendering.formats import FORMATS, Archive, Format
 
 FILTERS = ("contract", "account", "since", "until", "drafts", "all")
 

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from background.management.base import Exit, RefusingCommand
-from billing.audit import find_faults
+from billing.verify import find_faults
 
 
 class Command(RefusingCommand):

@@ -1,0 +1,54 @@
+"""Who asks for something to be done."""
+
+import os
+import pwd
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from django.contrib.auth import get_user_model
+from django.db import models
+
+
+class ActorKind(models.TextChoices):
+    USER = "user"
+    ROUTINE = "routine"
+    COMMAND = "command"
+
+
+@dataclass(frozen=True)
+class Actor:
+    kind: str
+    name: str  # the username, the routine's name, or the system account that ran the command
+    user_id: int | None = None
+    run_id: UUID | None = None  # the run through which they act, if any
+
+    @classmethod
+    def of_user(cls, user: Any) -> "Actor":
+        return cls(ActorKind.USER.value, user.get_username(), user.pk)
+
+    @classmethod
+    def of_command(cls) -> "Actor":
+        try:
+            return cls(ActorKind.COMMAND.value, pwd.getpwuid(os.getuid()).pw_name)
+        except KeyError:  # A container may run under an id that has no account.
+            return cls(ActorKind.COMMAND.value, f"uid {os.getuid()}")
+
+    def __str__(self) -> str:
+        """A username holds no space, so nobody can pass for a routine or a command."""
+        if self.is_user:
+            return self.name
+        return f"{self.kind} ({self.name})" if self.name else f"a {self.kind or 'command or routine'}"
+
+    @property
+    def is_user(self) -> bool:
+        return self.kind == ActorKind.USER
+
+    def may(self, permission: str) -> bool:
+        """Whoever runs a command can reach the database, and a routine's steps are checked as they are added."""
+        return not self.is_user or bool(self._user and self._user.has_perm(permission))
+
+    @cached_property
+    def _user(self) -> Any:
+        return self.user_id and get_user_model().objects.filter(pk=self.user_id).first()

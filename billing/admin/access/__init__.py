@@ -1,0 +1,1 @@
+from billing.admin.access import users  # noqa: F401

@@ -1,0 +1,1 @@
+from billing.admin.catalogue import parties, products  # noqa: F401

@@ -1,0 +1,115 @@
+from base64 import b64encode
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html
+from unfold.widgets import UnfoldAdminFileFieldWidget, UnfoldBooleanSwitchWidget
+
+from billing.admin.common.base import RecordAdmin
+from billing.admin.common.lists import BigListAdmin
+from billing.admin.common.search import search_accounts
+from billing.admin.common.sections import section
+from billing.admin.common.widgets import CountryField, NamedSelect
+from billing.admin.files.exports import export_action
+from billing.models import Account, Company
+from billing.rendering.logos import MAX_LOGO_BYTES, store_logo
+from billing.templatetags.billing_pages import payment_terms
+from billing.text.terms import PAYMENT_TERMS
+
+ADDRESS = ("Address", {"fields": ["address", "postcode", "city", "country"]})
+MEDIA_TYPES = {"png": "image/png", "jpg": "image/jpeg", "svg": "image/svg+xml"}
+
+
+class AccountForm(forms.ModelForm):
+    class Meta:
+        field_classes = {"country": CountryField}
+        widgets = {"payment_terms": NamedSelect(PAYMENT_TERMS)}
+        help_texts = {"payment_terms": "Choose, or type a soft date such as +21d or ME+1M-5d."}
+
+
+@admin.register(Account)
+class AccountAdmin(BigListAdmin):
+    list_display = ("name", "reference", "email", "city", "country", "terms", "consolidate")
+    list_filter = ("consolidate",)
+    search_fields = ["name"]
+    search_help_text = "Name, reference or e-mail"
+    actions = [export_action("accounts")]
+    form = AccountForm
+    fieldsets = [
+        (None, {"fields": ["name", "reference", "email", "tax_id", "payment_terms", "consolidate"]}),
+        ADDRESS,
+    ]
+    change_form_outer_after_template = "admin/billing/parts/account_records.html"
+
+    @admin.display(description="payment terms", ordering="payment_terms")
+    def terms(self, account: Account) -> str:
+        return payment_terms(account.payment_terms)
+
+    def search(self, request: HttpRequest, records: QuerySet[Account], term: str) -> QuerySet[Account]:
+        return search_accounts(request, records, term)
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        for name in ("contract", "document") if context["original"] and not context["is_popup"] else ():
+            if request.user.has_perm(f"billing.view_{name}"):
+                records = getattr(context["original"], f"{name}s").order_by("-id")
+                context[f"{name}s"] = section(request, f"{name}s", records, 10)
+        return super().render_change_form(request, context, *args, **kwargs)
+
+
+class CompanyForm(forms.ModelForm):
+    new_logo = forms.FileField(
+        required=False,
+        widget=UnfoldAdminFileFieldWidget({"accept": ",".join(MEDIA_TYPES.values())}),
+        help_text="PNG, JPEG or SVG. Complete documents keep the logo they were issued with.",
+    )
+    remove_logo = forms.BooleanField(required=False, widget=UnfoldBooleanSwitchWidget)
+
+    class Meta:
+        field_classes = {"country": CountryField}
+
+    def clean_iban(self) -> str:
+        from stdnum import iban
+
+        typed = self.cleaned_data["iban"]
+        if typed and "iban" in self.changed_data and not iban.is_valid(typed):
+            raise forms.ValidationError("This is not a valid IBAN. Check it: it is printed on every invoice.")
+        return typed
+
+    def clean(self) -> None:
+        super().clean()
+        if self.cleaned_data.get("remove_logo"):
+            self.instance.logo = None
+        if (upload := self.cleaned_data.get("new_logo")) and not self.errors:
+            try:
+                self.instance.logo = store_logo(upload.read(MAX_LOGO_BYTES + 1))
+            except forms.ValidationError as error:
+                self.add_error("new_logo", error)
+
+
+@admin.register(Company)
+class CompanyAdmin(RecordAdmin):
+    list_display = ("name", "reference", "city", "country", "tax_id")
+    ordering = ["name"]
+    actions = [export_action("companies")]
+    form = CompanyForm
+    readonly_fields = ("current_logo",)
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> list[Any]:
+        logo = ["current_logo"] if obj and obj.logo_id else []
+        if not obj or self.has_change_permission(request, obj):
+            logo += ["new_logo", "remove_logo"] if logo else ["new_logo"]
+        return [
+            (None, {"fields": ["name", "reference", "email", "tax_id", "registration"]}),
+            ADDRESS,
+            ("On documents", {"fields": ["iban", "bic", "footer", *logo]}),
+        ]
+
+    @admin.display(description="logo")
+    def current_logo(self, company: Company) -> str:
+        if not (logo := company.logo):
+            return ""
+        image = b64encode(logo.image).decode()
+        return format_html('<img class="bl-logo" alt="Logo" src="data:{};base64,{}">', MEDIA_TYPES[logo.format], image)

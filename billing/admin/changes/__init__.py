@@ -1,0 +1,1 @@
+from billing.admin.changes import requests  # noqa: F401

@@ -1,0 +1,125 @@
+"""Preparing a change request."""
+
+from functools import cached_property
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from unfold.widgets import UnfoldAdminIntegerFieldWidget, UnfoldAdminSelectWidget
+
+from billing.admin.common.inlines import LineForm, LineFormSet, LineInline
+from billing.admin.common.widgets import Autocomplete
+from billing.calc.errors import RuleError
+from billing.models import ChangeLine, ChangeRequest, Contract, ContractLine
+
+MOST_LINES_LISTED = 50
+
+
+def contract_field() -> forms.Field:
+    widget = Autocomplete(ChangeRequest._meta.get_field("contract"), admin.site)
+    return forms.ModelChoiceField(Contract.objects.all(), widget=widget)
+
+
+class WhichContract(forms.Form):
+    contract = contract_field()
+
+
+class ChangeRequestForm(forms.ModelForm):
+    class Meta:
+        help_texts = {"reason": "Printed on the credit note, if the change leads to one."}
+
+
+def check_takes_a_request(contract: Contract) -> None:
+    if contract.status == Contract.Status.DRAFT:
+        raise RuleError(f"{contract} is a draft. Edit it directly: it needs no change request.")
+    if earlier := contract.change_requests.filter(status__in=ChangeRequest.OPEN).first():
+        raise RuleError(f"{earlier} is still open for {contract}. Edit, apply or reject that one.")
+
+
+class ChangedLineForm(LineForm):
+    folded = ("discount_percent", "pricing", "tax_codes")
+
+    def __init__(self, *args: Any, contract: Contract, listed: list[tuple[int, str]], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["line"] = forms.ModelChoiceField(
+            contract.lines.all(),
+            to_field_name="number",
+            error_messages={"invalid_choice": f"{contract} has no such line."},
+        )
+        self.fields["line"].widget = (
+            UnfoldAdminIntegerFieldWidget({"placeholder": "Its number"})
+            if len(listed) > MOST_LINES_LISTED
+            else UnfoldAdminSelectWidget(choices=[("", "Choose a line"), *listed])
+        )
+        self.initial["line"] = self.instance.line and self.instance.line.number
+        for name in ("quantity", "unit_price", "discount_percent"):
+            self.fields[name].widget.attrs["placeholder"] = "As it is"
+
+
+class ChangedLineFormSet(LineFormSet):
+    @classmethod
+    def get_default_prefix(cls) -> str:
+        return "changed"
+
+    @cached_property
+    def _listed(self) -> list[tuple[int, str]]:
+        lines = ContractLine.objects.filter(contract=self.instance.contract).select_related("product")
+        return [
+            (line.number, f"{line.number} · {line.description or line.product.name}")
+            for line in lines.order_by("number")[: MOST_LINES_LISTED + 1]
+        ]
+
+    def get_form_kwargs(self, index: int | None) -> dict[str, Any]:
+        return {**super().get_form_kwargs(index), "contract": self.instance.contract, "listed": self._listed}
+
+
+class ChangedLineInline(LineInline):
+    model = ChangeLine
+    form = ChangedLineForm
+    formset = ChangedLineFormSet
+    fields = ("line", "quantity", "unit_price", "effective_date", "end_date", *form.folded)
+    autocomplete_fields = ("pricing",)
+    raw_id_fields = ("line",)
+    ordering = ["id"]
+    verbose_name, verbose_name_plural = "change", "Change or end lines"
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[ChangeLine]:
+        return super().get_queryset(request).filter(product=None).select_related("line", "pricing")
+
+    def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
+        return 0 if obj else 1
+
+
+class AddedLineForm(LineForm):
+    folded = ("description", "pricing", "charge_term", "timing", "proration", "billing_anchor", "first_bill_date")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["product"].required = True
+        self.fields["effective_date"].label = "Start date"
+        self.fields["quantity"].widget.attrs["placeholder"] = "1"
+
+
+class AddedLineFormSet(LineFormSet):
+    @classmethod
+    def get_default_prefix(cls) -> str:
+        return "added"
+
+
+class AddedLineInline(LineInline):
+    model = ChangeLine
+    form = AddedLineForm
+    formset = AddedLineFormSet
+    fields = (
+        *("product", "quantity", "unit_price", "discount_percent", "tax_codes"),
+        *("billing_type", "billing_term", "effective_date", "end_date"),
+        *form.folded,
+    )
+    autocomplete_fields = ("product", "pricing")
+    ordering = ["id"]
+    verbose_name, verbose_name_plural = "line", "Add lines"
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[ChangeLine]:
+        return super().get_queryset(request).filter(line=None).select_related("product", "pricing")

@@ -1,0 +1,217 @@
+"""What all record pages share: locking before an edit, refusing in words, and keeping a record of changes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.admin.utils import unquote
+from django.db import DatabaseError, models, transaction
+from django.db.models.deletion import get_candidate_relations_to_delete
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern, path
+from django.utils import timezone
+from django.utils.text import capfirst
+from django.views.decorators.http import require_POST
+from psycopg import errors
+
+from background.actors import Actor
+from background.admin.access import require
+from background.admin.base import FastModelAdmin
+from background.admin.links import record_url
+from billing.admin.common.edits import describe_edit
+from billing.admin.common.widgets import FIELD_WIDGETS, Autocompleting
+from billing.calc.errors import RuleError
+
+MOST_AT_ONCE = 1000
+
+
+def actor_of(request: HttpRequest) -> Actor:
+    return Actor.of_user(request.user)
+
+
+def today() -> date:
+    return timezone.localdate()
+
+
+def page_url(record: models.Model) -> str:
+    return record_url(type(record), record.pk)
+
+
+@contextmanager
+def all_or_nothing(request: HttpRequest) -> Iterator[None]:
+    """A transaction. If a rule or the database refuses it, the user is told why and the block is left."""
+    try:
+        with transaction.atomic():
+            yield
+    except RuleError as error:
+        messages.error(request, f"Nothing was changed. {error}")
+    except DatabaseError as error:
+        cause = error.__cause__
+        if isinstance(cause, errors.UniqueViolation | errors.ForeignKeyViolation | errors.DeadlockDetected):
+            reason = "Someone else changed these records at the same moment. Check them and try again."
+        elif isinstance(cause, errors.IntegrityError | errors.RaiseException | errors.DataError):
+            reason = capfirst(cause.diag.message_primary or str(cause))
+        elif isinstance(error, models.ProtectedError):
+            reason = "Other records depend on this one."
+        else:
+            raise
+        messages.error(request, f"Nothing was changed. {reason}")
+
+
+class RecordAdmin(Autocompleting, FastModelAdmin):
+    """An edit or a deletion locks its records first, so what it checks is still true when it saves."""
+
+    formfield_overrides = FIELD_WIDGETS
+    list_before_template = "admin/billing/parts/list_notes.html"
+    warn_unsaved_form = True
+
+    class Media:
+        css = {"all": ["billing/admin.css"]}
+
+    def why_fixed(self, record: Any) -> str:
+        """Why this record can no longer be edited or deleted, if so."""
+        return ""
+
+    def lock(self, records: Sequence[Any]) -> None:
+        locked = self.model._default_manager.filter(pk__in=[record.pk for record in records]).order_by("pk")
+        list(locked.select_for_update(no_key=True).values_list("pk"))
+
+    def users_of(self, records: Sequence[Any]) -> list[str]:
+        """The kinds of record that keep these from being deleted. Django would load each such record to say so."""
+        relations: Any = get_candidate_relations_to_delete(self.opts)
+        return [
+            str(relation.related_model._meta.verbose_name_plural)
+            for relation in relations
+            if relation.on_delete is models.PROTECT
+            and relation.related_model._default_manager.filter(**{f"{relation.field.name}__in": records}).exists()
+        ]
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return super().has_change_permission(request) and not (obj and self.why_fixed(obj))
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return super().has_delete_permission(request) and not (obj and self.why_fixed(obj))
+
+    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+        """Deleting comes last."""
+        return dict(sorted(super().get_actions(request).items(), key=lambda action: action[0] == "delete_selected"))
+
+    def find(self, request: HttpRequest, object_id: str, permission: str = "") -> Any:
+        require(self.has_view_permission(request) and (not permission or request.user.has_perm(permission)))
+        if not (record := self.get_object(request, unquote(object_id))):
+            raise Http404(f"There is no such {self.opts.verbose_name}.")
+        return record
+
+    def _lock_and_check(self, request: HttpRequest, object_id: str, action: str) -> None:
+        self.lock([self.find(request, object_id, f"billing.{action}_{self.opts.model_name}")])
+        if reason := self.why_fixed(self.find(request, object_id)):
+            raise RuleError(reason)
+
+    def changeform_view(self, request: HttpRequest, object_id: str | None = None, *args: Any, **kwargs: Any) -> Any:
+        if request.method != "POST":
+            return super().changeform_view(request, object_id, *args, **kwargs)
+        response = None
+        with all_or_nothing(request):
+            if object_id:
+                self._lock_and_check(request, object_id, "change")
+            response = super().changeform_view(request, object_id, *args, **kwargs)
+        return response or redirect(request.get_full_path())
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        if request.method != "POST":
+            return super().delete_view(request, object_id, extra_context)
+        response = None
+        with all_or_nothing(request):
+            self._lock_and_check(request, object_id, "delete")
+            response = super().delete_view(request, object_id, extra_context)
+        return response or redirect(f"admin:billing_{self.opts.model_name}_changelist")
+
+    def response_action(self, request: HttpRequest, queryset: models.QuerySet[Any]) -> Any:
+        if "delete_selected" not in request.POST.getlist("action"):
+            return super().response_action(request, queryset)
+        response = None
+        with all_or_nothing(request):
+            response = super().response_action(request, queryset)
+        return response or redirect(request.get_full_path())
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        records = list(objs[: MOST_AT_ONCE + 1])
+        if len(records) > MOST_AT_ONCE:
+            raise RuleError(f"At most {MOST_AT_ONCE:,} can be deleted at once. Narrow the list.")
+        if request.method == "POST":
+            self.lock(records)
+            records = list(self.model._default_manager.filter(pk__in=[record.pk for record in records]))
+        obstacles = [f"{record}: {reason}" for record in records if (reason := self.why_fixed(record))]
+        obstacles = obstacles or [f"In use by {users}." for users in dict.fromkeys(self.users_of(records))]
+        listed = [f"{capfirst(self.opts.verbose_name)}: {record}" for record in records]
+        return listed, {self.opts.verbose_name_plural: len(records)}, set(), obstacles
+
+    def construct_change_message(self, request: HttpRequest, form: Any, formsets: Any, add: bool = False) -> Any:
+        return "Created" if add else describe_edit(form, formsets or [])
+
+    def record_route(self, name: str, view: Callable[..., HttpResponse]) -> URLPattern:
+        route, url_name = f"<str:object_id>/{name.replace('_', '-')}/", f"billing_{self.opts.model_name}_{name}"
+        return path(route, self.admin_site.admin_view(view), name=url_name)
+
+    def step_url(self, name: str, permission: str, step: Callable[[HttpRequest, Any], str]) -> URLPattern:
+        """A button that does one thing to a record, says what it did, and comes back to the record."""
+
+        @require_POST
+        def view(request: HttpRequest, object_id: str) -> HttpResponse:
+            record = self.find(request, object_id, permission)
+            with all_or_nothing(request):
+                messages.success(request, step(request, record))
+            return redirect(page_url(record))
+
+        return self.record_route(name, view)
+
+
+class ReadFirstAdmin(RecordAdmin):
+    """A record opens as a page to read. Its form, while it has one, is a step further."""
+
+    # The process buttons that stand in the open; the others are under "More".
+    main_buttons: tuple[str, ...] = ()
+
+    def page_context(self, request: HttpRequest, record: Any) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.record_route("edit", self.edit_view), *super().get_urls()]
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        if request.method == "POST":
+            return self.edit_view(request, object_id)
+        record, name = self.find(request, object_id), self.opts.model_name
+        main = {f"billing_{name}_{button}" for button in self.main_buttons}
+        buttons = self.get_actions_detail(request, object_id)
+        return self.page(
+            request,
+            f"admin/billing/{name}/page.html",
+            title=str(record),
+            original=record,
+            may_edit=self.has_change_permission(request, record),
+            may_delete=self.has_delete_permission(request, record),
+            main_buttons=[button for button in buttons if button.action_name in main],
+            other_buttons=[button for button in buttons if button.action_name not in main],
+            **self.page_context(request, record),
+        )
+
+    def edit_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        record = self.find(request, object_id, f"billing.change_{self.opts.model_name}")
+        if reason := self.why_fixed(record):
+            messages.error(request, f"Nothing was changed. {reason}" if request.method == "POST" else reason)
+            return redirect(page_url(record))
+        return self.changeform_view(request, object_id)
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        # A process would work on the record as saved, not as the form shows it.
+        context |= {"actions_detail": [], "show_save_and_add_another": False}
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def response_post_save_add(self, request: HttpRequest, obj: Any) -> HttpResponse:
+        return redirect(page_url(obj))
+
+    response_post_save_change = response_post_save_add

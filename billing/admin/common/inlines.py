@@ -1,0 +1,99 @@
+"""Rows that are edited as part of their record."""
+
+from functools import cached_property
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest
+from unfold.admin import StackedInline, TabularInline
+from unfold.forms import PaginationInlineFormSet
+
+from billing.admin.common.widgets import FIELD_WIDGETS, READ_AS_NUMBERS, Autocomplete, Autocompleting, NamedSelect
+from billing.models import TaxCode
+from billing.text.terms import BILLING_TERMS, CHARGE_TERMS
+
+LINES_A_FORM = 10
+
+
+class PartOfItsRecord:
+    """Whoever may edit the record may edit these rows, and only while the record may be edited."""
+
+    admin_site: Any
+    parent_model: Any
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return True
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        parent = self.admin_site.get_model_admin(self.parent_model)
+        return parent.has_change_permission(request, obj) if obj and obj.pk else parent.has_add_permission(request)
+
+    has_add_permission = has_delete_permission = has_change_permission
+
+
+class TableInline(PartOfItsRecord, TabularInline):
+    formfield_overrides = FIELD_WIDGETS
+    readonly_preprocess_fields = READ_AS_NUMBERS
+    hide_title = True
+
+    def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
+        return 0 if obj else 1
+
+
+class LineForm(forms.ModelForm):
+    """A line of a contract or of a change request. The fields in `folded` are under "More"."""
+
+    folded: tuple[str, ...] = ()
+    tax_codes = forms.MultipleChoiceField(required=False, widget=forms.SelectMultiple({"class": "bl-pick"}))
+
+    class Meta:
+        labels = {"billing_type": "Type", "billing_term": "Billed", "charge_term": "Price is per"}
+        widgets = {
+            "billing_term": NamedSelect(BILLING_TERMS),
+            "charge_term": NamedSelect(CHARGE_TERMS, empty="Billing period"),
+        }
+        help_texts = {"charge_term": ""}
+
+    def __init__(self, *args: Any, tax_codes: list[tuple[str, str]], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["tax_codes"].choices = tax_codes  # type: ignore[attr-defined]
+        for name, field in self.fields.items():
+            if isinstance(widget := getattr(field.widget, "widget", None), Autocomplete) and self.instance.pk:
+                widget.known = getattr(self.instance, name)
+
+    def open_fields(self) -> list[forms.BoundField]:
+        return [field for field in self.visible_fields() if field.name not in (*self.folded, "DELETE")]
+
+    def folded_fields(self) -> list[forms.BoundField]:
+        return [self[name] for name in self.folded]
+
+    def unfolded(self) -> bool:
+        """An unusual value or a fault is never out of sight."""
+        usual = self.instance._meta.get_field
+        return any(
+            field.errors or field.value() not in (None, "", [], usual(field.name).get_default())
+            for field in self.folded_fields()
+        )
+
+
+class LineFormSet(PaginationInlineFormSet):
+    @cached_property
+    def _tax_codes(self) -> list[tuple[str, str]]:
+        return [(code, code) for code in TaxCode.objects.order_by("code").values_list("code", flat=True)]
+
+    def get_form_kwargs(self, index: int | None) -> dict[str, Any]:
+        return {**super().get_form_kwargs(index), "tax_codes": self._tax_codes}
+
+    def clean(self) -> None:
+        super().clean()
+        # Django would drop such a row, and what was typed into it, without a word.
+        if any(form.instance.pk is None for form in self.initial_forms):
+            raise forms.ValidationError("The lines have changed since this form was opened. Open it again.")
+
+
+class LineInline(PartOfItsRecord, Autocompleting, StackedInline):
+    template = "admin/billing/parts/line_forms.html"
+    formset = LineFormSet
+    formfield_overrides = FIELD_WIDGETS
+    per_page = LINES_A_FORM
+    extra = 0

@@ -1,0 +1,88 @@
+"""Lists that cost the same at a thousand records and at ten million."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.contrib.admin import SimpleListFilter
+from django.db import transaction
+from django.db.models import BooleanField, QuerySet
+from django.db.models.expressions import RawSQL
+from django.http import HttpRequest
+from unfold.views import ChangeList
+
+from billing.admin.common.base import RecordAdmin
+from billing.db.sql import as_array, use_indexes
+
+MOST_SORTED = 10_000
+
+
+@contextmanager
+def through_indexes() -> Iterator[None]:
+    """With a LIMIT, the planner bets that a scan meets its rows early. Old records all lie at the far end."""
+    with transaction.atomic():
+        use_indexes(allow_bitmaps=True)  # A search by words, or for one thing or another, needs them.
+        yield
+
+
+class BigList(ChangeList):
+    """A short result can be sorted by any column. A long one comes in the order of the index that finds it."""
+
+    queryset: QuerySet[Any]
+    result_list: Any
+
+    def get_filters(self, request: HttpRequest) -> Any:
+        found = super().get_filters(request)
+        for spec in found[0]:
+            if isinstance(spec, SimpleListFilter):
+                # Unfold's "Apply Filters" keeps only the filters that have these, and would silently widen the list.
+                vars(spec).update(lookup_kwarg=spec.parameter_name, lookup_val=[spec.value()])
+        return found
+
+    def get_results(self, request: HttpRequest) -> None:
+        with through_indexes():
+            ids = list(self.queryset.order_by().values_list("pk", flat=True)[: MOST_SORTED + 1])
+            if len(ids) <= MOST_SORTED:
+                self._show_sorted(request, ids)
+            else:
+                self._show_in_index_order(request)
+            self.result_list = self.result_list.prefetch_related(*self.model_admin.list_prefetch)
+            len(self.result_list)
+
+    def _show_sorted(self, request: HttpRequest, ids: list[int]) -> None:
+        among = RawSQL(f"{self.opts.db_table}.id = ANY (%s::bigint[])", [as_array(ids)], BooleanField())
+        ordered = self.root_queryset.order_by(*self.queryset.query.order_by)
+        self.queryset = ordered.filter(among)
+        super().get_results(request)
+        # Sorting all of them, without a LIMIT, keeps the planner from walking the index of the sort column.
+        page = slice(self.result_list.query.low_mark, self.result_list.query.high_mark)
+        self.result_list = ordered.filter(pk__in=list(self.queryset.values_list("pk", flat=True))[page])
+
+    def _show_in_index_order(self, request: HttpRequest) -> None:
+        self.sortable_by = ()
+        by_filter = (
+            getattr(spec, "index_order", None) for spec in self.filter_specs if any(spec.used_parameters.values())
+        )
+        order = getattr(request, "search_order", None) or next(filter(None, by_filter), None)
+        self.queryset = self.queryset.order_by(order or "-pk")
+        super().get_results(request)
+
+
+class BigListAdmin(RecordAdmin):
+    ordering = ["-id"]
+    list_filter_submit = True
+    list_select_related = ()
+    # Fetched for the rows of a page, so that the query that finds them reads one table.
+    list_prefetch: tuple[Any, ...] = ()
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
+        return BigList
+
+    def search(self, request: HttpRequest, records: QuerySet[Any], term: str) -> QuerySet[Any]:
+        raise NotImplementedError
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
+        if term := search_term.replace("\0", "").strip():
+            with through_indexes():
+                queryset = self.search(request, queryset, term)
+        return queryset, False

@@ -1,0 +1,1 @@
+from billing.admin.contracts import contracts, usage  # noqa: F401

@@ -1,0 +1,1 @@
+from billing.admin.files import uploads  # noqa: F401

@@ -1,0 +1,86 @@
+"""The forms of the import and export pages."""
+
+import csv
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from django import forms
+from django.core.files.uploadedfile import UploadedFile
+
+from billing.exports import EXPORTS
+from billing.imports.faults import BadFile
+from billing.imports.reading.options import DATE_ORDERS, DECIMAL_MARKS, Options
+from billing.imports.reading.tables import check_size
+
+
+def kind_label(kind: str) -> str:
+    return kind.replace("_", " ").capitalize()
+
+
+def _forms_field(label: str, described: dict[str, str]) -> forms.ChoiceField:
+    choices = [("", "As the file shows"), *((form, f"With {text}") for form, text in described.items())]
+    return forms.ChoiceField(label=label, choices=choices, required=False)
+
+
+class OptionsForm(forms.Form):
+    decimal = _forms_field("Numbers", DECIMAL_MARKS)
+    date_order = _forms_field("Dates", DATE_ORDERS)
+    ignore_column = forms.CharField(
+        label="Columns to leave out", required=False, max_length=2000, help_text="Separated by commas."
+    )
+    sheet = forms.CharField(label="Sheet", required=False, max_length=100, help_text="If a workbook has several.")
+    encoding = forms.CharField(
+        label="Encoding", required=False, max_length=40, help_text="If not UTF-8, UTF-16 or Windows-1252: cp1251, say."
+    )
+
+    @classmethod
+    def showing(cls, options: Options) -> "OptionsForm":
+        names = (f'"{name}"' if "," in name else name for name in options.ignored_columns)
+        return cls(initial={**options._asdict(), "ignore_column": ", ".join(names)})
+
+    @classmethod
+    def reworded(cls, message: str) -> str:
+        """A fault's message, naming these fields in place of the command's options."""
+        for name, field in cls.base_fields.items():
+            option = "--" + name.replace("_", "-")
+            message = re.sub(rf"{option}( \w+ or {option} \w+)?", f"the option “{field.label}”", message)
+        return message
+
+    def options(self) -> Options:
+        given = dict(self.cleaned_data)
+        names = next(csv.reader([" ".join(given.pop("ignore_column").split())], skipinitialspace=True))
+        return Options(**given, ignored_columns=[name.strip() for name in names if name.strip()])
+
+
+class UploadForm(forms.Form):
+    kind = forms.ChoiceField()
+    file = forms.FileField(max_length=255, help_text="CSV or xlsx, with a row of column names.")
+
+    def __init__(self, *arguments: Any, kinds: Iterable[str], **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.fields["kind"] = forms.ChoiceField(label="What it holds", choices=[(k, kind_label(k)) for k in kinds])
+
+    def clean_file(self) -> UploadedFile:
+        try:
+            check_size(self.cleaned_data["file"].size)
+        except BadFile as refusal:
+            raise forms.ValidationError(str(refusal)) from None
+        return self.cleaned_data["file"]
+
+
+class ExportForm(forms.Form):
+    kind = forms.ChoiceField()
+    since = forms.DateField(label="From", required=False, input_formats=["%Y-%m-%d"])
+    through = forms.DateField(label="To", required=False, input_formats=["%Y-%m-%d"], help_text="Both are included.")
+
+    def __init__(self, *arguments: Any, kinds: Iterable[str], **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.fields["kind"] = forms.ChoiceField(label="What to export", choices=[(k, kind_label(k)) for k in kinds])
+
+    def clean(self) -> None:
+        if not self.errors and (objection := EXPORTS[self.cleaned_data["kind"]].objection_to(**self.dates())):
+            raise forms.ValidationError(objection)
+
+    def dates(self) -> dict[str, Any]:
+        return {name: self.cleaned_data[name] for name in ("since", "through")}

@@ -1,0 +1,171 @@
+"""The pages that import and export files."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect
+from django.urls import URLPattern, path
+from django.utils import timezone
+from django.utils.html import format_html
+from unfold.widgets import UnfoldAdminFileFieldWidget
+
+from background import runs
+from background.actors import Actor
+from background.admin.access import require
+from background.admin.base import FastModelAdmin
+from background.admin.links import list_url
+from background.admin.widgets import with_admin_widgets
+from background.errors import Refused
+from background.models import Run
+from billing.admin.files.forms import ExportForm, OptionsForm, UploadForm, kind_label
+from billing.exports import EXPORTS
+from billing.exports.writing import BYTE_ORDER_MARK, csv_text, download_headers, export_response
+from billing.imports.importers import IMPORTERS
+from billing.imports.reading.options import Options
+from billing.models import Upload
+from billing.processes import uploads
+
+_TONES = {"imported": "completed", "refused": "failed", "stopped": "warning", "discarded": "off"}
+
+
+def importable_kinds(request: HttpRequest) -> list[str]:
+    return [name for name, kind in IMPORTERS.items() if request.user.has_perms(kind.permissions())]
+
+
+def exportable_kinds(request: HttpRequest) -> list[str]:
+    return [name for name, export in EXPORTS.items() if request.user.has_perms(export.permissions)]
+
+
+@admin.register(Upload)
+class UploadAdmin(FastModelAdmin):
+    list_display = ["file_name", "holds", "state", "result", "uploaded_by", "uploaded_at"]
+    list_filter = ["status"]
+    search_fields = ["file_name"]
+
+    def has_view_permission(self, request: HttpRequest, obj: Upload | None = None) -> bool:
+        return bool(importable_kinds(request))
+
+    has_add_permission = has_module_permission = has_view_permission
+
+    def has_change_permission(self, request: HttpRequest, obj: Upload | None = None) -> bool:
+        return False
+
+    has_delete_permission = has_change_permission
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Upload]:
+        """Faults and summaries quote the file, so a user sees only the kinds that they may import."""
+        return Upload.objects.filter(kind__in=importable_kinds(request))
+
+    def get_urls(self) -> list[URLPattern]:
+        protected = self.admin_site.admin_view
+        return [
+            path("export/", protected(self.export_view), name="billing_upload_export"),
+            path("template/<str:kind>.csv", protected(self.template_view), name="billing_upload_template"),
+            *super().get_urls(),
+        ]
+
+    @admin.display(description="Holds", ordering="kind")
+    def holds(self, upload: Upload) -> str:
+        return kind_label(upload.kind)
+
+    @admin.display(description="Status", ordering="status")
+    def state(self, upload: Upload) -> str:
+        return format_html(
+            '<span class="tr-badge {}">{}</span>', _TONES.get(upload.status, ""), upload.get_status_display()
+        )
+
+    def result(self, upload: Upload) -> str:
+        return upload.summary[0] if upload.status == Upload.Status.IMPORTED else ""
+
+    def add_view(self, request: HttpRequest, *_: Any, **__: Any) -> HttpResponse:
+        require(bool(kinds := importable_kinds(request)))
+        posted = request.POST if request.method == "POST" else None
+        form = UploadForm(
+            posted, request.FILES or None, kinds=kinds, initial={"kind": request.GET.get("kind", "contracts")}
+        )
+        options = OptionsForm(posted)
+        if form.is_valid() and options.is_valid():
+            file = form.cleaned_data["file"]
+            upload = uploads.receive(
+                form.cleaned_data["kind"],
+                file,
+                name=file.name,
+                options=options.options(),
+                user=request.user,
+                today=timezone.localdate(),
+            )
+            return redirect("admin:billing_upload_change", upload.pk)
+        with_admin_widgets(form).fields["file"].widget = UnfoldAdminFileFieldWidget()
+        return self.page(
+            request,
+            "admin/billing/upload/new.html",
+            title="Import a file",
+            form=form,
+            options=with_admin_widgets(options),
+            kinds=[(name, kind_label(name), IMPORTERS[name].columns) for name in kinds],
+        )
+
+    def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
+        require(self.has_view_permission(request))
+        if not (upload := self.get_object(request, object_id)):
+            raise Http404
+        options = OptionsForm.showing(Options(**upload.options))
+        if request.method == "POST" and (options := OptionsForm(request.POST)).is_valid():
+            try:
+                self._act(request, upload, options.options())
+            except Refused as refusal:
+                messages.warning(request, str(refusal))
+            return redirect(request.path)
+        return self.page(
+            request,
+            "admin/billing/upload/upload.html",
+            title=upload.file_name,
+            original=upload,
+            upload=upload,
+            holds=self.holds(upload),
+            state=self.state(upload),
+            faults=[(row, column, OptionsForm.reworded(message)) for row, column, message in upload.faults],
+            options=with_admin_widgets(options),
+            options_matter=options.errors or any("--" in message for *_, message in upload.faults),
+            records_url=list_url(IMPORTERS[upload.kind].tables[0]),
+            days_kept=uploads.KEPT_FOR.days,
+        )
+
+    def _act(self, request: HttpRequest, upload: Upload, options: Options) -> None:
+        user, today = request.user, timezone.localdate()
+        match request.POST.get("act"):
+            case "import":
+                if options != Options(**upload.options):
+                    raise Refused("The options have changed. Check the file again with them first.")
+                uploads.confirm(upload, checked_in=request.POST.get("run", ""), user=user, today=today)
+            case "check":
+                uploads.check_again(upload, options=options, user=user, today=today)
+            case "discard":
+                uploads.discard(upload)
+            case "stop":
+                runs.abort(Run.objects.get(pk=str(upload.run_id)), actor=Actor.of_user(user))
+            case _:
+                raise Refused("Choose what to do with the file.")
+
+    def template_view(self, request: HttpRequest, kind: str) -> HttpResponse:
+        if kind not in IMPORTERS:
+            raise Http404
+        header = csv_text([[column.name for column in IMPORTERS[kind].columns]])
+        return HttpResponse(BYTE_ORDER_MARK + header, headers=download_headers(f"{kind}.csv"))
+
+    def export_view(self, request: HttpRequest) -> HttpResponseBase:
+        require(bool(kinds := exportable_kinds(request)))
+        form = ExportForm(request.GET if "kind" in request.GET else None, kinds=kinds, initial={"kind": "journal"})
+        if form.is_valid():
+            return export_response(form.cleaned_data["kind"], **form.dates())
+        described = [(kind_label(name), EXPORTS[name].description) for name in kinds]
+        return self.page(
+            request,
+            "admin/billing/upload/export.html",
+            title="Export",
+            opts=None,
+            form=with_admin_widgets(form),
+            kinds=described,
+        )

@@ -1,0 +1,1 @@
+from billing.admin.home import page  # noqa: F401

@@ -1,0 +1,73 @@
+"""The sidebar. It holds only what the user may open."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import escape
+from django.utils.text import capfirst
+
+from billing.admin.files.uploads import exportable_kinds
+
+# By section: the label of a model, or the name of another page, with its title and icon.
+SECTIONS = {
+    "Billing": {
+        "billing.Contract": ("Contracts", "contract"),
+        "billing.Document": ("Documents", "receipt_long"),
+        "billing.ChangeRequest": ("Change requests", "difference"),
+        "billing.Account": ("Accounts", "groups"),
+        "billing.Usage": ("Usage", "speed"),
+        "billing.Upload": ("Import", "upload_file"),
+        "export": ("Export", "download"),
+    },
+    "Background": {
+        "background.Run": ("Runs", "play_circle"),
+        "background.Routine": ("Routines", "event_repeat"),
+        "background.RoutineRun": ("Routine history", "history"),
+        "background.ProcessSettings": ("Background Settings", "tune"),
+    },
+    "Catalogue": {
+        "billing.Product": ("Products", "inventory_2"),
+        "billing.Pricing": ("Pricing structures", "sell"),
+        "billing.TaxCode": ("Tax codes", "percent"),
+    },
+    "Set-up": {
+        "billing.Company": ("Companies", "apartment"),
+        "billing.NumberSeries": ("Number series", "tag"),
+        "billing.BillingSettings": ("Billing settings", "settings"),
+        "background.Limits": ("Background limits", "rule_settings"),
+        "background.SettingChange": ("Setting changes", "manage_history"),
+    },
+    "Access": {
+        "auth.User": ("Users", "person"),
+        "auth.Group": ("Roles", "badge"),
+        "axes.AccessLog": ("Sign-ins", "login"),
+        "axes.AccessAttempt": ("Failed sign-ins", "lock"),
+    },
+}
+FOLDED = {"Set-up", "Access"}
+
+
+def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
+    open_to_user = {
+        entry["model"]._meta.label: entry
+        for app in admin.site.get_app_list(request)
+        for entry in app["models"]
+        if entry["admin_url"]
+    }
+    links = {label: entry["admin_url"] for label, entry in open_to_user.items()}
+    if exportable_kinds(request):
+        links["export"] = reverse("admin:billing_upload_export")
+    here = max((link for link in links.values() if request.path.startswith(link)), key=len, default=None)
+    placed = {label for section in SECTIONS.values() for label in section}
+    others = {label: (capfirst(each["name"]), "list") for label, each in open_to_user.items() if label not in placed}
+    groups: list[dict[str, Any]] = [{"items": [{"title": "Home", "icon": "home", "link": reverse("admin:index")}]}]
+    for name, section in {**SECTIONS, "More": others}.items():
+        items = [
+            {"title": escape(title), "icon": icon, "link": links[label], "active": links[label] == here}
+            for label, (title, icon) in section.items()
+            if label in links
+        ]
+        groups.append({"title": name, "collapsible": name in FOLDED, "items": items})
+    return groups

@@ -1,0 +1,130 @@
+"""The home page: what is waiting, what is running, and how the business is doing."""
+
+import datetime
+from dataclasses import dataclass
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet, Sum
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils import timezone
+
+from background.admin.access import may_run, may_view
+from background.admin.counting import AtLeast, count_within
+from background.admin.estimate import PATIENT_SECONDS
+from background.admin.links import list_url
+from background.admin.run_list import listed_runs, unresolved
+from background.models import Run
+from billing.admin.home.charts import draw
+from billing.models import ChangeRequest, Company, Contract, Document, TaxRate
+from billing.processes.charts import BilledPerMonth, RecurringRevenue
+
+admin.site.index_template = "billing/home.html"
+
+ENDING_DAYS = 30
+RUNS_SHOWN = 6
+TILE_SECONDS = 0.02
+CHARTS = ((BilledPerMonth, Document), (RecurringRevenue, Contract))  # each with the records that it reveals
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """Records that wait for a process, and the query string that finds them in their list."""
+
+    name: str
+    title: str
+    records: QuerySet[Any]
+    query: str
+    process: str
+    button: str
+
+
+def _waiting(today: datetime.date) -> list[Waiting]:
+    due = Contract.objects.filter(next_billing_date__lte=today)
+    drafts = Document.objects.filter(status=Document.Status.DRAFT)
+    last_day = today + datetime.timedelta(days=ENDING_DAYS)
+    ending = Contract.objects.filter(status=Contract.Status.ACTIVE, end_date__range=(today, last_day))
+    new = Contract.objects.filter(status=Contract.Status.DRAFT)
+    changes = ChangeRequest.objects.filter(status=ChangeRequest.Status.READY)
+    soon = f"Contracts ending in {ENDING_DAYS} days"
+    return [
+        Waiting("due", "Contracts due to bill", due, "due=1", "billing", "Bill now"),
+        Waiting(
+            "drafts", "Draft documents", drafts, "status__exact=draft", "complete_billing_document", "Complete drafts"
+        ),
+        Waiting("new", "Draft contracts", new, "status__exact=draft", "activate_contracts", "Activate"),
+        Waiting("changes", "Changes ready to apply", changes, "status__exact=ready", "apply_change_requests", "Apply"),
+        Waiting("ending", soon, ending, f"ending={ENDING_DAYS}", "renew_contracts", "Renew"),
+    ]
+
+
+def home(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
+    """The whole page or, given `?part=`, just the one part that the page asks for again."""
+    today, part = timezone.localdate(), request.GET.get("part")
+    waiting = [each for each in _waiting(today) if may_view(request, each.records.model) and part in (None, each.name)]
+    context.update(title="Home", today=today, tiles=[_tile(request, each, patient=bool(part)) for each in waiting])
+    if may_view(request, Run) and part in (None, "runs"):
+        running = list(listed_runs().unfinished().order_by("created_at")[:RUNS_SHOWN])
+        context.update(
+            running=running, runs=[*running, *listed_runs().exclude(finished_at=None)[:RUNS_SHOWN]][:RUNS_SHOWN]
+        )
+    charts = [chart for chart, model in CHARTS if may_view(request, model) and part in (None, chart.name)]
+    context["drawings"] = [draw(chart(), today) for chart in charts]
+    if part:
+        return context
+    if may_view(request, Run):
+        context["failures"] = _failures()
+    if may_view(request, Document) and not Document.objects.exists():
+        context["first_steps"] = _first_steps(request, context["app_list"])
+    return context
+
+
+def _tile(request: HttpRequest, waiting: Waiting, *, patient: bool) -> dict[str, Any]:
+    """A count that cannot be had at once is fetched after the page has been drawn."""
+    count = count_within(waiting.records, PATIENT_SECONDS if patient else TILE_SECONDS)
+    return {
+        "waiting": waiting,
+        "count": count,
+        "unsettled": not patient and (count is None or isinstance(count, AtLeast)),
+        "url": list_url(waiting.records.model, waiting.query),
+        "start_url": _start_url(request, waiting.process) if count != 0 else "",
+    }
+
+
+def _start_url(request: HttpRequest, process: str) -> str:
+    return reverse("admin:background_run_start", args=[process]) if may_run(request, process) else ""
+
+
+def _failures() -> dict[str, Any]:
+    runs = unresolved(listed_runs())
+    latest = list(runs.values_list("pk", flat=True)[:2])
+    only = reverse("admin:background_run_change", args=latest) if len(latest) == 1 else ""
+    return {
+        "records": runs.aggregate(records=Sum("failed"))["records"] or 0,
+        "any": bool(latest),
+        "url": only or list_url(Run, "outcome=unresolved"),
+    }
+
+
+def _first_steps(request: HttpRequest, app_list: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    add_urls = {model["object_name"]: model["add_url"] for app in app_list for model in app["models"]}
+    contracts = Contract.objects.all()
+    steps = [
+        ("Add your company", "The seller on every invoice.", Company.objects.exists(), add_urls.get("Company")),
+        ("Add a tax code", "Skip this if you charge no tax.", TaxRate.objects.exists(), add_urls.get("TaxCode")),
+        (
+            "Import contracts",
+            "From a CSV or Excel file. They arrive as drafts.",
+            contracts.exists(),
+            add_urls.get("Upload"),
+        ),
+        (
+            "Activate them",
+            "Checks each draft and works out its schedule.",
+            contracts.exclude(status=Contract.Status.DRAFT).exists(),
+            _start_url(request, "activate_contracts"),
+        ),
+        ("Run billing", "Drafts the invoices that are due. Preview it first.", False, _start_url(request, "billing")),
+    ]
+    return [dict(zip(("title", "text", "done", "url"), step, strict=True)) for step in steps]

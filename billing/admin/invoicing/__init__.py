@@ -1,0 +1,1 @@
+from billing.admin.invoicing import documents, series  # noqa: F401

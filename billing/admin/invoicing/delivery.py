@@ -1,0 +1,110 @@
+"""What the document pages offer of PDFs, e-invoices and e-mail."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect
+from django.template.loader import render_to_string
+from django.urls import URLPattern, path
+from django.utils.http import content_disposition_header
+from django.utils.safestring import SafeString
+from unfold.admin import ModelAdmin
+from unfold.decorators import display
+
+from background.admin.access import require
+from billing.models import Delivery, Document
+from billing.rendering.content import load_contents
+from billing.rendering.en16931 import what_is_missing
+from billing.rendering.errors import CannotRender
+from billing.rendering.formats import FACTUR_X, PDF, XML, Archive, Format
+
+MAX_ZIPPED = 10_000
+NOT_SENT = "not_sent"
+LABELS = {NOT_SENT: "Not sent", **dict(Delivery.Status.choices)}
+COLOURS = {NOT_SENT: "", "in_flight": "info", "sent": "success", "failed": "danger", "uncertain": "warning"}
+
+
+class DeliveryMixin(ModelAdmin):
+    """For the admin of documents, which lists `delivery_status`, `DeliveryFilter` and the two zip actions itself."""
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.download)
+        downloads = [
+            path(f"<int:key>/{name}/", view, {"file_format": file_format}, name=f"billing_document_{name}")
+            for name, file_format in (("pdf", PDF), ("einvoice", FACTUR_X), ("xml", XML))
+        ]
+        return downloads + super().get_urls()
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Document]:
+        latest = Delivery.objects.filter(document=OuterRef("pk")).with_outcome().order_by("-attempt")
+        return super().get_queryset(request).annotate(delivery_outcome=Subquery(latest.values("outcome")[:1]))
+
+    def download(self, request: HttpRequest, key: int, file_format: Format) -> HttpResponse:
+        require(self.has_view_permission(request))
+        (content,) = load_contents([get_object_or_404(self.get_queryset(request), pk=key).pk])
+        try:
+            response = HttpResponse(file_format.render(content), content_type=file_format.media_type)
+        except CannotRender as error:
+            messages.error(request, str(error))
+            return redirect("admin:billing_document_change", key)
+        disposition = content_disposition_header(file_format is not PDF, file_format.file_name(content))
+        response["Content-Disposition"] = str(disposition)
+        return response
+
+    @admin.action(description="Download PDFs as a zip", permissions=["view"])
+    def download_zip(self, request: HttpRequest, documents: QuerySet[Document]) -> HttpResponseBase | None:
+        return _zip(request, documents, PDF)
+
+    @admin.action(description="Download e-invoices as a zip", permissions=["view"])
+    def download_einvoice_zip(self, request: HttpRequest, documents: QuerySet[Document]) -> HttpResponseBase | None:
+        return _zip(request, documents, FACTUR_X)
+
+    @display(description="Delivery", label=COLOURS)
+    def delivery_status(self, document: Any) -> tuple[str, str] | None:
+        if document.status != Document.Status.COMPLETE:
+            return None
+        outcome = document.delivery_outcome or NOT_SENT
+        return outcome, LABELS[outcome]
+
+
+def _zip(request: HttpRequest, documents: QuerySet[Document], file_format: Format) -> HttpResponseBase | None:
+    if documents.order_by()[MAX_ZIPPED:].exists():
+        messages.error(request, f"A download holds up to {MAX_ZIPPED:,} documents. For more, run render_documents.")
+        return None
+    headers = {"Content-Disposition": 'attachment; filename="documents.zip"'}
+    return StreamingHttpResponse(Archive(documents, file_format), content_type="application/zip", headers=headers)
+
+
+class DeliveryFilter(admin.SimpleListFilter):
+    title = parameter_name = "delivery"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return list(LABELS.items())
+
+    def queryset(self, request: HttpRequest, documents: QuerySet[Document]) -> QuerySet[Document]:
+        if not (outcome := self.value()):
+            return documents
+        attempts = Delivery.objects.filter(document=OuterRef("pk"))
+        if outcome == NOT_SENT:
+            return documents.filter(~Exists(attempts), status=Document.Status.COMPLETE)
+        later = Delivery.objects.filter(document=OuterRef("document"), attempt__gt=OuterRef("attempt"))
+        # The stored status is named too, so that the few attempts that went wrong are found by their index.
+        stored = [outcome, Delivery.Status.IN_FLIGHT] if outcome == Delivery.Status.UNCERTAIN else [outcome]
+        return documents.filter(
+            Exists(attempts.with_outcome().filter(~Exists(later), status__in=stored, outcome=outcome))
+        )
+
+
+def delivery_panel(document: Document) -> SafeString:
+    """The document's downloads, what its e-invoice lacks, and each attempt to send it."""
+    (content,) = load_contents([document.pk])
+    attempts = Delivery.objects.filter(document=document).with_outcome().order_by("-attempt")
+    context = {
+        "document": document,
+        "missing": what_is_missing(content),
+        "attempts": [(attempt, LABELS[attempt.outcome], COLOURS[attempt.outcome]) for attempt in attempts],
+    }
+    return render_to_string("admin/billing/delivery_panel.html", context)

@@ -1,0 +1,122 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern
+
+from background.admin.actions import process_action, process_button
+from billing.admin.common import filters
+from billing.admin.common.base import ReadFirstAdmin
+from billing.admin.common.columns import day_column, link_column, money_column, status_column
+from billing.admin.common.lists import BigListAdmin
+from billing.admin.common.search import account_ids, contract_ids, search_by
+from billing.admin.common.sections import runs_by_id, section
+from billing.admin.files.exports import export_action
+from billing.admin.invoicing.credits import credit_view
+from billing.admin.invoicing.delivery import DeliveryFilter, DeliveryMixin, delivery_panel
+from billing.invoicing.crediting import conversions
+from billing.invoicing.finding import documents_of
+from billing.models import Contract, Document, NumberSeries
+
+Status = Document.Status
+
+
+def _is_draft(document: Document) -> bool:
+    return document.status == Status.DRAFT
+
+
+def _can_be_credited(document: Document) -> bool:
+    is_complete_invoice = document.status == Status.COMPLETE and document.type == Document.Type.INVOICE
+    return is_complete_invoice and not conversions().filter(credits=document).exists()
+
+
+@admin.register(Document)
+class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
+    list_display = (
+        "name",
+        link_column("account", ordering="account__name"),
+        link_column("contract", ordering="contract__reference", empty="Several"),
+        status_column,
+        day_column("date", "date"),
+        day_column("due_date", "due"),
+        money_column("total", "total"),
+        "delivery_status",
+    )
+    list_prefetch = ("account", "contract")
+    list_filter = (
+        *(("status", filters.DocumentStatus), "type", ("date", filters.DocumentDate)),
+        *(DeliveryFilter, filters.DocumentsOfCompany, filters.DocumentsInCurrency),
+        *(filters.OfAccount, filters.DocumentsOfContract, filters.CreatedRun, filters.ClosedRun),
+    )
+    search_fields = ["number"]
+    search_help_text = "Number, contract or account"
+    actions = [
+        *map(process_action, ("complete_billing_document", "discard_billing_document", "convert_invoice")),
+        *map(process_action, ("tax_breakdown_creation", "send_documents")),
+        *("download_zip", "download_einvoice_zip"),
+        *map(export_action, ("documents", "lines", "taxes", "journal")),
+    ]
+
+    complete = process_button("complete_billing_document", when=_is_draft)
+    discard = process_button("discard_billing_document", when=_is_draft)
+    convert = process_button("convert_invoice", when=_can_be_credited)
+    break_down = process_button("tax_breakdown_creation", when=lambda document: document.status != Status.DISCARDED)
+    send = process_button("send_documents", when=lambda document: document.status == Status.COMPLETE, label="Send")
+    main_buttons = ("complete", "discard", "send", "convert")
+    actions_detail = (*main_buttons, "break_down")
+
+    @admin.display(description="document", ordering="number")
+    def name(self, document: Document) -> str:
+        return str(document)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    has_delete_permission = has_change_permission
+
+    def why_fixed(self, record: Document) -> str:
+        return "Documents are not edited or deleted. Discard a draft and bill again, or credit a complete invoice."
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.record_route("credit", self.credit_view), *super().get_urls()]
+
+    def credit_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        return credit_view(self, request, self.find(request, object_id, "billing.credit_document"))
+
+    def search(self, request: HttpRequest, records: QuerySet[Document], term: str) -> QuerySet[Document]:
+        def also() -> Q:
+            contracts = contract_ids(request, term)
+            shared = Document.objects.filter(account=OuterRef("account"), contract=None)
+            sharing = list(Contract.objects.filter(Exists(shared), id__in=contracts).values_list("pk", flat=True))
+            consolidated = documents_of(sharing).filter(contract=None).values_list("pk", flat=True)
+            found = Q(contract__in=contracts) | Q(pk__in=list(consolidated)) | Q(account__in=account_ids(request, term))
+            if term.isdecimal() and len(term) < 19:
+                # 123 finds INV-000123, and draft 123.
+                series = list(NumberSeries.objects.values_list("pk", flat=True))
+                found |= Q(series__in=series, serial=term) | Q(pk=term, number="")
+            return found
+
+        return search_by(request, records, "number", term, also=also)
+
+    def page_context(self, request: HttpRequest, record: Document) -> dict[str, Any]:
+        lines = record.lines.select_related("line__contract", "reverses__document").prefetch_related("shares")
+        # As a subquery of nothing but nulls, this can lead the planner through every document.
+        crediting = set(record.lines.values_list("reversals__document", flat=True)) - {None}
+        runs = runs_by_id(request, [record.created_run, record.closed_run])
+        return {
+            "document": record,
+            # A complete document shows the parties as they were then.
+            "seller": record.seller or record.company,
+            "buyer": record.buyer or record.account,
+            "lines": section(request, "lines", lines.order_by("id"), 50),
+            "taxes": record.taxes.order_by("code", "rate"),
+            "credit_notes": Document.objects.filter(pk__in=crediting).order_by("id"),
+            "may_credit": request.user.has_perm("billing.credit_document") and _can_be_credited(record),
+            "delivery": delivery_panel(record),
+            "created_run": runs.get(record.created_run),
+            "closed_run": runs.get(record.closed_run),
+        }

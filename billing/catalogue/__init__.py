@@ -1,0 +1,1 @@
+"""Who sells what to whom: companies, accounts, products, prices and tax."""

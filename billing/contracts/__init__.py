@@ -1,0 +1,1 @@
+"""Contracts with their lines, schedules, usage and totals."""

@@ -1,0 +1,138 @@
+"""What has been billed and used so far."""
+
+import json
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import date
+from decimal import Decimal
+from functools import lru_cache
+
+from billing.calc.entries import Entry, History, kept_policy
+from billing.calc.lines import Line
+from billing.calc.money import plain
+from billing.calc.periods import Period
+from billing.calc.settlement import WaitsForDraft, difference
+from billing.calc.tax import Tax, Taxes
+from billing.calc.valuation import KeptPolicies, UsageByDay
+from billing.db.capacity import fetch_if_room
+from billing.db.sql import Row, as_array, fetch
+
+Range = tuple[int, date, date]  # a line's id, and a first and a last day
+Histories = dict[int, dict[date, list[Entry]]]  # by line id and period
+
+_ENTRY = """
+    e.line_id, period, sequence, version, kind, period_start, period_end, days, quantity, unit_price, e.net,
+    proration, product, description, working, taxes::text, reverses_id, e.id, document_id,
+    (SELECT status = 'complete' FROM billing_document WHERE id = document_id)
+"""
+_RANGES = "unnest(%s::bigint[], %s::date[], %s::date[]) wanted (line_id, first, last)"
+
+
+@lru_cache(maxsize=1024)
+def taxes_as_json(taxes: Taxes) -> str:
+    return json.dumps([[code, plain(rate), category] for code, rate, category in taxes])
+
+
+@lru_cache(maxsize=1024)
+def _taxes_from_json(text: str) -> Taxes:
+    return tuple(Tax(code, Decimal(rate), category) for code, rate, category in json.loads(text))
+
+
+def _entry(row: Row) -> Entry:
+    entry = Entry(*row)
+    entry.taxes = _taxes_from_json(row[15])
+    return entry
+
+
+def _range_arrays(ranges: Sequence[Range]) -> list[str]:
+    return [as_array(column) for column in zip(*ranges, strict=True)]
+
+
+def load_histories(ranges: Sequence[Range]) -> Histories:
+    """The entries of the periods that start in these ranges, which must not overlap."""
+    histories: Histories = {}
+    if ranges:
+        sql = f"""
+            SELECT {_ENTRY} FROM {_RANGES}
+            JOIN billing_documentline e ON e.line_id = wanted.line_id AND period BETWEEN first AND last
+            ORDER BY e.line_id, period, sequence
+        """
+        for entry in map(_entry, fetch_if_room(sql, *_range_arrays(ranges))):
+            histories.setdefault(entry.line_id, {}).setdefault(entry.period, []).append(entry)
+    return histories
+
+
+def histories_around(entries: Iterable[Entry]) -> Histories:
+    """The whole history of each period that these entries belong to."""
+    return load_histories(list({(entry.line_id, entry.period, entry.period) for entry in entries}))
+
+
+def load_entries(document_ids: Iterable[int]) -> dict[int, list[Entry]]:
+    """By document, in the order that it shows them."""
+    sql = f"SELECT {_ENTRY} FROM billing_documentline e WHERE document_id = ANY (%s::bigint[]) ORDER BY document_id, id"
+    entries = defaultdict(list)
+    for row in fetch_if_room(sql, as_array(document_ids)):
+        entries[row[18]].append(_entry(row))
+    return entries
+
+
+def kept_policies(lines: Iterable[Line]) -> KeptPolicies:
+    """The policies that partial periods were billed under. To a full period the policy makes no difference."""
+    ranges = set()
+    for line in lines:
+        timeline = line.timeline
+        for period in (timeline.nearest(timeline.start), line.end and timeline.nearest(line.end)):
+            if period and period.days < period.full_days:
+                ranges.add((line.id, period.start, period.start))
+    return {
+        (line_id, period): policy
+        for line_id, periods in load_histories(list(ranges)).items()
+        for period, history in periods.items()
+        if (policy := kept_policy(history))
+    }
+
+
+class BillingHistory:
+    """The entries and the usage of some lines, each between two days."""
+
+    def __init__(self, wanted: Sequence[tuple[Line, date, date]]) -> None:
+        self.histories = load_histories([(line.id, first, last) for line, first, last in wanted])
+        self._usage: dict[int, list[tuple[date, Decimal]]] = defaultdict(list)
+        if metered := [(line.id, first, last) for line, first, last in wanted if line.metered]:
+            sql = f"""
+                SELECT u.line_id, date, sum(quantity) FROM {_RANGES}
+                JOIN billing_usage u ON u.line_id = wanted.line_id AND date BETWEEN first AND last
+                GROUP BY 1, 2 ORDER BY 1, 2
+            """
+            for line_id, day, quantity in fetch(sql, *_range_arrays(metered)):
+                self._usage[line_id].append((day, quantity))
+
+    def _usage_in(self, line: Line, period: Period) -> UsageByDay:
+        days = self._usage.get(line.id, [])
+        first = bisect_left(days, period.start, key=lambda used: used[0])
+        return days[first : bisect_right(days, period.end, key=lambda used: used[0])]
+
+    def billed_periods(self, line: Line) -> list[Period]:
+        nearest = ((start, line.timeline.nearest(start)) for start in self.histories.get(line.id, ()))
+        return [period for start, period in nearest if period and period.start == start]
+
+    def differences(self, line: Line, periods: Sequence[Period]) -> tuple[list[Entry], list[date]]:
+        """What would settle these periods and any other that has entries, and which of them wait for a draft."""
+        histories = self.histories.get(line.id)
+        to_settle: list[tuple[Period | None, History]]
+        if histories:
+            unmatched = histories.copy()
+            to_settle = [(period, unmatched.pop(period.start, ())) for period in periods]
+            to_settle += [(None, history) for history in unmatched.values()]
+        else:
+            to_settle = [(period, ()) for period in periods]
+        entries, waiting = [], []
+        for period, history in to_settle:
+            try:
+                entries += difference(
+                    line, period, history, self._usage_in(line, period) if period and line.metered else ()
+                )
+            except WaitsForDraft:
+                waiting.append(history[0].period)
+        return entries, waiting

@@ -1,0 +1,7 @@
+"""The kinds of file that can be exported."""
+
+from billing.exports.base import Export
+from billing.exports.books import BOOKS
+from billing.exports.importable import IMPORTABLE
+
+EXPORTS: dict[str, Export] = {export.name: export for export in (*BOOKS, *IMPORTABLE)}

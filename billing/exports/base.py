@@ -1,0 +1,88 @@
+"""What an export is: a query, and how each of its columns is written."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from django.db.models import Model, QuerySet
+
+from background.keys import batched
+from billing.calc.money import currency_places, plain
+from billing.text.formulas import as_text
+
+BATCH = 2000
+Rows = list[tuple[Any, ...]]
+
+
+def text(value: object) -> str:
+    return "" if value is None else as_text(str(value))
+
+
+def number(value: Decimal | None) -> str:
+    return "" if value is None else plain(value)
+
+
+def yes_or_no(value: bool) -> str:
+    return "yes" if value else "no"
+
+
+def money(value: Decimal | None, currency: str) -> str:
+    """At the currency's places. Only a price can have more."""
+    return "" if value is None else plain(value, currency_places(currency))
+
+
+class Out(NamedTuple):
+    """A column. Its source is a lookup or an expression, and by default its name."""
+
+    name: str
+    source: Any = None
+    written: Callable[..., str] = text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    name: str
+    description: str
+    model: type[Model]
+    columns: Sequence[Out]  # amounts go by the one named currency
+    order: Sequence[str] = ("id",)
+    dated_by: str = ""
+    only: Mapping[str, Any] = field(default_factory=dict)
+    # The lookups that lead to the records it belongs to.
+    owners: Mapping[type[Model], str] = field(default_factory=dict)
+    # What a user must be allowed to view. By default, that is its owners or else its own model.
+    reveals: Sequence[type[Model]] = ()
+    # For rows that take more than a query: makes them from a batch of the records' ids.
+    rows_of: Callable[[list[int]], Rows] | None = None
+
+    @property
+    def permissions(self) -> list[str]:
+        models = self.reveals or list(self.owners) or [self.model]
+        return [f"{model._meta.app_label}.view_{model._meta.model_name}" for model in models]
+
+    def objection_to(self, *, since: date | None, through: date | None) -> str:
+        """Why it cannot be limited to these dates, if it cannot."""
+        if (since or through) and not self.dated_by:
+            return f"The {self.name} export has no dates. Give no first or last day."
+        return f"The first day, {since}, is after the last, {through}." if since and through and since > through else ""
+
+    def records(
+        self, *, within: QuerySet[Any] | None = None, since: date | None = None, through: date | None = None
+    ) -> QuerySet[Any]:
+        """`within` holds records of its own model, or of one of its owners. Both dates are included."""
+        records = self.model._default_manager.filter(**self.only)
+        if within is not None:
+            lookup = "pk" if within.model is self.model else self.owners[within.model]
+            records = records.filter(**{f"{lookup}__in": within.order_by().values("pk")})
+        for comparison, day in (("gte", since), ("lte", through)):
+            if day:
+                records = records.filter(**{f"{self.dated_by}__{comparison}": day})
+        return records.order_by(*self.order)
+
+    def batches(self, records: QuerySet[Any]) -> Iterator[Rows]:
+        if self.rows_of:
+            return map(self.rows_of, batched(records.values_list("pk", flat=True).iterator(BATCH), BATCH // 4))
+        sources = [column.name if column.source is None else column.source for column in self.columns]
+        return batched(records.values_list(*sources).iterator(BATCH), BATCH)

@@ -1,0 +1,183 @@
+"""Exports of what has been scheduled, billed and logged."""
+
+from collections import defaultdict
+from decimal import Decimal
+
+from django.db.models import F, Func, OuterRef, Subquery
+from django.db.models.functions import Coalesce
+
+from background.models import LogEntry, Run
+from billing.calc.money import ZERO
+from billing.db.sql import as_array, fetch, use_indexes
+from billing.exports.base import Export, Out, Rows, money, number, yes_or_no
+from billing.invoicing.breakdown import load_shares
+from billing.models import BillingSettings, Contract, Document, DocumentLine, Schedule
+
+_LINES_TO_TAX = """
+    SELECT e.id, e.net, d.number, d.type, d.status, d.date, c.reference, l.number, period_start, period_end, d.currency
+    FROM unnest(%s::bigint[]) WITH ORDINALITY wanted (id, position)
+    JOIN billing_document d USING (id) JOIN billing_documentline e ON e.document_id = d.id
+    JOIN billing_contractline l ON l.id = e.line_id JOIN billing_contract c ON c.id = l.contract_id
+    ORDER BY position, e.id
+"""
+_DOCUMENTS_TO_POST = """
+    SELECT d.id, date, number, currency, total, seller ->> 'reference', buyer ->> 'reference'
+    FROM unnest(%s::bigint[]) WITH ORDINALITY wanted (id, position) JOIN billing_document d USING (id)
+    ORDER BY position
+"""
+_REVENUE = """
+    SELECT document_id, e.product, revenue_account, sum(net)
+    FROM billing_documentline e
+    JOIN billing_contractline l ON l.id = line_id JOIN billing_product p ON p.id = l.product_id
+    WHERE document_id = ANY (%s::bigint[]) GROUP BY 1, 2, 3 ORDER BY 1, 2
+"""
+_TAX = """
+    SELECT document_id, code, ledger_account, sum(tax) FROM billing_documenttax LEFT JOIN billing_taxcode USING (code)
+    WHERE document_id = ANY (%s::bigint[]) GROUP BY 1, 2, 3 ORDER BY 1, 2
+"""
+
+
+def _tax_rows(document_ids: list[int]) -> Rows:
+    use_indexes()
+    shares = load_shares(document_ids)
+    return [
+        (*line, *tax, net, share)
+        for entry_id, net, *line in fetch(_LINES_TO_TAX, as_array(document_ids))
+        for tax, share in sorted(shares[entry_id].items())
+    ]
+
+
+def _journal_rows(document_ids: list[int]) -> Rows:
+    """Each document debits its total, and credits revenue per product and tax per code. A negative changes sides."""
+    use_indexes()
+    settings, ids = BillingSettings.current(), as_array(document_ids)
+    credits: dict[int, list[tuple[str, Decimal, str, str]]] = defaultdict(list)
+    for document_id, product, ledger_account, net in fetch(_REVENUE, ids):
+        credits[document_id].append((ledger_account or settings.revenue_account, -net, product, ""))
+    for document_id, code, ledger_account, tax in fetch(_TAX, ids):
+        if tax:
+            credits[document_id].append((ledger_account or settings.tax_account, -tax, "", code))
+    return [
+        (day, name, ledger_account, max(ZERO, amount), max(ZERO, -amount), currency, *parties, *detail)
+        for document_id, day, name, currency, total, *parties in fetch(_DOCUMENTS_TO_POST, ids)
+        for ledger_account, amount, *detail in [(settings.receivable_account, total, "", ""), *credits[document_id]]
+    ]
+
+
+def _amounts(*names: str) -> list[Out]:
+    return [Out(name, written=money) for name in names]
+
+
+_billed = DocumentLine.objects.filter(line=OuterRef("line"), period=OuterRef("period_start"))
+
+BOOKS = [
+    Export(
+        name="contracts",
+        description="Contracts with their value, by start date",
+        model=Contract,
+        dated_by="start_date",
+        columns=[
+            Out("contract", "reference"),
+            Out("account", "account__reference"),
+            *map(Out, ["status", "start_date", "end_date"]),
+            Out("renews", "renews__reference"),
+            *_amounts("tcv", "mrr", "total_billed"),
+            *map(Out, ["currency", "billed_to"]),
+            Out("company", "company__reference"),
+            Out("do_not_renew", written=yes_or_no),
+        ],
+    ),
+    Export(
+        name="schedules",
+        description="Periods with their worth and what is billed, by billing date",
+        model=Schedule,
+        owners={Contract: "line__contract"},
+        dated_by="billing_date",
+        order=["line_id", "period_start"],
+        columns=[
+            Out("contract", "line__contract__reference"),
+            Out("line", "line__number"),
+            *map(Out, ["period_start", "period_end", "billing_date"]),
+            *_amounts("amount"),
+            Out("billed", Coalesce(Subquery(_billed.values(sum=Func(F("net"), function="SUM"))), ZERO), money),
+            Out("currency", "line__contract__currency"),
+        ],
+    ),
+    Export(
+        name="documents",
+        description="Invoices and credit notes, by date",
+        model=Document,
+        dated_by="date",
+        columns=[
+            *map(Out, ["number", "type", "status"]),
+            Out("account", "account__reference"),
+            Out("contract", "contract__reference"),
+            *map(Out, ["currency", "date", "due_date"]),
+            *_amounts("net", "tax", "total"),
+            Out("company", "company__reference"),
+            Out("credits", "credits__number"),
+            *map(Out, ["reason", "id"]),
+        ],
+    ),
+    Export(
+        name="lines",
+        description="The lines of documents with their working, by the document's date",
+        model=DocumentLine,
+        owners={Document: "document"},
+        dated_by="document__date",
+        order=["document_id", "id"],
+        columns=[
+            *(Out(name, f"document__{name}") for name in ("number", "type", "status")),
+            Out("contract", "line__contract__reference"),
+            Out("line", "line__number"),
+            *map(Out, ["product", "period_start", "period_end"]),
+            Out("quantity", written=number),
+            *_amounts("net", "unit_price"),
+            *(Out(name, f"document__{name}") for name in ("currency", "date")),
+            *map(Out, ["description", "working", "document_id"]),
+        ],
+    ),
+    Export(
+        name="taxes",
+        description="Each line's share of tax, by the document's date",
+        model=Document,
+        dated_by="date",
+        rows_of=_tax_rows,
+        columns=[
+            *map(Out, ["number", "type", "status", "date", "contract", "line", "period_start", "period_end"]),
+            *map(Out, ["currency", "tax_code"]),
+            Out("rate", written=number),
+            Out("category"),
+            *_amounts("taxable", "tax"),
+        ],
+    ),
+    Export(
+        name="journal",
+        description="Balanced ledger entries for complete documents, by date",
+        model=Document,
+        only={"status": Document.Status.COMPLETE},
+        dated_by="date",
+        order=["date", "series_id", "serial"],
+        rows_of=_journal_rows,
+        columns=[
+            *map(Out, ["date", "number", "ledger_account"]),
+            *_amounts("debit", "credit"),
+            *map(Out, ["currency", "company", "account", "product", "tax_code"]),
+        ],
+    ),
+    Export(
+        name="log",
+        description="What runs have logged, by day",
+        model=LogEntry,
+        owners={Run: "run"},
+        reveals=[LogEntry, Run, Contract, Document],
+        dated_by="at__date",
+        columns=[
+            Out("run", "run_id"),
+            Out("process", "run__process"),
+            *map(Out, ["level", "record", "message"]),
+            Out("run_name", "run__name"),
+            Out("at", written=lambda moment: moment.isoformat(timespec="seconds")),
+        ],
+    ),
+]

@@ -1,0 +1,1 @@
+"""The trail: who did what, with old and new values."""

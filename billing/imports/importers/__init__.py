@@ -1,0 +1,14 @@
+"""The kinds of file that can be imported, in the order in which a new installation needs them."""
+
+from billing.imports.importers.base import Importer
+from billing.imports.importers.changes import Changes
+from billing.imports.importers.contracts import Contracts
+from billing.imports.importers.master_data import Accounts, Companies, Products
+from billing.imports.importers.pricing import PricingStructures
+from billing.imports.importers.tax_codes import TaxCodes
+from billing.imports.importers.usage import UsageRecords
+
+IMPORTERS: dict[str, type[Importer]] = {
+    kind.name: kind
+    for kind in (Companies, TaxCodes, Accounts, Products, PricingStructures, Contracts, UsageRecords, Changes)
+}

@@ -1,0 +1,118 @@
+"""Importing a file: all of it or nothing, in flat memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date
+from itertools import groupby
+from operator import itemgetter
+from typing import IO, TypeVar
+
+from django.db import IntegrityError, connection, transaction
+
+from background.actors import Actor
+from billing.db.sql import execute, use_indexes
+from billing.imports import staging
+from billing.imports.faults import BadFile, Faults, quoted
+from billing.imports.importers import IMPORTERS
+from billing.imports.importers.base import Importer, Record, Row
+from billing.imports.reading.cells import Cells
+from billing.imports.reading.header import Table
+from billing.imports.reading.options import Options
+from billing.imports.reading.tables import open_table
+from billing.imports.summary import Summary
+
+BATCH_ROWS = 3000
+MOST_ROWS_A_RECORD = 10_000
+_IMPORT_LOCK = 0x7A11_F11E  # any number that nothing else locks
+
+Progress = Callable[[int, int | None], None]
+"""Told now and then how many rows are done, and of how many. While the file is being read, that is None."""
+Item = TypeVar("Item")
+
+
+def import_file(
+    kind_name: str,
+    file: IO[bytes],
+    *,
+    today: date,
+    options: Options = Options(),  # noqa: B008
+    actor: Actor = Actor.of_command(),  # noqa: B008
+    dry_run: bool = False,
+    progress: Progress = lambda done, total: None,
+) -> Summary:
+    """Raises BadFile with the faults found. A dry run does all the same work, and rolls it back."""
+    columns, faults = IMPORTERS[kind_name].columns, Faults()
+    try:
+        with transaction.atomic():
+            with open_table(file, columns, options, kind=kind_name) as table:
+                cells = Cells(table, columns, options, faults)
+                total = staging.stage(
+                    _reported(cells.tidied(), progress), key=cells.names.index(IMPORTERS[kind_name].key)
+                )
+            # One import at a time, so that two cannot both create a record.
+            execute("SELECT pg_advisory_xact_lock(%s)", _IMPORT_LOCK)
+            kind = IMPORTERS[kind_name](given=cells.names, today=today, actor=actor, faults=faults)
+            if kind.locks:
+                staging.lock_named(kind.locks)
+            use_indexes()
+            for batch, done in _batches(_records(kind, cells, faults)):
+                kind.take(batch)
+                if not dry_run and not faults:
+                    connection.check_constraints()  # now, or millions of checks would queue up for the commit
+                progress(done, total)
+            if faults:
+                raise BadFile(faults)
+            _conclude(kind, table, options, total)
+            if dry_run:
+                transaction.set_rollback(True)
+            elif kind.summary.written >= BATCH_ROWS // 10:
+                # The next run is planned from these statistics, and autovacuum may be minutes away.
+                execute(f"ANALYZE (SKIP_LOCKED) {', '.join(model._meta.db_table for model in kind.tables)}")
+            return kind.summary
+    except BadFile as refusal:
+        raise BadFile(dict.fromkeys([*refusal.faults, *faults])) from refusal.__cause__
+    except IntegrityError as error:
+        reason = " ".join(str(error).split())
+        raise BadFile.because(f"A record changed while the file was being imported. Try again. ({reason})") from error
+
+
+def _reported(rows: Iterable[Item], progress: Progress) -> Iterator[Item]:
+    for count, row in enumerate(rows, start=1):
+        if not count % BATCH_ROWS:
+            progress(count, None)
+        yield row
+
+
+def _records(kind: Importer, cells: Cells, faults: Faults) -> Iterator[Record]:
+    """Rows with faults are left out, and so is a whole record that cannot be judged without them."""
+    staged = staging.staged_rows()
+    for key, group in groupby(staged, itemgetter(1 if kind.row_by_row else 0)):
+        rows, position = [], 0
+        for position, (_, number, texts) in enumerate(group, start=1):
+            if position > MOST_ROWS_A_RECORD:
+                faults.add(number, kind.key, f"{quoted(str(key))} has more than {MOST_ROWS_A_RECORD:,} rows.")
+                break
+            if values := cells.values(number, texts):
+                rows.append(Row(number, position, values))
+        if rows and (len(rows) == position or not kind.judged_whole):
+            yield rows
+
+
+def _batches(records: Iterable[Record]) -> Iterator[tuple[list[Record], int]]:
+    """Each with the number of rows so far."""
+    batch: list[Record] = []
+    done = size = 0
+    for record in records:
+        batch.append(record)
+        size += len(record)
+        if size >= BATCH_ROWS:
+            yield batch, (done := done + size)
+            batch, size = [], 0
+    if batch:
+        yield batch, done + size
+
+
+def _conclude(kind: Importer, table: Table, options: Options, total: int) -> None:
+    kind.finish()
+    kind.summary.notes.append(f"Read {total} {'row' if total == 1 else 'rows'} from {table.read_as}.")
+    if options.ignored_columns:
+        kind.summary.notes.append(f"Columns left out: {', '.join(options.ignored_columns)}.")

@@ -1,0 +1,107 @@
+"""The two passes over a table's cells: tidy them and note their forms, then turn them into values."""
+
+import operator
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from billing.imports.faults import BadCell, Faults, quoted
+from billing.imports.reading.columns import Ambiguous, Column, Number, TwoForms
+from billing.imports.reading.header import Table, locate_columns
+from billing.imports.reading.options import Options
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_ODD_SPACES = str.maketrans("\xa0\u202f\u2009\v\r", "   \n\n")
+_PADDING = " \t\n\0\u200b\u200e\u200f\ufeff"
+_REMEMBERED = 4096  # Most columns repeat a few values.
+
+
+class Cells:
+    def __init__(self, table: Table, columns: Sequence[Column], options: Options, faults: Faults) -> None:
+        self._table, self._options, self._faults = table, options, faults
+        positions = locate_columns(table, columns, options.ignored_columns)
+        self.columns, self._positions = list(positions), list(positions.values())
+        self.names = [column.name for column in self.columns]
+        self._last_titled = max(position for position, title in enumerate(table.header) if title.strip())
+        self._forms: dict[TwoForms, str] = {}
+        self._reported: set[Column] = set()
+        self._readers: list[Callable[[str], Any]] = []
+
+    def tidied(self) -> Iterator[tuple[int, list[str]]]:
+        """The first pass: each row that is not empty, with the text of the columns that are read."""
+        header = self._table.header
+        untitled = [position for position, title in enumerate(header) if not title.strip()]
+        watched = {
+            index: lru_cache(_REMEMBERED)(column.readings)
+            for index, column in enumerate(self.columns)
+            if isinstance(column, TwoForms)
+        }
+        for number, cells in self._table.rows:
+            joined = "".join(cells)
+            if not joined.strip():
+                continue
+            if (untitled or len(cells) != len(header)) and not self._fits(number, cells, untitled):
+                continue
+            texts = [cells[position].strip() for position in self._positions]
+            if not (joined.isascii() and joined.isprintable()):
+                texts = [unicodedata.normalize("NFC", text).translate(_ODD_SPACES).strip(_PADDING) for text in texts]
+                if not any(texts) or not self._is_plain_text(number, texts):
+                    continue
+            for index, readings in watched.items():
+                if len(found := readings(texts[index])) == 1:
+                    self._forms[self.columns[index]] = next(iter(found))  # type: ignore[index]
+                    watched = {other: watched[other] for other in watched if other != index}
+            yield number, texts
+        self._readers = [lru_cache(_REMEMBERED)(self._reader(column)) for column in self.columns]
+
+    def _fits(self, number: int, cells: list[str], untitled: list[int]) -> bool:
+        width = len(self._table.header)
+        if self._table.delimiter and not self._last_titled < len(cells) <= width:
+            hint = f" Put quotes around a value that holds a {self._table.delimiter!r}." if len(cells) > width else ""
+            self._faults.add(number, "", f"The header has {width} cells, but this row has {len(cells)}.{hint}")
+            return False
+        for position in (*untitled, *range(width, len(cells))):
+            if position < len(cells) and cells[position].strip():
+                self._faults.add(number, str(position + 1), f"{quoted(cells[position])} is in a column with no name.")
+                return False
+        return True
+
+    def _is_plain_text(self, number: int, texts: list[str]) -> bool:
+        odd = [(name, text) for name, text in zip(self.names, texts, strict=True) if _CONTROL.search(text)]
+        for name, text in odd:
+            self._faults.add(number, name, f"{quoted(text)} holds a control character.")
+        return not odd
+
+    def _reader(self, column: Column) -> Callable[[str], Any]:
+        """The user's word counts first, then what the column shows, then what the rest of the file agrees on."""
+        if not isinstance(column, TwoForms):
+            return column.value
+        is_number = isinstance(column, Number)
+        if form := (self._options.decimal if is_number else self._options.date_order) or self._forms.get(column):
+            return partial(column.value, form=form)
+        if is_number and self._table.delimiter == ",":
+            # Here a dot is decimal, while nothing but its own column settles a 1,234.
+            return lambda text: column.value(text, "" if "," in text else "dot")
+        elsewhere = {form for form in self._forms.values() if form in column.forms}
+        return partial(column.value, form=elsewhere.pop() if len(elsewhere) == 1 else "")
+
+    def values(self, number: int, texts: list[str]) -> dict[str, Any] | None:
+        """The second pass: a row's values by column, or None if it has faults."""
+        try:
+            return dict(zip(self.names, map(operator.call, self._readers, texts), strict=True))
+        except BadCell:
+            for column, reader, text in zip(self.columns, self._readers, texts, strict=True):
+                try:
+                    reader(text)
+                except BadCell as error:
+                    self._report(number, column, error)
+            return None
+
+    def _report(self, number: int, column: Column, error: BadCell) -> None:
+        if isinstance(error, Ambiguous):
+            if column in self._reported:
+                return
+            self._reported.add(column)
+        self._faults.add(number, column.name, str(error))

@@ -1,0 +1,145 @@
+"""A column of a file: how its text becomes a value. Limits and defaults are those of its model field."""
+
+from collections.abc import Callable, Mapping
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import models
+
+from billing.imports.faults import BadCell, quoted
+from billing.imports.reading import dates, numbers, words
+from billing.imports.reading.options import DATE_ORDERS, DECIMAL_MARKS
+from billing.text.formulas import without_apostrophe
+
+SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#NV", "#WERT!"}
+_FROM_THE_FIELD: Any = object()
+
+
+class Ambiguous(BadCell):
+    """Reported once for its column."""
+
+
+class Column:
+    """Text, or a word that `convert` understands. `source` is a model's attribute, such as `Account.name`."""
+
+    def __init__(
+        self,
+        name: str,
+        source: Any,
+        convert: Callable[[str], Any] = words.one_line,
+        *,
+        required: bool = False,
+        default: Any = _FROM_THE_FIELD,
+    ) -> None:
+        self.name, self.convert, self.required = name, convert, required
+        self.field: models.Field[Any, Any] = source.field
+        self.default = self.field.get_default() if default is _FROM_THE_FIELD else default
+
+    def value(self, text: str, form: str = "") -> Any:
+        if not text:
+            if self.required:
+                raise BadCell("This needs a value.")
+            return self.default
+        if text in SPREADSHEET_ERRORS:
+            raise BadCell(f"The cell holds the spreadsheet error {text}.")
+        value = self.read(without_apostrophe(text), form)
+        try:
+            self.field.run_validators(value)
+        except ValidationError as error:
+            message = error.messages[0]
+            raise BadCell(message if "“" in message else f"{self.shown(value)}: {message}") from None
+        return value
+
+    def read(self, text: str, form: str) -> Any:
+        return self.convert(text)
+
+    def shown(self, value: Any) -> str:
+        return quoted(f"{value:f}" if isinstance(value, Decimal) else str(value))
+
+
+class Reference(Column):
+    def __init__(self, name: str, source: Any, *, required: bool = False) -> None:
+        super().__init__(name, source, words.reference, required=required, default="")
+
+
+class Choice(Column):
+    """By its value or its label."""
+
+    def read(self, text: str, form: str) -> str:
+        choices = dict(self.field.flatchoices)
+        for value, label in choices.items():
+            if words.folded(text) in (words.folded(value), words.folded(str(label))):
+                return str(value)
+        raise BadCell(f"{quoted(text)} is not one of {', '.join(choices)}.")
+
+
+class TwoForms(Column):
+    """A column that may be written in either of two forms, of which it must keep to one."""
+
+    forms: Mapping[str, str]
+    option: str
+    expected: str
+
+    def readings(self, text: str) -> Mapping[str, Any]:
+        """What the text means in each form that it fits."""
+        raise NotImplementedError
+
+    def by_custom(self, text: str) -> str:
+        """The form that this text is taken to have when nothing says otherwise, if there is one."""
+        return ""
+
+    def read(self, text: str, form: str) -> Any:
+        found = self.readings(text)
+        if not found:
+            raise BadCell(f"{quoted(text)} is not {self.expected}.")
+        if form and form not in found:
+            raise BadCell(
+                f"{quoted(text)} has {self.forms[next(iter(found))]}, but this column is read with {self.forms[form]}."
+            )
+        if form := form or self.by_custom(text):
+            return found[form]
+        first, *others = found.values()
+        if others and others != [first]:
+            raise Ambiguous(
+                f"{quoted(text)} is ambiguous: it could be {self.shown(first)} or {self.shown(others[0])}. "
+                f"Say which with {' or '.join(f'{self.option} {form}' for form in self.forms)}."
+            )
+        return first
+
+
+class Number(TwoForms):
+    forms, option, expected = DECIMAL_MARKS, "--decimal", "a number"
+    unit = ""
+
+    def readings(self, text: str) -> Mapping[str, Decimal]:
+        return numbers.readings(text, unit=self.unit)
+
+    def read(self, text: str, form: str) -> Decimal | int:
+        number: Decimal = super().read(text, form)
+        if isinstance(self.field, models.DecimalField):
+            too_fine = -int(number.as_tuple().exponent) > self.field.decimal_places
+            return numbers.without_float_noise(number) if too_fine else number
+        if number != int(number) or number < 1:
+            raise BadCell(f"{self.shown(number)} is not a whole number of 1 or more.")
+        return int(number)
+
+
+class Price(Number):
+    unit = "¤"
+
+
+class Percent(Number):
+    unit = "%"
+
+
+class Date(TwoForms):
+    forms, option, expected = DATE_ORDERS, "--date-order", "a date. Write it like 2026-12-31"
+
+    def readings(self, text: str) -> Mapping[str, date]:
+        return dates.readings(text)
+
+    def by_custom(self, text: str) -> str:
+        # Wherever dates are written with dots, the day comes first.
+        return "dmy" if "." in text[:3] else ""

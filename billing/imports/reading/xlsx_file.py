@@ -1,0 +1,151 @@
+"""Rows of an Excel workbook, as text that says what each cell shows."""
+
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import date
+from decimal import Decimal
+from functools import lru_cache
+from itertools import islice, zip_longest
+from typing import IO, Any
+
+from openpyxl import load_workbook
+from openpyxl.cell.read_only import EMPTY_CELL
+from openpyxl.utils import get_column_letter
+from openpyxl.utils.escape import unescape
+
+from billing.imports.faults import BadFile, Fault, quoted
+from billing.imports.reading.columns import Column, Number
+from billing.imports.reading.header import ROWS_SEARCHED, Table, column_named, likeness, no_header
+from billing.imports.reading.numbers import unmistakable, without_float_noise
+from billing.imports.reading.words import folded
+
+# Sheets are streamed. The other parts, such as the table of texts, are held in memory.
+LARGEST_UNPACKED = 300 * 2**20
+LARGEST_UNPACKED_BESIDE_SHEETS = 40 * 2**20
+LAST_ROW = 2**20
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+([0-9]+):[A-Z]+[0-9]+)"')
+
+
+@contextmanager
+def open_xlsx(file: IO[bytes], columns: Sequence[Column], *, sheet_name: str, kind: str) -> Iterator[Table]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # of features that it would lose on saving
+        with _as_bad_file():
+            _check_size(file)
+            workbook = load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        with closing(workbook):
+            with _as_bad_file():
+                sheet, number, header = _find_header(workbook, columns, sheet_name, kind)
+                _refuse_merged_cells(sheet, after=number)
+            numeric = [isinstance(column_named(title, columns), Number) for title in header]
+            rows = _rows(sheet, numeric, _formulas(file, sheet.title), after=number)
+            yield Table(number, header, rows, f"the sheet {quoted(sheet.title)} of a workbook")
+
+
+@contextmanager
+def _as_bad_file() -> Iterator[None]:
+    try:
+        yield
+    except BadFile:
+        raise
+    except Exception as error:  # openpyxl passes on whatever a damaged part makes its parsers raise
+        raise BadFile.because("The file is not a readable xlsx workbook. Save it again, as xlsx or CSV.") from error
+
+
+def _check_size(file: IO[bytes]) -> None:
+    with zipfile.ZipFile(file) as archive:
+        parts = archive.infolist()
+    held = [part for part in parts if not part.filename.startswith(("xl/worksheets/", "xl/media/", "xl/calcChain"))]
+    for counted, limit, what in (
+        (parts, LARGEST_UNPACKED, "The workbook unpacks"),
+        (held, LARGEST_UNPACKED_BESIDE_SHEETS, "The workbook's texts and styles unpack"),
+    ):
+        if sum(part.file_size for part in counted) > limit:
+            raise BadFile.because(f"{what} to more than the limit of {limit >> 20} MB. Save the sheet as CSV.")
+
+
+def _find_header(workbook: Any, columns: Sequence[Column], sheet_name: str, kind: str) -> tuple[Any, int, list[str]]:
+    sheets = [sheet for sheet in workbook.worksheets if folded(sheet.title) == folded(sheet_name or kind)]
+    if sheet_name and not sheets:
+        raise BadFile.because(f"There is no sheet {quoted(sheet_name)}. There are {', '.join(workbook.sheetnames)}.")
+    found = []
+    for sheet in sheets or [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]:
+        sheet.reset_dimensions()  # Some programs state too small a size, which would cut rows off.
+        head = [[_shown(cell) for cell in cells] for cells in islice(sheet.iter_rows(), ROWS_SEARCHED)]
+        header = max(head, key=lambda cells: likeness(cells, columns), default=[])
+        if likeness(header, columns):
+            found.append((sheet, head.index(header) + 1, header))
+    if not found:
+        raise no_header(columns)
+    required = [column for column in columns if column.required]
+    complete = [candidate for candidate in found if likeness(candidate[2], required) == len(required)]
+    if len(complete) > 1:
+        names = ", ".join(quoted(sheet.title) for sheet, _, _ in complete)
+        raise BadFile.because(f"Several sheets have these columns: {names}. Choose one with --sheet.")
+    return complete[0] if complete else max(found, key=lambda candidate: likeness(candidate[2], columns))
+
+
+def _refuse_merged_cells(sheet: Any, *, after: int) -> None:
+    """All but the first of merged cells read as empty, though the user sees a value there.
+
+    A streamed sheet does not tell its merges, and they come last in its XML, so that is searched for them.
+    """
+    tail = b""
+    with sheet._get_source() as source:
+        while block := source.read(2**20):
+            for cells, row in _MERGED.findall(tail + block):
+                if int(row) > after:
+                    message = f"The cells {cells.decode()} are merged. Unmerge them, and give each its own value."
+                    raise BadFile.because(message, row=int(row))
+            tail = block[-100:]
+
+
+def _formulas(file: IO[bytes], title: str) -> Iterator[tuple[int, tuple[Any, ...]]]:
+    """The sheet again, with formulas in place of their results. It is read only as far as it is asked for."""
+    with closing(load_workbook(file, read_only=True, keep_links=False)) as workbook:
+        workbook[title].reset_dimensions()
+        yield from enumerate(workbook[title].iter_rows(values_only=True), start=1)
+
+
+def _rows(
+    sheet: Any, numeric: list[bool], formulas: Iterator[tuple[int, tuple[Any, ...]]], *, after: int
+) -> Iterator[tuple[int, list[str]]]:
+    with _as_bad_file():
+        for number, cells in enumerate(sheet.iter_rows(min_row=after + 1), start=after + 1):
+            if number > LAST_ROW:
+                raise BadFile.because(f"The sheet has more than {LAST_ROW:,} rows.")
+            # A formula that was never calculated looks like an empty cell, and must not be taken for the default.
+            if blank := [c for c in cells if c.value is None and c is not EMPTY_CELL and c.data_type == "n"]:
+                written = next(row for found, row in formulas if found == number)
+                if cell := next((cell for cell in blank if written[cell.column - 1] is not None), None):
+                    message = "The formula has no saved result. Open the workbook in a spreadsheet and save it."
+                    raise BadFile([Fault(number, get_column_letter(cell.column), message)])
+            yield number, [_shown(cell, as_number=wanted) for cell, wanted in zip_longest(cells, numeric)]
+
+
+def _shown(cell: Any, *, as_number: bool = False) -> str:
+    value = cell and cell.value
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return unescape(value).replace("\r\n", "\n") if "_x" in value else value
+    if isinstance(value, date):
+        return value.isoformat()[:10]
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return str(value)
+    number, (is_percentage, width) = without_float_noise(Decimal(value)), _traits(cell.number_format)
+    if not number.is_finite() or (not as_number and abs(number) >= 10**15):
+        return f"{value:.5E}"  # Its last digits are lost, and it is refused as that.
+    if is_percentage:
+        number = number.scaleb(2)
+    return (unmistakable(number) if as_number else f"{number:f}".zfill(width)) + ("%" if is_percentage else "")
+
+
+@lru_cache(maxsize=256)
+def _traits(number_format: str) -> tuple[bool, int]:
+    """Whether a format shows hundredths as a percentage, and the width to which it pads with zeros."""
+    codes = re.sub(r'"[^"]*"|[\\_*].|\[[^]]*]', "", number_format)  # Literal text, as in 0"%", scales nothing.
+    return "%" in codes, len(codes) if set(codes) == {"0"} else 0

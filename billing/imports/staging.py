@@ -1,0 +1,47 @@
+"""A file's rows in a temporary table, which brings those of one record together without holding them in memory."""
+
+from collections.abc import Iterable, Iterator
+
+from django.db import connection
+from django.db.models import Model
+
+from billing.db.sql import execute, fetch
+
+_SEPARATOR = "\x1f"  # a control character, so no cell holds it
+_FETCHED = 2000
+
+
+def stage(rows: Iterable[tuple[int, list[str]]], *, key: int) -> int:
+    """Store numbered rows, of which the cell at `key` names the record. Returns how many there are."""
+    execute('CREATE TEMPORARY TABLE staged_row (number integer, key text COLLATE "C", cells text)')
+    count = 0
+    with (
+        connection.cursor() as cursor,
+        connection.wrap_database_errors,
+        cursor.copy("COPY staged_row FROM STDIN") as copy,
+    ):
+        for number, cells in rows:
+            copy.write_row((number, cells[key], _SEPARATOR.join(cells)))
+            count += 1
+    return count
+
+
+def lock_named(model: type[Model]) -> None:
+    """Lock the records that the rows name, all at once and in the order in which the processes lock them."""
+    fetch(
+        f"SELECT count(*) FROM (SELECT FROM {model._meta.db_table} "
+        "WHERE reference IN (SELECT key FROM staged_row) ORDER BY id FOR NO KEY UPDATE) locked"
+    )
+
+
+def staged_rows() -> Iterator[tuple[str, int, list[str]]]:
+    """Key, number and cells. BillingHistory come in the order of their first rows, each with all its rows."""
+    execute(
+        "DECLARE staged_rows NO SCROLL CURSOR FOR "
+        "SELECT key, number, cells FROM staged_row ORDER BY min(number) OVER (PARTITION BY key), number"
+    )
+    while rows := fetch(f"FETCH {_FETCHED} FROM staged_rows"):
+        for key, number, cells in rows:
+            yield key, number, cells.split(_SEPARATOR)
+    execute("CLOSE staged_rows")
+    execute("DROP TABLE staged_row")

@@ -1,0 +1,1 @@
+"""What is due, and the documents that bill and credit it."""

@@ -1,0 +1,80 @@
+"""Each line's share of its document's tax."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from billing.calc.entries import Entry, with_reversals
+from billing.calc.money import ZERO, currency_places
+from billing.calc.tax import Shares, Tax, line_shares
+from billing.contracts.billed import Histories, load_entries
+from billing.db.capacity import unlimited
+from billing.db.sql import as_array, copy_rows, fetch, fetch_dict
+from billing.models import LineTax
+
+
+def stored_shares(document_ids: Collection[int]) -> tuple[dict[int | None, Shares], set[int]]:
+    """By entry id, and which of the documents have any."""
+    shares: dict[int | None, Shares] = defaultdict(dict)
+    sql = """
+        SELECT document_id, entry_id, code, rate, category, tax FROM billing_linetax
+        WHERE document_id = ANY (%s::bigint[])
+    """
+    rows = fetch(sql, as_array(document_ids))
+    for _, entry_id, code, rate, category, tax in rows:
+        shares[entry_id][Tax(code, rate, category)] = tax
+    return shares, {row[0] for row in rows}
+
+
+def load_shares(document_ids: Collection[int]) -> dict[int | None, Shares]:
+    """By entry id: as stored, or else as Tax Breakdown Creation would store them."""
+    if not document_ids:
+        return defaultdict(dict)
+    shares, stored = stored_shares(document_ids)
+    unstored = set(document_ids) - stored
+    currencies = fetch_dict(
+        "SELECT id, currency FROM billing_document WHERE id = ANY (%s::bigint[])", as_array(unstored)
+    )
+    with unlimited():
+        by_document = load_entries(unstored)
+    for document_id, entries in by_document.items():
+        # A document that reverses lines lacks stored shares only while they are being worked out again.
+        if not any(entry.reverses_id for entry in entries):
+            found = line_shares(entries, currency_places(currencies[document_id]))
+            shares.update(zip((entry.id for entry in entries), found, strict=True))
+    return shares
+
+
+def tax_left(originals: Iterable[Entry], histories: Histories) -> dict[int | None, Shares]:
+    """By entry id, the tax on each of these entries that has not been credited."""
+    families = {entry.id: with_reversals(entry, histories[entry.line_id][entry.period]) for entry in originals}
+    shares = load_shares({entry.document_id for family in families.values() for entry in family if entry.document_id})
+    return {
+        entry_id: {tax: sum((shares[member.id].get(tax, ZERO) for member in family), ZERO) for tax in family[0].taxes}
+        for entry_id, family in families.items()
+    }
+
+
+def originals_of(entries: Iterable[Entry], histories: Histories) -> list[Entry]:
+    """The entries that these reverse."""
+    return [
+        next(earlier for earlier in histories[entry.line_id][entry.period] if earlier.id == entry.reverses_id)
+        for entry in entries
+        if entry.reverses_id
+    ]
+
+
+def capped_shares(entries: Sequence[Entry], places: int, left: dict[int | None, Shares]) -> list[Shares]:
+    limits = {position: left[entry.reverses_id] for position, entry in enumerate(entries) if entry.reverses_id}
+    return line_shares(entries, places, limits)
+
+
+def store_shares(shared: Iterable[tuple[Entry, Shares]]) -> None:
+    copy_rows(
+        LineTax,
+        "document_id entry_id code rate category taxable tax",
+        (
+            (entry.document_id, entry.id, *tax, entry.net, share)
+            for entry, shares in shared
+            for tax, share in shares.items()
+        ),
+    )

@@ -1,0 +1,149 @@
+"""Credit notes that a user asks for: the mirror of an invoice, or a part of it."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from decimal import Decimal
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from background.actors import Actor
+from billing.calc.entries import Entry, History, Kind, days_left, net_left, reversal, with_reversals
+from billing.calc.errors import RuleError
+from billing.calc.money import ZERO, currency_places, plain, round_money
+from billing.calc.tax import Shares
+from billing.calc.terms import LATEST_DATE
+from billing.catalogue.tax_table import TaxTable
+from billing.contracts.billed import Histories, histories_around, load_entries
+from billing.invoicing.documents import Header, lock_with_contracts
+from billing.invoicing.drafts import DraftDocument, add_up, save_drafts
+from billing.models import Document
+from billing.models.fields import LONGEST_REASON
+
+
+class NothingLeft(RuleError):
+    pass
+
+
+def conversions() -> QuerySet[Document]:
+    """The credit notes that mirror an invoice. A discarded one leaves it free to be converted again."""
+    return Document.objects.filter(origin=Document.Origin.CONVERSION).exclude(status=Document.Status.DISCARDED)
+
+
+def check_creditable(invoice: Header, day: date) -> None:
+    if invoice.type != Document.Type.INVOICE:
+        raise RuleError("This is a credit note. Only an invoice can be credited.")
+    if invoice.status != Document.Status.COMPLETE:
+        raise RuleError(f"Only a complete invoice can be credited, and this one's status is {invoice.status}.")
+    if day < invoice.date:
+        raise RuleError(f"A credit note cannot be dated before its invoice. Use {invoice.date} or later.")
+    if day > LATEST_DATE:
+        raise RuleError(f"A credit note cannot be dated after {LATEST_DATE}.")
+
+
+def _credit_note(invoice: Header, entries: list[Entry], day: date, origin: str, reason: str) -> DraftDocument:
+    parties = (invoice.company_id, invoice.account_id, invoice.contract_id)
+    return DraftDocument(*parties, invoice.currency, day, day, origin, entries, reason, invoice.id)
+
+
+def _append(history: list[Entry], original: Entry, **values: object) -> Entry:
+    history.append(reversal(original, sequence=history[-1].sequence + 1, **values))  # type: ignore[arg-type]
+    return history[-1]
+
+
+def _units_left(entry: Entry, history: History) -> Decimal:
+    family = with_reversals(entry, history)
+    return sum((member.quantity for member in family if member.kind != Kind.CONCESSION), ZERO)
+
+
+def _original_is_gone(credit: Entry, history: History) -> bool:
+    """The rest of the line that this credit reverses has been credited since, so there is nothing to restore it to."""
+    original = next(entry for entry in history if entry.id == credit.reverses_id)
+    asked_for = (entry.kind != Kind.CREDIT for entry in history if entry.reverses_id == original.id)
+    return any(asked_for) and not net_left(original, history)
+
+
+def mirror(
+    invoice: Header,
+    entries: Sequence[Entry],
+    histories: Histories,
+    left: Mapping[int | None, Shares],
+    *,
+    metered: set[int],
+    day: date,
+    reason: str,
+    rebill: bool,
+) -> DraftDocument:
+    """The credit note for all that is left of an invoice, to the cent of its tax."""
+    places = currency_places(invoice.currency)
+    credits, shares = [], []
+    for entry in entries:
+        history = histories[entry.line_id][entry.period]
+        net, tax = net_left(entry, history), {applied: -amount for applied, amount in left[entry.id].items()}
+        # Rounding can leave a cent of tax on a line that has no net left.
+        if not net and not any(tax.values()) and len(with_reversals(entry, history)) > 1:
+            continue
+        if entry.reverses_id and _original_is_gone(entry, history):
+            continue
+        # Undoing an automatic credit is no concession: that credit is simply due again.
+        again, days = rebill or bool(entry.reverses_id), days_left(entry, history)
+        credit = _append(
+            history,
+            entry,
+            kind=Kind.REBILL if again else Kind.CONCESSION,
+            net=ZERO - net,
+            quantity=-(_units_left(entry, history) if entry.line_id in metered else entry.quantity),
+            days=-days if again else 0,
+            working=entry.working if net == entry.net else f"what is left of {plain(entry.net, places)}",
+        )
+        if 0 < days < entry.days:
+            credit.end = date.fromordinal(entry.start.toordinal() + days - 1)
+        credits.append(credit)
+        shares.append(tax)
+    if not credits:
+        raise NothingLeft("Nothing is left of this invoice: it has been credited in full.")
+    draft = _credit_note(invoice, credits, day, Document.Origin.CONVERSION, reason)
+    draft.shares = shares
+    return draft
+
+
+def left_of(invoice_id: int) -> list[tuple[Entry, Decimal]]:
+    """An invoice's lines, each with the net amount that has not been credited."""
+    entries = load_entries([invoice_id])[invoice_id]
+    histories = histories_around(entries)
+    return [(entry, net_left(entry, histories[entry.line_id][entry.period])) for entry in entries]
+
+
+@transaction.atomic
+def credit_part(invoice_id: int, amounts: Mapping[int, Decimal], *, day: date, reason: str, actor: Actor) -> int:
+    """Draft a credit for good, of a positive net amount for each given line of an invoice. Returns its id."""
+    invoice = lock_with_contracts([invoice_id])[0][invoice_id]
+    check_creditable(invoice, day)
+    if len(reason) > LONGEST_REASON:
+        raise RuleError(f"The reason can have at most {LONGEST_REASON} characters.")
+    places = currency_places(invoice.currency)
+    entries = load_entries([invoice_id])[invoice_id]
+    if not amounts or amounts.keys() - {entry.id for entry in entries}:
+        raise RuleError("Give an amount for at least one line of this invoice.")
+    histories = histories_around(entries)
+    whole = sum((net_left(entry, histories[entry.line_id][entry.period]) for entry in entries), ZERO)
+    credits = []
+    for position, entry in enumerate(entries, 1):
+        if entry.id is None or entry.id not in amounts:
+            continue
+        amount, history = amounts[entry.id], histories[entry.line_id][entry.period]
+        if amount <= 0 or amount != round_money(amount, places):
+            raise RuleError(f"Line {position}: give an amount above zero, with at most {places} decimal places.")
+        if amount > (left := net_left(entry, history)):
+            raise RuleError(f"Line {position}: only {plain(max(left, ZERO), places)} is left to credit.")
+        working = f"{plain(amount, places)} of {plain(entry.net, places)} billed"
+        credits.append(
+            _append(history, entry, kind=Kind.CONCESSION, net=-amount, quantity=Decimal(-1), days=0, working=working)
+        )
+        credits[-1].unit_price = amount
+    if sum(amounts.values()) > whole:
+        raise RuleError(f"Only {plain(max(whole, ZERO), places)} is left of the invoice as a whole.")
+    draft = _credit_note(invoice, credits, day, Document.Origin.MANUAL, reason)
+    add_up([draft], histories)
+    save_drafts([draft], TaxTable(), actor)
+    return draft.id

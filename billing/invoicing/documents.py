@@ -1,0 +1,62 @@
+"""Reading and locking saved documents."""
+
+import datetime
+from collections.abc import Collection, Iterable
+from decimal import Decimal
+from typing import NamedTuple
+
+from billing.contracts.loading import LoadedContract, load_contracts
+from billing.db.capacity import unlimited
+from billing.db.sql import as_array, fetch, fetch_set
+
+# The drafts that may hold entries of some contracts: their own, and their accounts' consolidated ones.
+DRAFTS_OF_CONTRACTS = """
+    WITH owners AS (SELECT id, account_id FROM billing_contract WHERE id = ANY (%s::bigint[]))
+    SELECT id FROM (
+        SELECT d.id, d.contract_id FROM owners c
+        JOIN billing_document d ON (d.account_id, d.contract_id, d.status) = (c.account_id, c.id, 'draft')
+        UNION ALL
+        SELECT id, contract_id FROM billing_document
+        WHERE account_id = ANY (ARRAY(SELECT account_id FROM owners)) AND contract_id IS NULL AND status = 'draft'
+    ) drafts
+"""
+
+
+class Header(NamedTuple):
+    id: int
+    type: str
+    status: str
+    origin: str
+    company_id: int
+    account_id: int
+    contract_id: int | None
+    currency: str
+    date: datetime.date
+    due_date: datetime.date
+    net: Decimal
+    tax: Decimal
+
+
+def lock_documents(document_ids: Iterable[int]) -> dict[int, Header]:
+    sql = f"SELECT {', '.join(Header._fields)} FROM billing_document WHERE id = ANY (%s::bigint[]) ORDER BY id"
+    return {row[0]: Header._make(row) for row in fetch(f"{sql} FOR NO KEY UPDATE", as_array(document_ids))}
+
+
+def contracts_of(document_ids: Iterable[int]) -> set[int]:
+    sql = """
+        SELECT DISTINCT contract_id FROM billing_documentline e JOIN billing_contractline l ON l.id = line_id
+        WHERE document_id = ANY (%s::bigint[])
+    """
+    return fetch_set(sql, as_array(document_ids))
+
+
+def lock_with_contracts(document_ids: Collection[int]) -> tuple[dict[int, Header], dict[int, LoadedContract]]:
+    contracts = load_contracts(contracts_of(document_ids), lock=True)
+    return lock_documents(document_ids), contracts
+
+
+def lock_with_drafts(contract_ids: Collection[int]) -> dict[int, LoadedContract]:
+    """Lock these contracts, and those that share a consolidated draft with them, which may have to be discarded."""
+    shared = fetch_set(f"{DRAFTS_OF_CONTRACTS} WHERE contract_id IS NULL", as_array(contract_ids))
+    with unlimited(when=bool(shared)):
+        return load_contracts(contracts_of(shared).union(contract_ids), lock=True)

@@ -1,0 +1,95 @@
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from decimal import Decimal
+from functools import partial
+
+from django import forms
+from django.core.mail import EmailMessage
+from django.db.models import Exists, Min, OuterRef, QuerySet, Sum
+
+from background.context import Context
+from background.models import Run
+from background.process import register
+from billing.calc.money import currency_places, round_money
+from billing.delivery.mail import compose
+from billing.models import Delivery, Document, DocumentLine
+from billing.processes.base import DocumentProcess, eligible
+from billing.processes.sending import Letter, SendingProcess, describe
+from billing.rendering.content import Content, load_contents
+from billing.rendering.en16931 import what_is_missing
+from billing.rendering.formats import FACTUR_X, PDF
+from billing.rendering.pdf import wording
+
+
+@register
+class SendDocuments(SendingProcess, DocumentProcess):
+    name = "send_documents"
+    label = "Send Documents"
+    description = "E-mails complete documents to their accounts, as e-invoices where they can be and as plain PDFs."
+    subject = "document"
+
+    class Parameters(forms.Form):
+        again = forms.BooleanField(
+            initial=False, required=False, help_text="Also send those that have been sent, or may have been."
+        )
+
+    def start(self, ctx: Context) -> QuerySet[Document]:
+        complete = Document.objects.filter(status=Document.Status.COMPLETE)
+        sent = Delivery.objects.filter(document=OuterRef("pk")).perhaps_arrived()
+        return complete if ctx.params["again"] else complete.filter(~Exists(sent))
+
+    def letters(self, ctx: Context, keys: list[int]) -> Iterator[Letter]:
+        found = Document.objects.select_related("account", "company").in_bulk(keys)
+        refusal = "Only a complete document is sent, and this one's status is {status}."
+        complete = eligible(ctx, keys, found, "complete", otherwise=refusal)
+        asked_at = Run.objects.filter(id__in=ctx.run_ids).aggregate(at=Min("created_at"))["at"]
+        credits = _credits_against(keys)
+        for content in load_contents([document.pk for document in complete]):
+            document, is_einvoice = found[content.id], not what_is_missing(content)
+            yield Letter(
+                key=content.id,
+                account=document.account,
+                write=partial(_message, content, document, credits[content.id], is_einvoice=is_einvoice),
+                count=partial(_count, ctx, document, is_einvoice=is_einvoice),
+                made_needless_by=partial(_needless, ctx, asked_at),
+            )
+
+
+def _needless(ctx: Context, asked_at: datetime, earlier: Delivery) -> str:
+    if not ctx.params["again"]:
+        return f"It {describe(earlier)}. To send it once more, set “again”."
+    # One request to send again is good for one message, however many runs and retries come of it.
+    since = earlier.at >= asked_at or earlier.run_id in ctx.run_ids
+    return f"It {describe(earlier)}, after this was asked for." if since else ""
+
+
+def _credits_against(keys: list[int]) -> dict[int, dict[str, Decimal]]:
+    """For each document, the numbers of the complete ones that credit it, with the net that each takes off."""
+    lines = DocumentLine.objects.filter(reverses__document__in=keys, document__status="complete", net__lt=0)
+    sums = lines.values_list("reverses__document", "document__number").annotate(credited=Sum("net"))
+    credits: dict[int, dict[str, Decimal]] = defaultdict(dict)
+    for key, number, net in sums.order_by("document__number"):
+        credits[key][number] = -net
+    return credits
+
+
+def _message(content: Content, document: Document, credits: dict[str, Decimal], *, is_einvoice: bool) -> EmailMessage:
+    words = wording(content) | {"is_einvoice": is_einvoice, "credited_on": list(credits)}
+    if credits and sum(credits.values()) >= sum(item.net for item in content.items if item.net > 0):
+        words |= {"is_credited_in_full": True, "is_payable": False}
+    message = compose(
+        "mail/document.txt",
+        words,
+        to=document.account.email,
+        sender_name=content.seller.name,
+        reply_to=document.company.email,
+    )
+    file_format = FACTUR_X if is_einvoice else PDF
+    message.attach(file_format.file_name(content), file_format.render(content), file_format.media_type)
+    return message
+
+
+def _count(ctx: Context, document: Document, *, is_einvoice: bool) -> None:
+    ctx.add("e-invoices" if is_einvoice else "plain PDFs", 1)
+    ctx.add("total", round_money(document.total, currency_places(document.currency)), document.currency)

@@ -1,0 +1,99 @@
+from collections.abc import Iterator
+from datetime import date, timedelta
+from functools import partial
+
+from django import forms
+from django.contrib.postgres.forms import SimpleArrayField
+from django.core.mail import EmailMessage
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils.timezone import localdate
+
+from background.context import Context
+from background.models import Run
+from background.process import register
+from billing.delivery.mail import compose
+from billing.models import Contract, Delivery
+from billing.processes.base import ContractProcess, eligible
+from billing.processes.sending import Letter, SendingProcess, describe
+from billing.rendering.content import one_line
+from billing.rendering.pdf import date_text
+
+
+@register
+class SendRenewalReminders(SendingProcess, ContractProcess):
+    """A reminder is due once a contract is within one of the `days` of its end, unless one went since it was."""
+
+    name = "send_renewal_reminders"
+    label = "Send Renewal Reminders"
+    description = "E-mails an account some days before its contract ends, once for each of those days."
+    subject = "contract"
+    enabled = False
+
+    class Parameters(forms.Form):
+        days = SimpleArrayField(
+            forms.IntegerField(min_value=0, max_value=3660),
+            max_length=20,
+            initial="7,3",
+            help_text="How many days before the end to remind, separated by commas.",
+        )
+
+    def start(self, ctx: Context) -> QuerySet[Contract]:
+        today, due, nearest = _today(ctx), Q(), 0
+        reminders = Delivery.objects.filter(contract=OuterRef("pk"), end_date=OuterRef("end_date")).perhaps_arrived()
+        for days in sorted(set(ctx.params["days"])):
+            window = (today + timedelta(days=nearest), today + timedelta(days=days))
+            due |= Q(~Exists(reminders.filter(days_left__lte=days)), end_date__range=window)
+            nearest = days + 1
+        return Contract.objects.filter(due, status=Contract.Status.ACTIVE)
+
+    def letters(self, ctx: Context, keys: list[int]) -> Iterator[Letter]:
+        today, found = _today(ctx), Contract.objects.select_related("account", "company").in_bulk(keys)
+        # A renewal that is still a draft has not been agreed.
+        agreed = Contract.objects.filter(renews__in=keys).exclude(status=Contract.Status.DRAFT)
+        renewals = {renewal.renews_id: renewal for renewal in agreed}
+        refusal = "Only an active contract gets a reminder, and this one's status is {status}."
+        for contract in eligible(ctx, keys, found, "active", otherwise=refusal):
+            if not (end := contract.end_date):
+                ctx.ineligible(contract.pk, "It has no end date.")
+            elif (left := (end - today).days) < 0:
+                ctx.ineligible(contract.pk, f"It ended on {end}.")
+            elif not (reached := [days for days in ctx.params["days"] if days >= left]):
+                ctx.ineligible(contract.pk, f"It ends on {end}, which is too far off for a reminder.")
+            else:
+                yield Letter(
+                    key=contract.pk,
+                    account=contract.account,
+                    write=partial(_message, contract, end, left, renewals.get(contract.pk)),
+                    count=partial(ctx.add, "reminders", 1),
+                    made_needless_by=partial(_needless, end, min(reached)),
+                    columns={"end_date": end, "days_left": left},
+                )
+
+
+def _today(ctx: Context) -> date:
+    """The business date, unless a scheduled routine is catching up on missed days: mail cannot go out in the past."""
+    scheduled = Run.objects.filter(id__in=ctx.run_ids, routine_run__routine__enabled=True)
+    return max([ctx.date, *map(localdate, scheduled.values_list("created_at", flat=True))])
+
+
+def _needless(end: date, days: int, earlier: Delivery) -> str:
+    is_same = earlier.end_date == end and earlier.days_left is not None and earlier.days_left <= days
+    return f"Its reminder {describe(earlier)}." if is_same else ""
+
+
+def _message(contract: Contract, end: date, days_left: int, renewal: Contract | None) -> EmailMessage:
+    company = contract.company
+    words = {
+        "contract": one_line(contract.reference),
+        "account": one_line(contract.account.name),
+        "company": one_line(company.name),
+        "company_email": company.email,
+        "end_date": date_text(end),
+        "days_left": days_left,
+        "do_not_renew": contract.do_not_renew,
+        "renewal": one_line(renewal.reference) if renewal else "",
+        "renewal_start_date": date_text(renewal.start_date) if renewal and renewal.start_date else "",
+    }
+    return compose(
+        "mail/renewal_reminder.txt", words, to=contract.account.email, sender_name=company.name, reply_to=company.email
+    )

@@ -1,0 +1,181 @@
+"""The life of an uploaded file: stored, checked by a worker, imported by one on confirmation, and then forgotten."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import date, datetime, timedelta
+from tempfile import TemporaryFile
+from typing import IO, TYPE_CHECKING, Any
+
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
+
+from background.actors import Actor
+from background.context import Context, Summary
+from background.errors import Refused
+from background.models import Run
+from background.models import Status as RunStatus
+from background.process import Mode, Process, register
+from background.selection import Selection
+from billing.imports.faults import BadFile
+from billing.imports.reading.options import Options
+from billing.models import Upload, UploadPiece
+
+if TYPE_CHECKING:
+    from billing.imports.importing import Progress
+
+Status = Upload.Status
+PIECE_BYTES = 2**20
+KEPT_FOR = timedelta(days=7)
+
+
+@transaction.atomic
+def receive(kind: str, file: IO[bytes], *, name: str, options: Options, user: Any, today: date) -> Upload:
+    """Store the file and have it checked."""
+    upload = Upload.objects.create(
+        kind=kind, file_name=name, size=0, options=options._asdict(), uploaded_by=user.get_username()
+    )
+    while content := file.read(PIECE_BYTES):
+        UploadPiece.objects.create(upload=upload, position=upload.size // PIECE_BYTES, content=content)
+        upload.size += len(content)
+    _hand_over(upload, CheckUpload, user=user, today=today)
+    return upload
+
+
+@transaction.atomic
+def check_again(upload: Upload, *, options: Options, user: Any, today: date) -> None:
+    _lock(upload, *Upload.WAITING)
+    upload.options = options._asdict()
+    _hand_over(upload, CheckUpload, user=user, today=today)
+
+
+@transaction.atomic
+def confirm(upload: Upload, *, checked_in: str, user: Any, today: date) -> None:
+    """`checked_in` is the run whose result the user saw."""
+    _lock(upload, Status.CHECKED)
+    if checked_in != str(upload.run_id):
+        raise Refused(f"{upload} has been checked again meanwhile. Look at the new result first.")
+    _hand_over(upload, ImportUpload, user=user, today=today)
+
+
+@transaction.atomic
+def discard(upload: Upload) -> None:
+    _lock(upload, *Upload.WAITING)
+    upload.status = Status.DISCARDED
+    upload.save()
+    upload.pieces.all().delete()
+
+
+def _lock(upload: Upload, *allowed: str) -> None:
+    upload.refresh_from_db(from_queryset=Upload.objects.select_for_update())
+    if upload.status not in allowed:
+        raise Refused(f"That cannot be done now: the status of {upload} is “{upload.get_status_display()}”.")
+
+
+def _hand_over(upload: Upload, process: type["UploadProcess"], *, user: Any, today: date) -> None:
+    from background.runs import submit
+
+    run = submit(
+        process.name, date=today, selection=Selection.named([upload.pk], upload.file_name), actor=Actor.of_user(user)
+    )
+    upload.status, upload.run_id = process.working, run.pk
+    upload.rows_done, upload.rows_in_all, upload.summary, upload.faults = 0, None, [], []
+    upload.save()
+
+
+class Aborted(Exception):
+    """The run was aborted while its file was being worked on."""
+
+
+class UploadProcess(Process):
+    model = Upload
+    internal = True
+    modes = (Mode.BATCH,)
+    scope_size = 1
+    time_limit = 900  # between two reports of progress; sorting millions of rows lies between two
+
+    working: str
+    done: str
+
+    def start(self, ctx: Context) -> Any:
+        return Upload.objects.filter(run_id=ctx.run_id, status=self.working)
+
+    def execute(self, ctx: Context, keys: list[int]) -> None:
+        # No lock: only this run may touch a busy upload, and its progress is written from another connection.
+        uploads = self.start(ctx).in_bulk(keys)
+        for key in keys:
+            if key in uploads:
+                self._work_on(ctx, uploads[key])
+            else:
+                ctx.ineligible(key, "This run no longer has the file. Start again from the file's own page.")
+
+    def _work_on(self, ctx: Context, upload: Upload) -> None:
+        from billing.imports.importing import import_file
+
+        try:
+            with _stored_file(upload) as file, _progress_of(upload, ctx) as progress:
+                summary = import_file(
+                    upload.kind,
+                    file,
+                    today=ctx.date,
+                    options=Options(**upload.options),
+                    actor=ctx.actor,
+                    dry_run=self.done != Status.IMPORTED,
+                    progress=progress,
+                )
+        except Aborted:
+            ctx.skip(upload.pk, "It was stopped, and nothing changed.")
+            return
+        except BadFile as refusal:
+            upload.status, upload.faults = Status.REFUSED, refusal.faults
+            ctx.skip(upload.pk, "The file has faults, and nothing changed.")
+        else:
+            upload.status, upload.summary = self.done, summary.lines()
+        if upload.status == Status.IMPORTED:
+            upload.imported_by = ctx.user_name
+            upload.pieces.all().delete()
+        upload.save(update_fields=["status", "summary", "faults", "imported_by"])
+
+    def finish(self, ctx: Context, summary: Summary) -> None:
+        self.start(ctx).update(status=Status.STOPPED)
+
+
+@register
+class CheckUpload(UploadProcess):
+    name, label = "check_upload", "Check File"
+    working, done = Status.CHECKING, Status.CHECKED
+
+    @transaction.atomic
+    def purge(self, now: datetime) -> None:
+        abandoned = Upload.objects.filter(status__in=Upload.WAITING, uploaded_at__lt=now - KEPT_FOR)
+        for upload in abandoned.select_for_update(skip_locked=True):
+            discard(upload)
+
+
+@register
+class ImportUpload(UploadProcess):
+    name, label = "import_upload", "Import File"
+    working, done = Status.IMPORTING, Status.IMPORTED
+
+
+@contextmanager
+def _stored_file(upload: Upload) -> Iterator[IO[bytes]]:
+    with TemporaryFile() as file:
+        file.writelines(upload.pieces.order_by("position").values_list("content", flat=True).iterator(chunk_size=4))
+        yield file
+
+
+@contextmanager
+def _progress_of(upload: Upload, ctx: Context) -> Iterator["Progress"]:
+    """An import is one transaction, so what pages are to see meanwhile goes through a connection of its own."""
+    with closing(connections.create_connection(DEFAULT_DB_ALIAS)) as aside:
+
+        def report(done: int, total: int | None) -> None:
+            ctx.keep_alive()
+            with aside.cursor() as cursor:
+                cursor.execute(
+                    "UPDATE billing_upload SET rows_done = %s, rows_in_all = %s WHERE id = %s", [done, total, upload.pk]
+                )
+                cursor.execute(f"SELECT status FROM {Run._meta.db_table} WHERE id = %s", [ctx.run_id])
+                if cursor.fetchone() == (RunStatus.ABORTED,):
+                    raise Aborted
+
+        yield report

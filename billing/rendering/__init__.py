@@ -1,0 +1,1 @@
+"""Documents as PDFs and e-invoices."""

@@ -1,0 +1,179 @@
+"""A document as an EN 16931 e-invoice: CII XML, alone or inside its PDF as Factur-X.
+
+The keys are the standard's business terms (BT) and groups (BG). factur-x's own checks stay off: its schematron check
+posts the invoice to a server, and its XSD check loads the schema anew for each document. The tests run both offline.
+"""
+
+import logging
+from decimal import Decimal
+from io import BytesIO
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+from billing.calc.money import EXACT, ONE, ZERO, plain, round_money
+from billing.rendering.content import Content, Item, Party
+from billing.rendering.en16931 import PLACES, Breakdown, breakdown, vat_id, what_is_missing
+from billing.rendering.errors import CannotRender
+from billing.rendering.pdf import render_pdf
+
+INVOICE, CREDIT_NOTE = "380", "381"
+CREDIT_TRANSFER = "30"
+UNIT = "C62"
+EXEMPTION_CODES = {"AE": "VATEX-EU-AE", "K": "VATEX-EU-IC", "G": "VATEX-EU-G", "O": "VATEX-EU-O"}
+OFFLINE: dict[str, Any] = {"level": "en16931", "check_xsd": False, "check_schematron": False}
+
+logging.getLogger("factur-x").setLevel(logging.WARNING)  # It would log three lines a document.
+
+
+def render_xml(content: Content) -> bytes:
+    from facturx import generate_cii_xml
+
+    missing = (["It is still a draft."] if content.is_draft else []) + what_is_missing(content)
+    if missing:
+        raise CannotRender(f"It cannot be an e-invoice. {' '.join(missing)}")
+    return generate_cii_xml(_terms(content), **OFFLINE)
+
+
+def render_factur_x(content: Content) -> bytes:
+    from facturx import generate_from_file
+
+    xml = render_xml(content)
+    with NamedTemporaryFile() as output:
+        generate_from_file(
+            BytesIO(render_pdf(content)),
+            xml,
+            flavor="factur-x",
+            afrelationship="alternative",
+            pdf_metadata={"title": content.title, "author": content.seller.name, "subject": content.title},
+            xmp_compression=False,
+            output_pdf_file=output.name,
+            **OFFLINE,
+        )
+        return output.read()
+
+
+def _amount(amount: Decimal) -> str:
+    return plain(amount or ZERO, PLACES)
+
+
+def _rate(category: str, rate: Decimal) -> str | None:
+    return None if category == "O" else plain(rate)
+
+
+def _terms(content: Content) -> dict[str, Any]:
+    entries = breakdown(content)
+    shows_vat_ids = entries[0].category != "O"  # BR-O-02
+    return {
+        "BT-1": content.number,
+        "BT-2": content.date,
+        "BT-3": CREDIT_NOTE if content.is_credit_note else INVOICE,
+        "BT-5": content.currency,
+        "BT-12": content.contracts[0] if len(content.contracts) == 1 else None,
+        "BT-73": min(item.start for item in content.items),
+        "BT-74": max(item.end for item in content.items),
+        "BG-1": [{"BT-22": note} for note in (content.reason, "\n".join(content.seller.footer)) if note],
+        "BG-3": [{"BT-25": number, "BT-26": day} for day, number in content.credited],
+        "BG-4": _seller(content.seller, shows_vat_id=shows_vat_ids),
+        "BG-7": _buyer(content.buyer, shows_vat_id=shows_vat_ids),
+        "BG-13": _address(content.buyer),
+        "BG-23": [_breakdown(entry) for entry in entries],
+        "BG-25": [_line(number, item, content) for number, item in enumerate(content.items, start=1)],
+        "BT-106": _amount(content.net),
+        "BT-109": _amount(content.net),
+        "BT-110": _amount(content.tax),
+        "BT-112": _amount(content.total),
+        "BT-115": _amount(content.total),
+        **_payment(content),
+    }
+
+
+def _payment(content: Content) -> dict[str, Any]:
+    if content.is_credit_note:
+        return {"BT-20": "This amount is in your favour."}
+    seller, terms = content.seller, {"BT-9": content.due_date, "BT-83": content.number}
+    if not seller.iban:
+        return terms
+    iban = seller.iban.replace(" ", "")
+    return terms | {"BT-81": CREDIT_TRANSFER, "BT-84": iban, "BT-85": seller.name, "BT-86": seller.bic}
+
+
+def _address(party: Party) -> dict[str, Any]:
+    lines = [*party.address[:2], ", ".join(party.address[2:])]
+    return {
+        "name": party.name,
+        **{f"addr_l{number}": line for number, line in enumerate(lines, start=1)},
+        "postcode": party.postcode,
+        "city": party.city,
+        "country_code": party.country,
+    }
+
+
+def _party(party: Party, vat: str) -> dict[str, Any]:
+    return _address(party) | {"vat_identifier": vat, "einvoicing_addr": party.email, "einvoicing_addr_schemeid": "EM"}
+
+
+def _seller(seller: Party, *, shows_vat_id: bool) -> dict[str, Any]:
+    vat = vat_id(seller)
+    shown = vat if shows_vat_id else ""
+    return _party(seller, shown) | {
+        "legal_identifier": seller.registration,
+        "tax_identifier": "" if vat else seller.tax_id,
+        "identifiers": {} if shown or seller.registration else {None: seller.tax_id},  # BR-CO-26
+    }
+
+
+def _buyer(buyer: Party, *, shows_vat_id: bool) -> dict[str, Any]:
+    vat = vat_id(buyer)
+    return _party(buyer, vat if shows_vat_id else "") | {
+        "identifiers": {None: buyer.reference},
+        "legal_identifier": "" if vat else buyer.tax_id,
+    }
+
+
+def _breakdown(entry: Breakdown) -> dict[str, Any]:
+    return {
+        "BT-116": _amount(entry.taxable),
+        "BT-117": _amount(entry.tax),
+        "BT-118": entry.category,
+        "BT-119": _rate(entry.category, entry.rate),
+        "BT-120": entry.exemption_reason if entry.category in ("E", *EXEMPTION_CODES) else None,
+        "BT-121": EXEMPTION_CODES.get(entry.category),
+    }
+
+
+def _line(number: int, item: Item, content: Content) -> dict[str, Any]:
+    _, rate, category = item.taxes[0]
+    quantity, price, per = _priced(item)
+    return {
+        "BT-126": str(number),
+        "BT-127-00": [{"BT-127": item.working}],
+        "BT-128": {"CT": item.contract} if len(content.contracts) > 1 else None,
+        "BT-129": plain(quantity),
+        "BT-130": UNIT,
+        "BT-131": _amount(item.net),
+        "BT-134": item.start,
+        "BT-135": item.end,
+        "BT-146": _amount(price),
+        "BT-149": None if per == 1 else plain(per),
+        "BT-151": category,
+        "BT-152": _rate(category, rate),
+        "BT-153": item.description,
+        "BT-155": item.product,
+    }
+
+
+def _priced(item: Item) -> tuple[Decimal, Decimal, Decimal]:
+    """A quantity, a price and the quantity that the price is for, such that they multiply out to the line's net.
+
+    A price may not be negative (BR-27), so the quantity carries the sign. Where proration, tiers or a discount
+    part the net from quantity × unit price, the price is the net, for the whole quantity.
+    """
+    if not item.quantity and not item.net:
+        return ZERO, abs(item.unit_price or ZERO), ONE
+    units, net = abs(item.quantity) or ONE, abs(item.net)
+    quantity = -units if item.net < 0 else units
+    if item.unit_price is not None:
+        exact = EXACT.multiply(units, abs(item.unit_price))
+        if round_money(exact, PLACES) == net:
+            return quantity, abs(item.unit_price), ONE
+    return quantity, net, units

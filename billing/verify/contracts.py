@@ -1,0 +1,100 @@
+"""Billed amounts agree with the contracts, no period is billed twice, and totals agree with the documents."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date
+from itertools import combinations, groupby
+
+from billing.calc.entries import History, Kind, days_covered
+from billing.calc.errors import RuleError
+from billing.calc.lines import Line
+from billing.calc.money import ZERO, currency_places, plain
+from billing.calc.periods import periods_due
+from billing.calc.terms import DAY
+from billing.contracts.billed import BillingHistory
+from billing.contracts.loading import LoadedContract, load_contracts
+from billing.contracts.reopening import billing_date_of
+from billing.db.sql import as_array, fetch
+from billing.models import ChangeRequest, Contract
+
+
+def faults(contract_ids: list[int]) -> Iterator[str]:
+    contracts = load_contracts(contract_ids).values()
+    records = BillingHistory([(line, date.min, date.max) for contract in contracts for line in contract.lines])
+    applied = ChangeRequest.objects.filter(contract__in=contract_ids, status=ChangeRequest.Status.APPLIED)
+    changed = set(applied.values_list("contract", flat=True))
+    stored = _stored_totals(contract_ids)
+    for contract in contracts:
+        for line in contract.lines:
+            # Usage that cannot be priced is still due, and Billing names it.
+            with suppress(RuleError):
+                for fault in _period_faults(contract, line, records, was_changed=contract.id in changed):
+                    yield f"Contract {contract.reference}, line {line.number}: {fault}"
+        yield from (f"Contract {contract.reference}{fault}" for fault in _total_faults(contract, records, stored))
+
+
+def _period_faults(
+    contract: LoadedContract, line: Line, records: BillingHistory, *, was_changed: bool
+) -> Iterator[str]:
+    histories = records.histories.get(line.id, {})
+    if contract.status == Contract.Status.DRAFT:
+        if histories:
+            yield "it has been billed, though the contract is a draft."
+        return
+    due_from = date.min + DAY if line.held else contract.next_billing_date or date.max
+    settled, _ = periods_due(line.timeline, date.min, due_from - DAY)
+    periods = sorted({*settled, *records.billed_periods(line)})
+    for period, entries in groupby(records.differences(line, periods)[0], key=lambda entry: entry.period):
+        history = histories.get(period, ())
+        # Short of a change, late usage or a credit, nothing can make a billed period due again.
+        may_have_moved = was_changed or line.metered or not history or any(entry.reverses_id for entry in history)
+        if may_have_moved and billing_date_of(line, period) >= due_from:
+            continue
+        if _is_billed_twice(history):
+            yield f"the period from {period} is billed twice."
+        else:
+            gap = sum((entry.net for entry in entries), ZERO)
+            how = "more" if gap < 0 else "less"
+            yield f"the period from {period} is billed {plain(abs(gap), line.places)} {how} than the contract says."
+
+
+def _is_billed_twice(history: History) -> bool:
+    covered = [set(days_covered(entry, history)) for entry in history if entry.kind == Kind.CHARGE]
+    return any(one & other for one, other in combinations(covered, 2))
+
+
+def _stored_totals(contract_ids: list[int]) -> dict[tuple[int, int | None], tuple]:
+    """By contract and line id, with None for the contract itself."""
+    sql = """
+        SELECT id, NULL, total_billed, billed_to, entries_totalled FROM billing_contract WHERE id = ANY (%s::bigint[])
+        UNION ALL
+        SELECT contract_id, id, total_billed, billed_to, NULL FROM billing_contractline
+        WHERE contract_id = ANY (%s::bigint[])
+    """
+    ids = as_array(contract_ids)
+    return {row[:2]: row[2:] for row in fetch(sql, ids, ids)}
+
+
+def _total_faults(
+    contract: LoadedContract, records: BillingHistory, stored: dict[tuple[int, int | None], tuple]
+) -> Iterator[str]:
+    count, expected = 0, []
+    for line in contract.lines:
+        net, billed_to = ZERO, None
+        for period, history in records.histories.get(line.id, {}).items():
+            complete = [entry for entry in history if entry.complete]
+            count += len(complete)
+            net += sum(entry.net for entry in complete)
+            if (days := sum(entry.days for entry in complete)) > 0:
+                billed_to = min(period + DAY * (days - 1), line.end or date.max)
+        expected.append((f", line {line.number}", line.id, net, billed_to))
+    if count > stored[contract.id, None][2]:
+        return  # Update Total Billed is due
+    whole = (sum((net for *_, net, _ in expected), ZERO), max(filter(None, (to for *_, to in expected)), default=None))
+    places = currency_places(contract.currency)
+    for name, line_id, net, billed_to in [*expected, ("", None, *whole)]:
+        has_net, has_billed_to, _ = stored[contract.id, line_id]
+        if has_net != net:
+            yield f"{name}: total billed is {plain(has_net, places)}, but documents say {plain(net, places)}."
+        if has_billed_to != billed_to:
+            yield f"{name}: billed to is {has_billed_to}, but documents say {billed_to}."

@@ -1,0 +1,122 @@
+"""Opens every address of the admin, found from its URL patterns, so that a new page is covered by itself."""
+
+import re
+from io import BytesIO
+
+import pytest
+from axes.models import AccessAttempt, AccessLog
+from django.contrib import admin
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from background import routines
+from background.configuration import save_changes
+from background.models import Limits, Routine, Run
+from billing.imports.reading.options import Options
+from billing.models import BillingSettings
+from billing.processes import uploads
+from tests.admin.visitors import find, sign_in
+from tests.billing import office
+from tests.engine import DATE, drain
+
+ARGUMENTS = {"name": "billing", "kind": "contracts"}
+FOR_ANY_USER = {
+    "/admin/",
+    "/admin/password_change/",
+    "/admin/password_change/done/",
+    "/admin/jsi18n/",
+    "/admin/search/",
+}
+
+
+def fill_books(first, count):
+    """More of every kind of record."""
+    numbers = range(first, first + count)
+    office.tax(f"LATE{first}", 5, valid_from="2030-01-01")
+    for number in numbers:
+        tiers = office.pricing("tiered", (10, 2), (None, 1), reference=f"P{number}")
+        lines = [{"product": office.product(f"Plan {number}")}, {"billing_type": "usage", "timing": "arrears"}]
+        lines[1] |= {"pricing": tiers}
+        office.contract(f"C{number}", *lines, buyer=f"A{number}", tax_codes=[office.tax(f"T{number}", 20)])
+        office.contract(f"Failing {number}", tax_codes=[f"LATE{first}"])
+        sign_in("viewer", name=f"user {number}")
+        AccessAttempt.objects.create(username=f"user {number}", failures_since_start=1)
+        AccessLog.objects.create(username=f"user {number}")
+    office.do("activate_contracts", DATE)
+    for number in numbers:
+        contract = office.Contract.objects.get(reference=f"C{number}")
+        office.use(contract, "2026-01-05", 3, line=2)
+        office.request(contract, {"line": 1, "quantity": 2})
+    routines.start(Routine.objects.get(name="end_of_day"), date=DATE.replace(day=first), today=DATE.replace(day=28))
+    drain()
+    office.complete(DATE)
+    office.attempt("billing", DATE.replace(month=2, day=first), how={"scope_size": 1, "queue_size": 1})
+    office.contract(f"Draft {first}")
+    limits = Limits.current()
+    limits.log_days += 1
+    save_changes(limits, who="a test")
+    BillingSettings.current().save()
+    file, user = BytesIO(b"account,name\nB,Buyer\n"), sign_in("administrator", name=f"importer {first}").user
+    uploads.receive("accounts", file, name="a.csv", options=Options(), user=user, today=DATE)
+    drain()
+
+
+def addresses():
+    """Each model's pages are opened on its first record, and those of runs on the last bill run."""
+    found = [*FOR_ANY_USER, "/admin/billing/", "/admin/background/", "/admin/auth/"]
+    for model, model_admin in admin.site._registry.items():
+        records = Run.objects.filter(process="billing") if model is Run else model.objects.order_by("pk")
+        key = str(records[0].pk)
+        for pattern in model_admin.get_urls():
+            route = re.sub(
+                r"<(?:\w+:)?(\w+)>", lambda match, key=key: ARGUMENTS.get(match[1], key), str(pattern.pattern)
+            )
+            if pattern.name:  # The one without a name only redirects from an old address.
+                found.append(f"/admin/{model._meta.app_label}/{model._meta.model_name}/{route}")
+    return sorted(set(found))
+
+
+@pytest.fixture
+def books(db, monkeypatch):
+    # The test client would copy the context of each of a page's hundreds of templates.
+    monkeypatch.setattr("django.test.client.store_rendered_templates", lambda *args, **kwargs: None)
+    fill_books(1, 1)
+
+
+def test_every_page_under_every_role(books, client):
+    urls, runs_before, opened = addresses(), Run.objects.count(), {}
+    for role in (None, "viewer", "approver", "clerk", "administrator"):
+        visitor = sign_in(role)
+        statuses = {url: visitor.get(url).status_code for url in urls}
+        assert {url: status for url, status in statuses.items() if status not in (200, 302, 400, 403, 404, 405)} == {}
+        opened[role] = {url for url, status in statuses.items() if status == 200}
+        sidebar = find(visitor.get("/admin/"), "//*[@id='nav-sidebar-apps']//a/@href")
+        assert {statuses[url] for url in sidebar} <= {200, 302}
+
+    assert opened[None] == {*FOR_ANY_USER, "/admin/billing/upload/template/contracts.csv"}  # Only column names.
+    assert opened["viewer"] < opened["approver"] < opened["administrator"] > opened["clerk"] > opened["viewer"]
+    assert not [
+        url for url in opened["viewer"] if re.search(r"/(add|edit|delete|credit|start|auth|axes)/|\d/run/", url)
+    ]
+    assert not [url for url in opened["clerk"] if re.search(r"/(auth|axes)/|(company|taxcode|routine)/add/", url)]
+    assert all(client.get(url).url.startswith("/admin/login/") for url in urls)
+    assert Run.objects.count() == runs_before
+
+
+def test_no_page_makes_more_queries_as_the_books_grow(books, administrator):
+    def queries(url):
+        with CaptureQueriesContext(connection) as captured:
+            administrator.get(url)
+        return len(captured)
+
+    def pages():
+        return [url for url in addresses() if not re.search(r"/(add|delete|history|password\w*)/|\d/run/", url)]
+
+    before = [queries(url) for url in pages()]
+    fill_books(2, 4)
+    after = {url: queries(url) for url in pages()}
+    assert {url: (few, after[url]) for few, url in zip(before, after, strict=True) if after[url] > few} == {}
+
+
+def test_none_of_django_q_is_in_the_admin():
+    assert "django_q" not in {model._meta.app_label for model in admin.site._registry}

@@ -1,0 +1,136 @@
+import datetime
+
+import pytest
+from django.utils import timezone
+
+from background import runs
+from background.admin import counting
+from background.models import Run
+from billing.admin.home import charts
+from billing.admin.home import page as home
+from billing.processes.charts import BilledPerMonth, RecurringRevenue
+from tests.admin.visitors import find, sign_in, text
+from tests.billing import office
+from tests.engine import drain
+
+TODAY = datetime.date(2026, 4, 10)
+
+
+@pytest.fixture(autouse=True)
+def calendar(monkeypatch):
+    monkeypatch.setattr(timezone, "localdate", lambda: TODAY)
+
+
+@pytest.fixture(autouse=True)
+def this_process_is_the_worker(monkeypatch):
+    monkeypatch.setattr(runs, "workers_alive", lambda: True)
+
+
+@pytest.fixture
+def business(db):
+    office.contract("rising", unit_price=100)
+    office.contract("ended", unit_price=30, start_date="2026-02-01", end_date="2026-03-15")
+    office.contract("ending", unit_price=1200, billing_term="+12M", start_date="2025-05-01", end_date="2026-04-30")
+    office.contract("yen", unit_price=5000, currency="JPY", start_date="2026-03-01")
+    office.contract("future", unit_price=7, start_date="2026-06-01")
+    office.do("activate_contracts", "2026-01-01")
+    office.contract("draft", unit_price=9)
+    rising = office.Contract.objects.get(reference="rising")
+    office.change(rising, "2026-01-01", {"line": 1, "unit_price": 150, "effective_date": "2026-03-01"})
+    office.bill("2026-01-01")
+    office.credit(rising.documents.get(), "2026-02-05", 40)
+    office.complete("2026-02-05")
+    office.do("billing", "2026-03-01")
+
+
+def amounts(page, chart, currency):
+    """From January to April."""
+    return find(page, f"//*[@id='{chart}']//figure[figcaption/strong='{currency}']//li//strong/text()")[-4:]
+
+
+def figure(page, tile):
+    return find(page, f"//*[@id='tile-{tile}']//*[contains(@class, 'tr-figure')]/text()")[0]
+
+
+def test_each_tile_counts_what_its_list_shows(business, viewer):
+    page = viewer.get("/admin/")
+    expected = {"due": 2, "drafts": 3, "new": 1, "changes": 0, "ending": 1}
+    assert {tile: int(figure(page, tile)) for tile in expected} == expected
+    for tile, count in expected.items():
+        (link,) = find(page, f"//*[@id='tile-{tile}']/a/@href")  # A viewer gets no button.
+        assert viewer.get(link).context["cl"].result_count == count
+
+
+def test_a_count_that_is_not_had_at_once_follows(business, viewer, monkeypatch):
+    def hurried(records, seconds):
+        return counting.AtLeast(1) if seconds == home.TILE_SECONDS else counting.count_within(records, seconds)
+
+    monkeypatch.setattr(home, "count_within", hurried)
+    page = viewer.get("/admin/")
+    later = viewer.get("/admin/" + find(page, "//*[@id='tile-drafts']/@hx-get")[0])
+    assert (figure(page, "drafts"), figure(later, "drafts")) == ("1+", "3")
+    assert not find(later, "//*[@id='content']//*[@hx-get]")
+
+
+@pytest.mark.parametrize("big", [False, True])
+def test_charts_are_the_same_measured_on_the_spot_or_in_the_background(business, viewer, monkeypatch, big):
+    if big:
+        monkeypatch.setattr(BilledPerMonth, "small", 0)
+        monkeypatch.setattr(RecurringRevenue, "small", 0)
+        for _ in range(2):
+            assert "Being worked out" in text(viewer.get("/admin/"), "chart_mrr")
+        assert Run.objects.unfinished().count() == 2
+        drain()
+    page = viewer.get("/admin/")
+    assert amounts(page, "chart_billed", "EUR") == ["€1,300.00", "-€40.00", "€0.00", "€0.00"]
+    assert amounts(page, "chart_mrr", "EUR") == ["€200.00", "€230.00", "€250.00", "€250.00"]
+    assert amounts(page, "chart_mrr", "JPY") == ["¥0", "¥0", "¥5,000", "¥5,000"]
+    assert ("As of" in text(page, "chart_mrr")) == big
+    assert not Run.objects.unfinished().exists()
+
+
+def test_a_big_books_chart_is_measured_again_when_it_has_changed_and_workers_are_free(business, viewer, monkeypatch):
+    monkeypatch.setattr(BilledPerMonth, "small", 0)
+    monkeypatch.setattr(charts, "REST_PER_SECOND_OF_WORK", 0)
+    viewer.get("/admin/")
+    office.complete("2026-03-01")
+    busy = runs.submit("update_total_billed", date=TODAY)
+    assert "newer figures follow" in text(viewer.get("/admin/"), "chart_billed")
+    assert list(Run.objects.unfinished()) == [busy]
+    for _ in range(2):
+        drain()
+        page = viewer.get("/admin/?part=chart_billed")
+    assert amounts(page, "chart_billed", "JPY") == ["¥0", "¥0", "¥5,000", "¥0"]
+    assert "newer figures" not in text(page)
+    assert "Billed per month" not in text(viewer.get("/admin/"), "runs")
+
+
+def test_failed_records_count_until_they_are_tried_again(viewer):
+    office.contract(tax_codes=["VAT"])
+    office.attempt("activate_contracts", TODAY, how={"preview": True})
+    for _ in range(2):
+        failed = office.attempt("activate_contracts", TODAY)
+    assert figure(viewer.get("/admin/"), "failures") == "1"
+    office.tax("VAT", 20)
+    runs.retry(failed)
+    drain()
+    assert figure(viewer.get("/admin/"), "failures") == "0"
+
+
+def test_an_empty_database_leads_to_the_first_invoice(administrator):
+    def done():
+        return len(find(administrator.get("/admin/"), "//*[@id='first-steps']//li[@class='done']"))
+
+    links = find(administrator.get("/admin/"), "//*[@id='first-steps']//a/@href")
+    assert [administrator.get(link).status_code for link in links] == [200] * 5
+    assert done() == 0
+    office.active(tax_codes=[office.tax("VAT", 20)])
+    assert done() == 4
+    office.do("billing", TODAY)
+    assert not find(administrator.get("/admin/"), "//*[@id='first-steps']")
+
+
+def test_home_shows_only_what_the_user_may_see(business):
+    page = sign_in(permissions=["view_document"]).get("/admin/")
+    assert find(page, "//*[@id='content']//section/@id") == ["tile-drafts", "chart_billed"]
+    assert "You have no role yet" in text(sign_in().get("/admin/"))

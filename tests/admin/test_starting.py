@@ -1,0 +1,173 @@
+"""Bulk actions, buttons and their confirmation page."""
+
+from datetime import date
+
+import pytest
+from django.contrib import admin
+from django.db import connection
+from django.db.models.expressions import RawSQL
+
+from background.admin import base, counting
+from background.models import ProcessSettings, Run
+from background.process import public_processes
+from billing.models import Contract, Document
+from tests.admin.visitors import find, landed_on, run_page, send, sign_in, text
+from tests.billing import office
+from tests.engine import drain, errors
+
+CONTRACTS, DOCUMENTS = "/admin/billing/contract/", "/admin/billing/document/"
+JANUARY = "2026-01-01"
+
+
+def choose(client, process, *records, url=CONTRACTS, select_all=False):
+    data = {"action": f"run_{process}", "index": 0, "select_across": int(select_all)}
+    return client.post(url, data | {"_selected_action": [record.pk for record in records]})
+
+
+def test_every_process_is_a_bulk_action_somewhere(administrator):
+    offered = set()
+    for model_admin in admin.site._registry.values():
+        offered |= {getattr(action, "process_name", None) for action in model_admin.actions or []}
+    assert offered - {None} == {process.name for process in public_processes()}
+
+
+def test_ticked_rows_are_named_and_nothing_runs_before_confirmation(clerk):
+    first, second, _ = (office.contract(name) for name in ("C1", "C2", "C3"))
+    page = choose(clerk, "activate_contracts", first, second)
+    assert "2 contracts" in text(page, "outlook")
+    assert not Run.objects.exists()
+    run = landed_on(send(page, _step="run", date=JANUARY, param__months=3))
+    assert (run.named, run.selection_keys, run.params) == (True, [first.pk, second.pk], {"months": 3})
+    assert (run.date, run.started_by, run.from_list_view) == (date(2026, 1, 1), "clerk", True)
+
+
+def test_a_ticked_row_that_has_left_the_filter_is_an_error_and_no_silent_skip(clerk):
+    draft = office.contract()
+    page = choose(clerk, "activate_contracts", draft, url=f"{CONTRACTS}?status__exact=draft")
+    office.do("activate_contracts", JANUARY)
+    run = landed_on(send(page, _step="run"))
+    drain()
+    assert errors(run) == {"C1": "It is already active."}
+
+
+def test_select_all_passes_the_filter_and_says_what_it_will_do(clerk):
+    wanted = [office.contract(f"50%-{number}") for number in range(5)]
+    office.contract("other")
+    office.active("50%-active")
+    ProcessSettings.objects.filter(process="activate_contracts").update(scope_size=1, queue_size=2)
+    page = choose(clerk, "activate_contracts", wanted[0], url=f"{CONTRACTS}?q=50%25", select_all=True)
+    outlook = text(page, "outlook")
+    assert "5 contracts Eligible now, among all contracts with search “50%”" in outlook
+    assert "Mode Queueable Plan 3 chains of up to 2 chunks" in outlook
+    run = landed_on(send(page, _step="run"))
+    drain()
+    run.refresh_from_db()
+    assert (run.selection_keys, run.succeeded, run.chain_count) == ([], 5, 3)
+    assert list(Contract.objects.filter(status="draft").values_list("reference", flat=True)) == ["other"]
+
+
+def test_the_count_follows_the_date_and_parameters(clerk):
+    office.active(start_date="2026-03-01")
+    page = clerk.get("/admin/background/run/start/billing/")
+    assert "0 contracts" in text(send(page, _step="plan", date=JANUARY), "outlook")
+    assert "1 contract " in text(send(page, _step="plan", date=JANUARY, param__through="2026-03-01"), "outlook")
+
+
+def test_a_double_click_makes_one_run_but_other_answers_make_another(clerk):
+    page = choose(clerk, "activate_contracts", office.contract())
+    first = landed_on(send(page, _step="run"))
+    drain()
+    assert landed_on(send(page, _step="run")) == first
+    assert landed_on(send(page, _step="run", param__months=1)) != first
+
+
+def test_a_preview_changes_nothing_and_leads_to_the_real_run(clerk):
+    office.active()
+    confirmation = clerk.get("/admin/background/run/start/billing/")
+    response = send(confirmation, _step="preview", date=JANUARY, name="January", param__due_date="2026-02-15")
+    preview = landed_on(response)
+    drain()
+    page = clerk.get(response.url)
+    assert "What it would make Invoices 1" in text(page, "totals")
+    assert not Document.objects.exists()
+    real = landed_on(send(page, act="run"))
+    assert landed_on(send(page, act="run")) == real
+    drain()
+    assert (real.name, real.preview, office.documents("net due_date")) == ("January", False, ["100 2026-02-15"])
+    assert f"Run for real as {real}" in text(clerk.get(run_page(preview)), "details")
+
+
+def test_completing_from_a_list_is_batch_and_from_home_as_set(clerk):
+    office.active()
+    office.do("billing", JANUARY)
+    page = choose(clerk, "complete_billing_document", Document.objects.get(), url=DOCUMENTS)
+    assert "Batch, as always from a list" in text(page, "outlook")
+    assert landed_on(send(page, _step="run")).mode == "batch"
+    page = clerk.get("/admin/background/run/start/complete_billing_document/")
+    assert landed_on(send(page, _step="run")).mode == "queueable"
+
+
+@pytest.mark.parametrize(
+    ("answers", "complaint"),
+    [
+        ({"param__percent": ""}, "This field is required."),
+        ({"param__percent": "NaN"}, "Enter a number."),
+        ({"param__percent": 5, "date": "03/04/2026"}, "Enter a valid date."),
+        ({"param__percent": 5, "date": "9999-12-31"}, "less than or equal to 2999-12-31"),
+        ({"param__percent": 5, "name": "Taken"}, "A run named 'Taken' already exists."),
+    ],
+)
+def test_bad_answers_are_named_and_start_nothing(clerk, answers, complaint):
+    office.do("expire_contract", JANUARY, how={"name": "Taken"})
+    page = choose(clerk, "amend_prices", office.contract(), select_all=True)
+    assert complaint in text(send(page, _step="run", **answers))
+    assert Run.objects.count() == 1
+
+
+def test_a_button_shows_when_it_applies_and_starts_a_run_on_its_record(clerk):
+    draft = office.contract()
+    button = f"{CONTRACTS}{draft.pk}/run/activate_contracts/"
+    assert find(clerk.get(f"{CONTRACTS}{draft.pk}/change/"), f"//a[@href='{button}']")
+    assert landed_on(send(clerk.get(button), _step="run")).selection_keys == [draft.pk]
+    drain()
+    assert not find(clerk.get(f"{CONTRACTS}{draft.pk}/change/"), f"//a[@href='{button}']")
+
+
+def test_each_process_needs_its_own_permission_on_the_server(clerk):
+    draft = office.contract()
+    biller = sign_in(permissions=["view_contract", "run_billing"])
+    assert find(biller.get(CONTRACTS), "//option[starts-with(@value, 'run_')]/@value") == ["run_billing"]
+    for page in (
+        choose(clerk, "activate_contracts", draft),
+        clerk.get(f"{CONTRACTS}{draft.pk}/run/activate_contracts/"),
+        clerk.get("/admin/background/run/start/activate_contracts/"),
+    ):
+        page.client = biller
+        assert send(page, _step="run").status_code in (302, 403)
+    assert not Run.objects.exists()
+
+
+@pytest.mark.parametrize("name", ["convert_invoice", "chart_mrr", "nothing"])
+def test_only_public_processes_that_need_no_selection_start_over_everything(administrator, name):
+    assert administrator.get(f"/admin/background/run/start/{name}/").status_code == 404
+
+
+def test_a_long_list_stops_counting_says_so_and_still_reaches_its_last_page(clerk, monkeypatch):
+    monkeypatch.setattr(base, "COUNT_LIMIT", 4)
+    monkeypatch.setattr(base, "PAGES_AHEAD", 1)
+    monkeypatch.setattr(admin.site.get_model_admin(Contract), "list_per_page", 2)
+    drafts = [office.contract(f"C{number}") for number in range(9)]
+    assert "Select all 4+ contracts" in text(clerk.get(CONTRACTS))
+    assert "9 contracts" in text(choose(clerk, "activate_contracts", drafts[0], select_all=True), "outlook")
+    last = clerk.get(f"{CONTRACTS}?p=5")
+    assert (len(last.context["cl"].result_list), str(last.context["cl"].result_count)) == (1, "9")
+
+
+def test_a_count_that_takes_too_long_gives_up_and_leaves_no_timeout_behind(db):
+    office.contract()
+    slow = Contract.objects.filter(pk__in=RawSQL("SELECT id FROM billing_contract, pg_sleep(60)", []))
+    assert counting.count_within(slow, 0.01) is None
+    assert counting.count_within(Contract.objects.all(), 30) == 1
+    with connection.cursor() as cursor:
+        cursor.execute("SHOW statement_timeout")
+        assert cursor.fetchone() == ("0",)

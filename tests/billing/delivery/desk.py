@@ -1,0 +1,69 @@
+"""Parties that can be invoiced electronically, and ways to read what comes out."""
+
+import subprocess
+from io import BytesIO
+
+from pypdf import PdfReader
+
+from billing.models import Company, Document
+from billing.rendering.content import load_contents
+from billing.rendering.pdf import render_pdf
+from tests.billing import office
+
+IBAN = "DE02120300000000202051"
+SELLER = {"name": "Example GmbH", "country": "DE", "tax_id": "DE123456788", "email": "billing@example.com"}
+BUYER = {"name": "Client SARL", "country": "FR", "tax_id": "FR 40 303 265 045", "email": "a@example.com"}
+
+
+def parties(seller=None, buyer=None):
+    address = {"address": "Beispielweg 1", "postcode": "10115", "city": "Berlin", "iban": IBAN}
+    Company.objects.update_or_create(reference="MAIN", defaults=SELLER | address | (seller or {}))
+    office.account(**BUYER | (buyer or {}))
+    office.tax("VAT", 19)
+
+
+def draft(*lines, seller=None, buyer=None, **shared):
+    parties(seller, buyer)
+    office.active("C1", *lines, **{"tax_codes": ["VAT"]} | shared)
+    office.do("billing", "2026-01-31")
+    return Document.objects.get()
+
+
+def invoice(*lines, **options):
+    drafted = draft(*lines, **options)
+    office.complete("2026-01-31")
+    return office.fresh(drafted)
+
+
+def invoices(count):
+    """INV-000001 and so on, for a1@example.com and so on."""
+    parties()
+    for number in range(1, count + 1):
+        office.account(f"A{number}", **BUYER | {"email": f"a{number}@example.com"})
+        office.contract(f"C{number}", buyer=f"A{number}", tax_codes=["VAT"])
+    office.do("activate_contracts", "2026-01-01")
+    office.bill("2026-01-01")
+    return list(Document.objects.order_by("number"))
+
+
+def credit_note(of):
+    office.do("convert_invoice", "2026-02-01", of, reason="Billed in error")
+    office.complete("2026-02-01")
+    return Document.objects.get(credits=of)
+
+
+def content(document):
+    return load_contents([document.pk])[0]
+
+
+def pages(pdf):
+    text = subprocess.run(["pdftotext", "-layout", "-", "-"], input=pdf, capture_output=True, check=True).stdout
+    return [" ".join(page.split()) for page in text.decode().split("\f")[:-1]]
+
+
+def printed(document):
+    return " ".join(pages(render_pdf(content(document))))
+
+
+def attachments(pdf):
+    return {name: files[0] for name, files in PdfReader(BytesIO(pdf)).attachments.items()}

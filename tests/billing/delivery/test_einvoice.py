@@ -1,0 +1,167 @@
+from decimal import Decimal
+from importlib.resources import files
+from io import BytesIO
+
+import pytest
+from facturx import get_xml_namespaces, xml_check_xsd
+from lxml import etree
+from pypdf import PdfReader
+from saxonche import PySaxonProcessor
+
+from billing.calc.money import round_money
+from billing.models import Document, TaxCode
+from billing.models.catalogue import TaxCategory
+from billing.rendering.einvoice import render_factur_x, render_xml
+from billing.rendering.en16931 import what_is_missing
+from billing.rendering.errors import CannotRender
+from tests.billing import office
+from tests.billing.delivery import desk
+
+pytestmark = pytest.mark.django_db
+NAMESPACES = get_xml_namespaces("factur-x")
+
+
+def values(node, path):
+    return node.xpath(f"{path}/text()", namespaces=NAMESPACES)
+
+
+@pytest.fixture(scope="module")
+def broken_rules():
+    """The official schematron, as factur-x ships it, run in this process."""
+    saxon = PySaxonProcessor(license=False)
+    stylesheet = files("facturx") / "xsd_and_schematron/facturx-en16931/FACTUR-X_EN16931.xslt"
+    validator = saxon.new_xslt30_processor().compile_stylesheet(stylesheet_file=str(stylesheet))
+
+    def check(xml):
+        report = validator.transform_to_string(xdm_node=saxon.parse_xml(xml_text=xml.decode(), encoding="UTF-8"))
+        found = etree.fromstring(report.encode()).iter("{*}failed-assert", "{*}successful-report")
+        return ["".join(failure.itertext()).strip() for failure in found]
+
+    return check
+
+
+@pytest.fixture
+def valid(broken_rules):
+    def check(document):
+        xml = render_xml(desk.content(document))
+        xml_check_xsd(xml, flavor="factur-x", level="en16931")
+        assert broken_rules(xml) == []
+        root = etree.fromstring(xml)
+        # The schematron leaves this to the receiver.
+        for line in root.iter("{*}IncludedSupplyChainTradeLineItem"):
+            quantity, price, per, net = (
+                Decimal(line.findtext(f".//{{*}}{name}", "1"))
+                for name in ("BilledQuantity", "ChargeAmount", "BasisQuantity", "LineTotalAmount")
+            )
+            assert round_money(price, 2, quantity, per) == net
+        assert values(root, "//ram:DuePayableAmount") == [f"{abs(document.total):.2f}"]
+        return root
+
+    return check
+
+
+def test_the_validator_can_fail(broken_rules):
+    xml = render_xml(desk.content(desk.invoice()))
+    assert "BR-CO-16" in " ".join(broken_rules(xml.replace(b"DuePayableAmount>119", b"DuePayableAmount>118")))
+
+
+@pytest.mark.parametrize("category", TaxCategory.values)
+def test_every_tax_category_on_an_invoice_and_its_credit_note(valid, category):
+    office.tax("T", Decimal("9.975") if category in ("S", "L", "M") else 0, category=category)
+    if category in ("E", "Z"):
+        TaxCode.objects.update(exemption_reason="Article 132")
+    invoice = desk.invoice(tax_codes=["T"])
+    for document, type_code in ((invoice, "380"), (desk.credit_note(invoice), "381")):
+        root = valid(document)
+        assert values(root, "//rsm:ExchangedDocument/ram:TypeCode") == [type_code]
+        assert values(root, "//ram:CategoryCode") == [category, category]
+    assert values(root, "//ram:InvoiceReferencedDocument/ram:IssuerAssignedID") == ["INV-000001"]
+
+
+@pytest.mark.parametrize("currency", ["EUR", "JPY"])
+def test_lines_that_are_not_quantity_times_price(valid, currency):
+    office.tax("ALSO", 19)
+    invoice = desk.invoice(
+        {"start_date": "2026-01-17", "quantity": 7, "unit_price": 110},
+        {"quantity": 3, "discount_percent": "12.5", "tax_codes": ["ALSO"]},
+        {"quantity": 1500, "pricing": office.pricing("tiered", (1000, "0.1", 5), (None, "0.08"), currency=currency)},
+        {"quantity": 2, "unit_price": -25},
+        {"quantity": 0, "description": "<&>\x0b\ufffe"},
+        {"quantity": "12345.678", "unit_price": "0.000123456"},
+        currency=currency,
+    )
+    root = valid(invoice)
+    assert values(root, "//ram:BilledQuantity") == ["7", "3", "1500", "-2", "0", "12345.678"]
+    assert values(root, "//ram:IBANID") == [desk.IBAN]
+    assert values(root, "//ram:BuyerTradeParty//ram:ID[@schemeID='VA']") == ["FR40303265045"]
+    valid(desk.credit_note(invoice))
+
+
+def test_automatic_and_manual_credits(valid):
+    invoice = desk.invoice()
+    office.credit(invoice, "2026-02-01", "10.01")
+    office.complete("2026-02-01")
+    office.change(invoice.contract, "2026-02-02", end_date="2026-01-20")
+    office.complete("2026-02-02")
+    notes = Document.objects.filter(type="credit_note")
+    assert [values(valid(note), "//ram:InvoiceReferencedDocument/*[1]") for note in notes] == [["INV-000001"]] * 2
+
+
+def test_a_consolidated_invoice_names_each_lines_contract(valid):
+    desk.parties(buyer={"consolidate": True})
+    for reference in ("C1", "C2"):
+        office.active(reference, tax_codes=["VAT"])
+    office.bill("2026-01-01")
+    assert values(valid(Document.objects.get()), "//ram:AdditionalReferencedDocument/*[1]") == ["C1", "C2"]
+
+
+def test_parties_without_vat_ids(valid):
+    seller = {"country": "US", "tax_id": "12-3456789", "iban": "", "email": "", "address": "a\nb\nc\nd"}
+    root = valid(desk.invoice(seller=seller, buyer={"country": "MX", "tax_id": "DEM850101AAA"}))
+    assert values(root, "//ram:ID[@schemeID='VA']") == []
+    assert values(root, "//ram:ID[@schemeID='FC']") == ["12-3456789"]
+
+
+def test_factur_x_is_the_pdf_with_the_xml_inside():
+    content = desk.content(desk.invoice())
+    pdf = render_factur_x(content)
+    catalogue = PdfReader(BytesIO(pdf), strict=True).root_object
+    assert desk.attachments(pdf) == {"factur-x.xml": render_xml(content)}
+    assert catalogue["/AF"][0]["/AFRelationship"] == "/Alternative"
+    assert catalogue["/OutputIntents"]
+    assert b"<pdfaid:part>3<" in pdf
+    assert b"<fx:ConformanceLevel>EN 16931<" in pdf
+    assert "Total €119.00" in desk.pages(pdf)[0]
+
+
+@pytest.mark.parametrize(
+    ("category", "options", "lack"),
+    [
+        ("Z", {"buyer": {"country": ""}}, "The buyer has no country"),
+        ("Z", {"seller": {"country": "UK"}}, "UK, is not an ISO 3166 code"),
+        ("Z", {"seller": {"tax_id": ""}}, "The seller has no tax ID"),
+        ("Z", {"tax_codes": []}, "Line 1 has no tax code"),
+        ("Z", {"tax_codes": ["T", "VAT"]}, "Line 1 has several tax codes"),
+        ("Z", {"currency": "KWD", "unit_price": "1.005"}, "three decimal places"),
+        ("Z", {"currency": "DEM"}, "does not have DEM"),
+        ("S", {}, "T is at 0%"),
+        ("E", {}, "no exemption reason"),
+        ("AE", {"buyer": {"tax_id": ""}}, "the buyer's tax ID"),
+        ("K", {"buyer": {"tax_id": "303265045"}}, "the buyer's VAT ID"),
+        ("G", {"seller": {"tax_id": "30/123/45678"}}, "the seller's VAT ID"),
+    ],
+)
+def test_what_is_missing_is_named_and_the_pdf_remains(category, options, lack):
+    office.tax("T", 0, category=category)
+    invoice = desk.invoice(**{"tax_codes": ["T"]} | options)
+    (missing,) = what_is_missing(desk.content(invoice))
+    assert lack in missing
+    with pytest.raises(CannotRender, match=lack):
+        render_factur_x(desk.content(invoice))
+    assert "INV-000001" in desk.printed(invoice)
+
+
+def test_out_of_scope_lines_stand_alone_and_a_draft_is_no_einvoice():
+    office.tax("T", 0, category="O")
+    with pytest.raises(CannotRender, match=r"still a draft.*BR-O-11"):
+        render_xml(desk.content(desk.draft({}, {"tax_codes": ["T"]})))

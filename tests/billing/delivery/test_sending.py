@@ -1,0 +1,186 @@
+import os
+import signal
+
+import pytest
+from django.core.management import call_command
+
+from background.errors import Refused
+from background.models import Chunk
+from background.runs import retry, submit
+from billing.delivery.mail import MailServer
+from billing.models import Account, Delivery
+from tests.billing import office
+from tests.billing.delivery import desk
+from tests.engine import DATE, drain, eventually, run
+
+pytestmark = pytest.mark.django_db
+EVERYONE = ["a1@example.com", "a2@example.com", "a3@example.com"]
+
+
+def send(*documents, **options):
+    return office.attempt("send_documents", DATE, *documents, **options)
+
+
+def statuses(document):
+    return list(document.deliveries.order_by("attempt").values_list("status", flat=True))
+
+
+def test_a_document_goes_once_to_the_accounts_current_address(inbox):
+    invoice = desk.invoice(seller={"name": 'Müller & "Söhne",\nBcc: x@example.com'})
+    Account.objects.update(email="new@example.com")
+    assert (send().succeeded, send().selected) == (1, 0)
+    assert "It was sent to new@example.com" in office.errors(send(invoice))[0][1]
+    (message,) = inbox
+    assert (message["To"], message["Reply-To"], message["Bcc"]) == ("new@example.com", "billing@example.com", None)
+    assert message["Subject"].strip() == 'Invoice INV-000001 from Müller & "Söhne", Bcc: x@example.com'
+    assert [address.addr_spec for address in message["From"].addresses] == ["tallyrun@localhost"]
+    assert "for €119.00" in message.get_body().get_content()
+    (attachment,) = message.iter_attachments()
+    assert attachment.get_filename() == "INV-000001.pdf"
+    assert list(desk.attachments(attachment.get_content())) == ["factur-x.xml"]
+    assert invoice.deliveries.get(status="sent").message_id == message["Message-ID"]
+
+
+def test_what_cannot_be_an_einvoice_goes_as_a_plain_pdf(inbox):
+    desk.credit_note(desk.invoice(tax_codes=[]))
+    send()
+    assert [desk.attachments(next(message.iter_attachments()).get_content()) for message in inbox] == [{}, {}]
+    assert "It credits INV-000001." in inbox[1].get_body().get_content()
+    assert inbox.connections == 1
+
+
+def test_an_invoice_credited_before_it_is_sent_asks_for_no_payment(inbox):
+    desk.credit_note(desk.invoice())
+    send()
+    body = inbox[0].get_body().get_content()
+    assert "It has since been credited in full, on CN-000001." in body
+    assert "Payment is due" not in body
+
+
+def test_an_invoice_names_a_partial_credit_once_that_is_complete(inbox):
+    invoice = desk.invoice()
+    call_command("credit_invoice", invoice.number, "1=10", "--date", "2026-02-01")
+    send(invoice)
+    office.complete("2026-02-01")
+    send(invoice, again=True)
+    before, after = (message.get_body().get_content() for message in inbox)
+    assert "credited" not in before
+    assert "It has since been credited in part, on CN-000001." in after
+    assert "Payment is due" in after
+
+
+def test_each_request_to_send_again_sends_once(inbox):
+    invoice = desk.invoice()
+    send()
+    for _ in range(2):  # as by two users at the same moment
+        submit("send_documents", date=DATE, params={"again": True})
+    drain()
+    assert statuses(invoice) == ["sent", "sent"]
+    send(again=True)
+    assert len(inbox) == 3
+
+
+def test_a_draft_is_not_sent(inbox):
+    draft = desk.draft()
+    assert send().selected == 0
+    assert "status is draft" in office.errors(send(draft))[0][1]
+    assert inbox == []
+
+
+def test_without_a_mail_server_it_refuses():
+    with pytest.raises(Refused, match="EMAIL_URL"):
+        send()
+
+
+def test_a_preview_meets_the_errors_and_sends_nothing(inbox):
+    desk.invoices(2)
+    Account.objects.filter(reference="A2").update(email="")
+    preview = send(how={"preview": True})
+    assert (preview.succeeded, preview.failed) == (1, 1)
+    assert "A2 has no valid e-mail address" in office.errors(preview)[0][1]
+    assert (inbox.connections, Delivery.objects.count()) == (0, 0)
+
+
+def test_a_refusal_fails_alone_and_can_be_retried(inbox):
+    first, second, _ = desk.invoices(3)
+    inbox.unknown, inbox.rejected = {"a1@example.com"}, {"a2@example.com"}
+    refused = send()
+    assert [message.partition(": ")[2] for _, message in office.errors(refused)] == [
+        "550 No such user",
+        "554 Looks like spam",
+    ]
+    inbox.unknown = inbox.rejected = set()
+    retry(refused)
+    drain()
+    assert statuses(first) == statuses(second) == ["failed", "failed", "sent"]
+    assert inbox.recipients == EVERYONE
+
+
+def test_a_server_that_is_down_leaves_nothing_in_doubt(silent_port):
+    invoice = desk.invoice()
+    assert "could not be used" in office.errors(send())[0][1]
+    assert statuses(invoice) == ["failed", "failed"]
+    assert send().selected == 1
+
+
+def test_a_connection_dropped_between_messages_leaves_nothing_in_doubt(inbox):
+    desk.invoices(3)
+    inbox.drops_after_each = True
+    assert send().succeeded == 3
+    assert inbox.recipients == EVERYONE
+
+
+def test_a_message_that_is_never_confirmed_is_uncertain_and_waits_to_be_asked_for(inbox):
+    first, *_ = desk.invoices(3)
+    inbox.hang_up_on = {"a1@example.com"}
+    broken = send()
+    assert "uncertain" in office.errors(broken)[0][1]
+    inbox.hang_up_on = set()
+    retry(broken)
+    assert send().selected == 0
+    assert inbox.recipients == EVERYONE
+    send(first, again=True)
+    assert statuses(first) == ["uncertain", "sent"]
+
+
+def test_a_chunk_that_is_run_again_sends_nothing_twice(inbox, monkeypatch):
+    desk.invoices(3)
+    really_send = MailServer.send
+
+    def send_then_fail(server, message):
+        really_send(server, message)
+        if message.to == ["a2@example.com"]:
+            raise RuntimeError("A bug")
+
+    monkeypatch.setattr(MailServer, "send", send_then_fail)
+    finished = send()
+    assert (finished.succeeded, finished.failed, inbox.recipients) == (2, 1, EVERYONE)
+
+
+def test_a_run_that_is_overtaken_gives_way(inbox, monkeypatch):
+    invoice, really_connect = desk.invoice(), MailServer.connect
+
+    def connect_late(server):
+        monkeypatch.setattr(MailServer, "connect", really_connect)
+        run("send_documents")
+        really_connect(server)
+
+    monkeypatch.setattr(MailServer, "connect", connect_late)
+    assert send().skipped == 1
+    assert (len(inbox), statuses(invoice)) == (1, ["sent"])
+
+
+@pytest.mark.django_db(transaction=True)
+def test_overlapping_runs_and_a_killed_worker(inbox, idle_workers):
+    first, *others = desk.invoices(12)
+    inbox.stall_on = {"a1@example.com"}
+    runs = [submit("send_documents", date=DATE, mode=mode, scope_size=12) for mode in ("batch", "queueable")]
+    idle_workers.start(EMAIL_URL=inbox.url)
+    eventually(lambda: len(inbox) == 12 and Delivery.objects.filter(status="sent").count() == 11)
+    in_flight = first.deliveries.get(status="in_flight")
+    worker = Chunk.objects.get(chain__run=in_flight.run_id).worker
+    os.kill(int(worker.rpartition(":")[2]), signal.SIGKILL)
+    idle_workers.wait(*runs)
+    assert len(inbox) == len(set(inbox.recipients)) == 12
+    assert [statuses(document) for document in (first, *others)] == [["uncertain"]] + [["sent"]] * 11
+    assert (sum(each.succeeded for each in runs), sum(each.failed for each in runs)) == (11, 1)
