@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from background import locks, run_log, runs
 from background.actors import Actor, ActorKind
-from background.errors import Refused
+from background.errors import Refused, Unavailable
 from background.models import Routine, RoutineRun, Run, Status
 from background.selection import Selection
 
@@ -110,13 +110,13 @@ def _submit_next_step(routine_run: RoutineRun) -> None:
                 actor=routine_run.actor,
                 routine_run=routine_run,
             )
-        except runs.SwitchedOff:
-            routine_run.log += f"Skipped {step['process']}: it is switched off.\n"
+        except Unavailable as reason:
+            routine_run.log += f"Skipped {step['process']}: {reason}\n"
             routine_run.steps_done.append(routine_run.steps_left.pop(0)["process"])
         except Exception as error:
             # Also a bug in the process's own check, which would otherwise undo the end of the step before.
-            reason = str(error) if isinstance(error, Refused) else run_log.cause(error)
-            _end(routine_run, RoutineRun.Status.FAILED, f"Stopped at {step['process']}: {reason}")
+            why = str(error) if isinstance(error, Refused) else run_log.cause(error)
+            _end(routine_run, RoutineRun.Status.FAILED, f"Stopped at {step['process']}: {why}")
             return
         else:
             routine_run.save()

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from background import broker, locks, naming, parameters, run_log
 from background.actors import Actor
-from background.errors import Refused
+from background.errors import Refused, Unavailable
 from background.keys import identity
 from background.models import Level, Limits, ProcessSettings, RoutineRun, Run, Status
 from background.process import Process, get_process
@@ -26,7 +26,7 @@ SHORTEST_ID_PREFIX = 6
 BUSINESS_YEARS = range(1900, 2200)
 
 
-class SwitchedOff(Refused):
+class SwitchedOff(Unavailable):
     """The process is switched off in Background Settings."""
 
 

@@ -10,11 +10,11 @@ from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
-from unfold.admin import ModelAdmin
 from unfold.dataclasses import UnfoldAction
 
 from background.admin.access import may_run
 from background.admin.counting import COUNT_LIMIT, count_up_to
+from background.admin.editing import CarefulAdmin
 
 PAGES_AHEAD = 10
 
@@ -33,7 +33,7 @@ class BoundedPaginator(Paginator):
         return count_up_to(self.records, self.limit)
 
 
-class FastModelAdmin(ModelAdmin):
+class FastModelAdmin(CarefulAdmin):
     """Never counts a big table in full, and offers a user only the processes that they may run."""
 
     show_full_result_count = False

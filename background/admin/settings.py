@@ -1,6 +1,7 @@
 """Background Settings on one screen, the engine's limits, and the record of changes to both."""
 
 from collections import defaultdict
+from copy import copy
 from typing import Any
 
 from django import forms
@@ -15,6 +16,8 @@ from django.utils import timezone
 from background.admin import estimate
 from background.admin.access import may_view, require
 from background.admin.base import FastModelAdmin, ReadOnlyAdmin
+from background.admin.merging import Merge
+from background.admin.shown import Shown
 from background.admin.widgets import with_admin_widgets
 from background.configuration import save_changes
 from background.models import Limits, ProcessSettings, Run, SettingChange, Status
@@ -44,8 +47,7 @@ class RowForm(SettingsForm):
         super().__init__(data, instance=row, prefix=row.process)
         for field in self.fields.values():
             field.widget.attrs["aria-label"] = f"{field.label} of {self.process.label}"
-            # What the page showed is sent along, so that saving it leaves a colleague's later change alone.
-            field.disabled, field.show_hidden_initial = not editable, editable
+            field.disabled = not editable
         with_admin_widgets(self)
 
 
@@ -82,16 +84,21 @@ class ProcessSettingsAdmin(RecordedAdmin):
         view = self.admin_site.admin_view(self.plan_view)
         return [path("<int:pk>/plan/", view, name="background_processsettings_plan"), *super().get_urls()]
 
+    @transaction.atomic
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         editable, posted = self.has_change_permission(request), request.method == "POST"
         require(editable if posted else self.has_view_permission(request))
+        stored = self.get_queryset(request)
         rows = [
-            RowForm(row, request.POST if f"{row.process}-mode" in request.POST else None, editable=editable)
-            for row in self.get_queryset(request)
+            RowForm(row, editable=editable) for row in (stored.select_for_update(no_key=True) if posted else stored)
         ]
-        if posted and not any(row.errors for row in rows):
-            self._save_rows(request, [row for row in rows if row.is_bound and row.has_changed()])
-            return redirect(request.path)
+        shown = Shown.of(rows)
+        merge = Merge(Shown.sent_with(request) or shown, request.POST)
+        if posted:
+            rows = [_as_posted(row, merge) if f"{row.prefix}-mode" in request.POST else row for row in rows]
+            if not merge.news and not any(row.errors for row in rows):
+                self._save_rows(request, [row for row in rows if row.is_bound and row.has_changed()])
+                return redirect(request.path)
         rates = _measured_rates() if may_view(request, Run) else {}
         return self.page(
             request,
@@ -99,17 +106,15 @@ class ProcessSettingsAdmin(RecordedAdmin):
             title="Background Settings",
             rows=[(row, rates.get(row.process.name, [])) for row in rows],
             editable=editable,
-            invalid=posted,
+            invalid=any(row.errors for row in rows),
+            shown=shown,
+            news=merge.news,
         )
 
-    @transaction.atomic
     def _save_rows(self, request: HttpRequest, changed: list[RowForm]) -> None:
         for form in changed:
-            row = ProcessSettings.objects.select_for_update(no_key=True).get(pk=form.instance.pk)
-            for name in form.changed_data:
-                setattr(row, name, form.cleaned_data[name])
-            self.save_model(request, row, form, change=True)
-            self.log_change(request, row, self.construct_change_message(request, form, None))
+            self.save_model(request, form.instance, form, change=True)
+            self.log_change(request, form.instance, self.construct_change_message(request, form, None))
         names = ", ".join(form.process.label for form in changed)
         messages.success(request, f"Saved {names}. Runs under way keep their values." if names else "Nothing changed.")
 
@@ -129,6 +134,11 @@ class ProcessSettingsAdmin(RecordedAdmin):
         )
         context = {"form": form, **estimate.outlook(form.process, records, row)}
         return render(request, "background/plan.html", context)
+
+
+def _as_posted(present: RowForm, merge: Merge) -> RowForm:
+    merge.take_form(present, present.process.label)
+    return RowForm(copy(present.instance), merge.data)
 
 
 def _measured_rates() -> dict[str, list[Run]]:

@@ -27,14 +27,20 @@ class ParametersWidget(forms.Widget):
     def value_omitted_from_data(self, data: Any, files: Any, name: str) -> bool:
         return False
 
+    def inner_form(self, name: str, value: Any) -> forms.Form:
+        """The chosen process's form, with these stored parameters."""
+        return (
+            self.chosen.Parameters(initial=value, prefix=f"{name}-{self.chosen.name}") if self.chosen else forms.Form()
+        )
+
     def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
         groups = []
         for process in public_processes():
             chosen = self.chosen is not None and process.name == self.chosen.name
-            if chosen and isinstance(value, forms.Form):
-                form = value
+            if chosen:
+                form = value if isinstance(value, forms.Form) else self.inner_form(name, value)
             else:
-                form = process.Parameters(initial=value if chosen else None, prefix=f"{name}-{process.name}")
+                form = process.Parameters(prefix=f"{name}-{process.name}")
             groups.append((process.name, with_admin_widgets(form), chosen))
         return {"groups": groups}
 

@@ -6,6 +6,7 @@ from django.utils import timezone
 from background import routines, run_log, runs
 from background.context import FollowOn, Report
 from background.engine.job import Contended, Job, fatal_history
+from background.errors import Unavailable
 from background.locks import SessionLost
 from background.models import Level, Run, Status
 from background.process import get_process
@@ -73,5 +74,5 @@ def _submit(follow_on: FollowOn, *, after: Run) -> None:
             follows=after,
             routine_run=after.routine_run,
         )
-    except runs.SwitchedOff as refusal:
+    except Unavailable as refusal:
         run_log.entry(after, Level.WARNING, f"No follow-on run: {refusal}").save()

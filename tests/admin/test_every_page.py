@@ -1,15 +1,20 @@
 """Opens every address of the admin, found from its URL patterns, so that a new page is covered by itself."""
 
 import re
+from collections import ChainMap
 from io import BytesIO
+from types import SimpleNamespace
+from urllib.parse import urlencode
 
 import pytest
 from axes.models import AccessAttempt, AccessLog
 from django.contrib import admin
 from django.db import connection
+from django.http import QueryDict
 from django.test.utils import CaptureQueriesContext
 
 from background import routines
+from background.admin.shown import Shown
 from background.configuration import save_changes
 from background.models import Limits, Routine, Run
 from billing.imports.reading.options import Options
@@ -116,6 +121,22 @@ def test_no_page_makes_more_queries_as_the_books_grow(books, administrator):
     fill_books(2, 4)
     after = {url: queries(url) for url in pages()}
     assert {url: (few, after[url]) for few, url in zip(before, after, strict=True) if after[url] > few} == {}
+
+
+def test_every_change_form_knows_what_it_showed(books, administrator):
+    pages = {url: administrator.get(url) for url in addresses() if re.search(r"/(change|edit)/$", url)}
+    forms = {url: page for url, page in pages.items() if 'name="_save"' in getattr(page, "text", "")}
+    assert len(forms) >= 8
+    for url, page in forms.items():
+        sent = QueryDict(urlencode(find(page, "//form[.//*[@name='_shown']]")[0].form_values()))
+        shown = Shown.sent_with(SimpleNamespace(POST=sent))
+        rows = (
+            {f"{prefix}-{index}-{name}": values for name, values in row.values.items()}
+            for prefix, listed in shown.rows.items()
+            for index, row in enumerate(listed.values())
+        )
+        for name, values in ChainMap(shown.values, *rows).items():
+            assert set(values) - {""} == {text.strip() for text in sent.getlist(name)} - {""}, (url, name)
 
 
 def test_none_of_django_q_is_in_the_admin():

@@ -1,10 +1,12 @@
 """The admin in the system's Chromium, on real workers."""
 
 import re
+import time
 
 from django.utils import timezone
 from playwright.sync_api import expect
 
+from background.admin.routines import RoutineAdmin
 from background.models import Routine, Run
 from billing.models import Document
 from tests.admin.visitors import press
@@ -136,3 +138,15 @@ def test_a_phone_shows_every_step_of_a_routine_and_its_schedule_in_words(page):
     assert page.locator("td:has(.tr-numbered)").evaluate_all(
         "cells => cells.every(cell => cell.clientHeight >= cell.querySelector('ol').clientHeight)"
     )
+
+
+def test_a_double_click_on_save_saves_once(page, monkeypatch):
+    plain, posts = RoutineAdmin.save_model, []
+    monkeypatch.setattr(RoutineAdmin, "save_model", lambda *arguments: (time.sleep(0.3), plain(*arguments)))
+    page.goto("/admin/background/routine/add/")
+    page.locator("[name=label]").fill("Twice")
+    page.locator("[name=name]").fill("twice")
+    page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
+    page.evaluate("() => [0, 100].map(ms => setTimeout(() => document.querySelector('[name=_save]').click(), ms))")
+    expect(page.get_by_text("was added successfully")).to_be_visible()
+    assert len(posts) == 1

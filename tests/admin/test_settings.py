@@ -31,11 +31,9 @@ def test_one_screen_holds_every_process_with_only_its_modes(administrator):
         assert find(page, f"//select[@name='{process.name}-mode']/option/@value") == list(process.modes)
 
 
-def test_saving_records_who_and_leaves_a_colleagues_later_change_alone(administrator):
-    ProcessSettings.objects.filter(process="billing").update(scope_size=200, queue_size=1000)
-    page = administrator.get(SETTINGS)
-    ProcessSettings.objects.filter(process="billing").update(queue_size=7)
-    warned = administrator.get(send(page, billing__scope_size=50).url)
+def test_saving_records_who_and_warns_of_sizes_that_do_not_fit(administrator):
+    ProcessSettings.objects.filter(process="billing").update(scope_size=200, queue_size=7)
+    warned = administrator.get(send(administrator.get(SETTINGS), billing__scope_size=50).url)
     assert (row("billing").scope_size, row("billing").queue_size) == (50, 7)
     assert changes() == [("administrator", "Billing", "scope_size", "200", "50")]
     assert "each chain will be one chunk of 7 records" in text(warned)

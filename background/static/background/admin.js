@@ -14,3 +14,15 @@ document.addEventListener("change", ({ target }) => {
     }
   }
 });
+
+// The second half of a double click would send a form again. The guard lapses, since a download leaves the page open.
+const SENT_GUARD_MS = 10_000;
+let lastSent = null;
+window.addEventListener("submit", (event) => {
+  if (event.defaultPrevented || event.target.getAttribute("method")?.toLowerCase() !== "post") return;
+  const content = JSON.stringify([...new FormData(event.target, event.submitter)]);
+  const isRepeat = lastSent?.form === event.target && lastSent.content === content;
+  if (isRepeat && event.timeStamp - lastSent.at < SENT_GUARD_MS) event.preventDefault();
+  else lastSent = { form: event.target, content, at: event.timeStamp };
+});
+window.addEventListener("pageshow", () => (lastSent = null));
