@@ -1,18 +1,17 @@
 """Has the database running and migrated before a command needs it."""
 
 import os
-import pkgutil
 import shlex
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
-from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.db import DatabaseError, NotSupportedError, OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
 
 from config.database.private import PrivateServer
 from config.database.programs import OLDEST_VERSION
@@ -71,13 +70,12 @@ def stop_private_server_if_idle() -> None:
 
 def require_schema(*, may_migrate: bool) -> None:
     """Refuse to go on while a migration is pending. A new private database is migrated in any case."""
-    shipped = _shipped_migrations()
-    if shipped <= _applied_migrations():
+    if not _pending_migrations():
         return
     with schema_lock():
-        applied = _applied_migrations()
-        if shipped <= applied:
+        if not _pending_migrations():
             return
+        applied = MigrationRecorder(connection).applied_migrations()
         if not (may_migrate or (settings.PRIVATE_DATABASE and not applied)):
             raise SetupError(f"The database is not up to date. Run `{command_line('migrate')}`.")
         print("Updating the database..." if applied else "Creating the database...", file=sys.stderr)
@@ -102,20 +100,6 @@ def command_line(command: str) -> str:
     return f"{program} --demo {command}" if settings.DEMO else f"{program} {command}"
 
 
-def _shipped_migrations() -> set[tuple[str, str]]:
-    """By file name: Django's own loader imports every migration, which would slow each command."""
-    return {
-        (app.label, module.name)
-        for app in apps.get_app_configs()
-        for module in pkgutil.iter_modules([str(Path(app.path, "migrations"))])
-        if not module.ispkg and module.name[0] not in "_~"
-    }
-
-
-def _applied_migrations() -> set[tuple[str, str]]:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT to_regclass('django_migrations')")
-        if cursor.fetchone() == (None,):
-            return set()
-        cursor.execute("SELECT app, name FROM django_migrations")
-        return set(cursor.fetchall())
+def _pending_migrations() -> bool:
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
