@@ -46,7 +46,8 @@ def restore(file: Path, *, replace: bool) -> None:
     contents = subprocess.run([pg_restore, "--list", file], capture_output=True, text=True, errors="replace")
     if contents.returncode:
         raise SetupError(f"{file} cannot be read as a backup: {one_line(contents.stderr)}")
-    if f" {LANDMARK} " not in contents.stdout:
+    landmark = ["--schema-only", "--strict-names", f"--table={LANDMARK}", f"--file={os.devnull}"]
+    if subprocess.run([pg_restore, *landmark, file], capture_output=True).returncode:
         raise SetupError(f"{file} is not a backup of Tallyrun.")
     if connection.introspection.table_names() and not replace:
         raise SetupError("The database is not empty. Add --replace to overwrite it with the backup.")

@@ -125,10 +125,8 @@ class PrivateServer:
         options = shlex.join(f"--{name}={value}" for name, value in FIXED.items())
         log = self.folder / "server.log"
         if self._control("start", f"--options={options}", log=log).returncode:
-            faults = [
-                line for line in log.read_text(errors="replace").splitlines() if "FATAL" in line or "PANIC" in line
-            ]
-            raise SetupError(f"The private PostgreSQL server did not start; see {log}. {''.join(faults[-1:])}")
+            last_words = one_line(" ".join(log.read_text(errors="replace").splitlines()[-3:]))
+            raise SetupError(f"The private PostgreSQL server did not start. {log} ends: {last_words}")
 
     def _create_database(self) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS

@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from openpyxl import load_workbook
 from openpyxl.cell.read_only import EMPTY_CELL
+from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.escape import unescape
 
@@ -35,11 +36,14 @@ def open_xlsx(file: IO[bytes], columns: Sequence[Column], *, sheet_name: str, ki
         warnings.filterwarnings("ignore", module="openpyxl")  # of features that it would lose on saving
         with _as_bad_file():
             _check_size(file)
-            workbook = load_workbook(file, read_only=True, data_only=True, keep_links=False)
-        with closing(workbook):
+            reader = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
+            reader.read()
+        with closing(reader.wb) as workbook:
             with _as_bad_file():
                 sheet, number, header = _find_header(workbook, columns, sheet_name, kind)
-                _refuse_merged_cells(sheet, after=number)
+                parts = {listed.name: link.target for listed, link in reader.parser.find_sheets()}
+                with reader.archive.open(parts[sheet.title]) as source:
+                    _refuse_merged_cells(source, after=number)
             numeric = [isinstance(column_named(title, columns), Number) for title in header]
             rows = _rows(sheet, numeric, _formulas(file, sheet.title), after=number)
             yield Table(number, header, rows, f"the sheet {quoted(sheet.title)} of a workbook")
@@ -88,19 +92,18 @@ def _find_header(workbook: Any, columns: Sequence[Column], sheet_name: str, kind
     return complete[0] if complete else max(found, key=lambda candidate: likeness(candidate[2], columns))
 
 
-def _refuse_merged_cells(sheet: Any, *, after: int) -> None:
+def _refuse_merged_cells(source: IO[bytes], *, after: int) -> None:
     """All but the first of merged cells read as empty, though the user sees a value there.
 
     A streamed sheet does not tell its merges, and they come last in its XML, so that is searched for them.
     """
     tail = b""
-    with sheet._get_source() as source:
-        while block := source.read(2**20):
-            for cells, row in _MERGED.findall(tail + block):
-                if int(row) > after:
-                    message = f"The cells {cells.decode()} are merged. Unmerge them, and give each its own value."
-                    raise BadFile.because(message, row=int(row))
-            tail = block[-100:]
+    while block := source.read(2**20):
+        for cells, row in _MERGED.findall(tail + block):
+            if int(row) > after:
+                message = f"The cells {cells.decode()} are merged. Unmerge them, and give each its own value."
+                raise BadFile.because(message, row=int(row))
+        tail = block[-100:]
 
 
 def _formulas(file: IO[bytes], title: str) -> Iterator[tuple[int, tuple[Any, ...]]]:
