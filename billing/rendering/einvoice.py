@@ -1,4 +1,4 @@
-"""A document as an EN 16931 e-invoice: CII XML, alone or inside its PDF as Factur-X.
+"""A document as an EN 16931 e-invoice: CII XML.
 
 The keys are the standard's business terms (BT) and groups (BG). factur-x's own checks stay off: its schematron check
 posts the invoice to a server, and its XSD check loads the schema anew for each document. The tests run both offline.
@@ -6,21 +6,18 @@ posts the invoice to a server, and its XSD check loads the schema anew for each 
 
 import logging
 from decimal import Decimal
-from io import BytesIO
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 from billing.calc.money import EXACT, ONE, ZERO, plain, round_money
 from billing.rendering.content import Content, Item, Party
 from billing.rendering.en16931 import PLACES, Breakdown, breakdown, vat_id, what_is_missing
 from billing.rendering.errors import CannotRender
-from billing.rendering.pdf import render_pdf
 
 INVOICE, CREDIT_NOTE = "380", "381"
 CREDIT_TRANSFER = "30"
 UNIT = "C62"
 EXEMPTION_CODES = {"AE": "VATEX-EU-AE", "K": "VATEX-EU-IC", "G": "VATEX-EU-G", "O": "VATEX-EU-O"}
-OFFLINE: dict[str, Any] = {"level": "en16931", "check_xsd": False, "check_schematron": False}
+LEVEL = "en16931"
 
 logging.getLogger("factur-x").setLevel(logging.WARNING)  # It would log three lines a document.
 
@@ -31,25 +28,7 @@ def render_xml(content: Content) -> bytes:
     missing = (["It is still a draft."] if content.is_draft else []) + what_is_missing(content)
     if missing:
         raise CannotRender(f"It cannot be an e-invoice. {' '.join(missing)}")
-    return generate_cii_xml(_terms(content), **OFFLINE)
-
-
-def render_factur_x(content: Content) -> bytes:
-    from facturx import generate_from_file
-
-    xml = render_xml(content)
-    with NamedTemporaryFile() as output:
-        generate_from_file(
-            BytesIO(render_pdf(content)),
-            xml,
-            flavor="factur-x",
-            afrelationship="alternative",
-            pdf_metadata={"title": content.title, "author": content.seller.name, "subject": content.title},
-            xmp_compression=False,
-            output_pdf_file=output.name,
-            **OFFLINE,
-        )
-        return output.read()
+    return generate_cii_xml(_terms(content), level=LEVEL, check_xsd=False, check_schematron=False)
 
 
 def _amount(amount: Decimal) -> str:

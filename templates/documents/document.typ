@@ -1,4 +1,6 @@
 // Invoices and credit notes. docs/documents-out.md lists what `doc` holds, and how to use a copy of your own.
+// A bill run prints thousands of these. Typst lays out each cell of a grid several times, so stacks are used where
+// they can be.
 #let doc = json(bytes(sys.inputs.document))
 #let (seller, buyer) = (doc.seller, doc.buyer)
 
@@ -13,44 +15,48 @@
 #let scripts = ("Arabic", "Hebrew", "Thai", "Devanagari", "CJK " + han)
 
 // A user's text: right-to-left writing keeps its own order, and an endless word may break.
-#let right-to-left = regex("[\p{Arabic}\p{Hebrew}]")
-#let endless = regex("[\p{Latin}\p{Greek}\p{Cyrillic}\d_.@]{31,}")
+#let right-to-left = regex("[\u{590}-\u{8ff}\u{fb1d}-\u{fdff}\u{fe70}-\u{fefc}]")
+#let endless() = regex("[\p{Latin}\p{Greek}\p{Cyrillic}\d_.@]{31,}") // Slow to build, and seldom needed.
 #let words(value) = {
-  let value = value.replace(endless, word => word.text.clusters().chunks(8).map(array.join).join("\u{200b}"))
+  if value.len() > 30 and value.split().any(word => word.len() > 30) {
+    value = value.replace(endless(), word => word.text.clusters().chunks(8).map(array.join).join("\u{200b}"))
+  }
   if value.contains(right-to-left) { "\u{2068}" + value + "\u{2069}" } else { value }
 }
 #let stacked(values) = values.filter(value => value != "").map(words).join("\n")
 #let labelled(name, value) = if value == "" { "" } else { name + " " + value }
-#let caption(body) = text(size: 7.5pt, weight: "semibold", fill: muted, body)
-#let aside(body) = text(size: 8pt, fill: muted, body)
-#let facts(..pairs) = grid(
-  columns: (auto, 1fr),
-  column-gutter: 5mm,
-  row-gutter: 2.4mm,
-  ..pairs.pos().filter(pair => pair.last() != "").map(((name, value)) => (text(fill: muted, name), value)).flatten(),
+#let caption = text.with(size: 7.5pt, weight: "bold", fill: muted)
+#let aside = text.with(size: 8pt, fill: muted)
+#let side-by-side(widths, gap, ..parts) = stack(
+  dir: ltr,
+  spacing: gap,
+  ..widths.zip(parts.pos()).map(((width, part)) => block(width: width, part)),
 )
+#let facts(..pairs) = context {
+  let pairs = pairs.pos().filter(pair => pair.last() != "").map(((name, value)) => (text(fill: muted, name), value))
+  let indent = calc.max(..pairs.map(pair => measure(pair.first()).width)) + 5mm
+  stack(spacing: 2.4mm, ..pairs.map(((name, value)) => par(hanging-indent: indent, box(width: indent, name) + value)))
+}
 
 #set document(title: doc.title, author: seller.name, date: datetime(..doc.date_parts))
 #set text(font: ("Noto Sans", ..scripts.map(name => "Noto Sans " + name)), size: 9pt, fill: rgb("#1b2129"))
 #set par(leading: 0.62em)
 
-#let small-print = text(size: 7pt, fill: muted, stacked((
+#let letter = seller.country in ("US", "CA")
+#let small-print = block(width: if letter { 215.9mm } else { 210mm } - 64mm, text(size: 7pt, fill: muted, stacked((
   (seller.name, seller.registration, labelled("Tax ID", seller.tax_id)).filter(part => part != "").map(words).join("  ·  "),
   // Many short lines would crowd out the page.
   ..if seller.footer.len() > 4 { (seller.footer.join("  ·  "),) } else { seller.footer },
-)))
-#let footer(width) = block(width: width, stroke: (top: hairline), inset: (top: 2.5mm), grid(
-  columns: (1fr, 24mm),
-  small-print,
-  align(right, text(size: 7pt, fill: muted, context [Page #counter(page).display("1 of 1", both: true)])),
-))
+))))
+#let footer = block(width: 100%, stroke: (top: hairline), inset: (top: 2.5mm), {
+  place(right, text(size: 7pt, fill: muted, context [Page #counter(page).display("1 of 1", both: true)]))
+  small-print
+})
 
 #show: body => context {
-  let letter = seller.country in ("US", "CA")
-  let footer = footer(if letter { 215.9mm } else { 210mm } - 40mm)
   set page(
     paper: if letter { "us-letter" } else { "a4" },
-    margin: (x: 20mm, top: 20mm, bottom: measure(footer).height + 18mm),
+    margin: (x: 20mm, top: 20mm, bottom: measure(small-print).height + 20.5mm),
     header: context if here().page() > 1 { aside(words(doc.title)) },
     footer: footer,
     footer-descent: 6mm,
@@ -59,9 +65,9 @@
   body
 }
 
-#grid(
-  columns: (1fr, 1fr),
-  column-gutter: 10mm,
+#side-by-side(
+  (50% - 5mm, 50% - 5mm),
+  10mm,
   if "logo" in sys.inputs {
     let logo = bytes(json(bytes(sys.inputs.logo)))
     context {
@@ -69,10 +75,10 @@
       image(logo, width: calc.min(60mm, 18mm * (size.width / size.height)))
     }
   } else {
-    text(size: if seller.name.clusters().len() > 60 { 10pt } else { 14pt }, weight: "semibold", fill: accent, words(seller.name))
+    text(size: if seller.name.clusters().len() > 60 { 10pt } else { 14pt }, weight: "bold", fill: accent, words(seller.name))
   },
   align(right)[
-    #text(size: 22pt, weight: "semibold", fill: accent, if doc.is_draft [Draft #lower(doc.kind)] else { doc.kind })
+    #text(size: 22pt, weight: "bold", fill: accent, if doc.is_draft [Draft #lower(doc.kind)] else { doc.kind })
     #v(-4mm)
     #text(size: 10.5pt, fill: muted, if doc.is_draft [Not yet issued] else { words(doc.number) })
   ],
@@ -81,17 +87,17 @@
 
 #let party(role, who) = [
   #caption(role) \
-  #text(weight: "semibold", words(who.name)) \
+  #text(weight: "bold", words(who.name)) \
   #stacked((..who.postal_address, labelled("Tax ID", who.tax_id), who.email))
 ]
-#grid(
-  columns: (1fr, 1fr, 52mm),
-  column-gutter: 7mm,
+#side-by-side(
+  (50% - 33mm, 50% - 33mm, 52mm),
+  7mm,
   party("From", seller),
   party(if doc.is_credit_note { "Credit to" } else { "Bill to" }, buyer),
   facts(
     ("Date", doc.date),
-    ("Due", if doc.is_payable { text(weight: "semibold", doc.due_date) } else { "" }),
+    ("Due", if doc.is_payable { text(weight: "bold", doc.due_date) } else { "" }),
     ("Account", words(buyer.reference)),
     ("Contract", if doc.contracts.len() == 1 { words(doc.contracts.first()) } else { "" }),
     ("Currency", doc.currency),
@@ -123,7 +129,7 @@
   table.header(..("No.", "Description", "Quantity", "Unit price", if doc.taxes.len() > 0 { "Tax" } else { "" }, "Amount").map(caption)),
   ..for (index, line) in doc.lines.enumerate() {
     if doc.contracts.len() > 1 and (index == 0 or doc.lines.at(index - 1).contract != line.contract) {
-      let name = text(weight: "semibold", fill: accent)[Contract #words(line.contract)]
+      let name = text(weight: "bold", fill: accent)[Contract #words(line.contract)]
       (table.header(level: 2, table.cell(colspan: 6, fill: tint, name)),)
     }
     // A long working may run over to the next page; any other line stays whole.
@@ -133,34 +139,26 @@
 #v(2mm)
 
 #let tax-name(tax) = if tax.code.ends-with(tax.rate) { tax.code } else { tax.code + " " + tax.rate }
-#block(breakable: doc.taxes.len() > 20, grid(
-  columns: (1fr, auto),
-  column-gutter: 10mm,
-  pad(left: 2mm, top: 2mm, {
-    for tax in doc.taxes.filter(tax => tax.exemption_reason != "") {
-      par(aside(words(tax.code) + ": " + words(tax.exemption_reason)))
-    }
-  }),
-  table(
-    columns: (58mm, auto),
-    align: (left, right),
-    inset: 2mm,
-    stroke: none,
-    [Net amount], doc.net,
-    ..doc.taxes.map(tax => ([#words(tax-name(tax)) #aside[on #tax.taxable]], tax.tax)).flatten(),
-    ..if doc.taxes.len() > 1 { ([Total tax], doc.tax) },
-    ..(if doc.is_credit_note [Total credit] else [Total], doc.total).map(body => table.cell(
-      fill: accent,
-      inset: (x: 2mm, y: 3mm),
-      text(size: 11pt, weight: "semibold", fill: white, body),
-    )),
-  ),
-))
+#let sum(name, amount, ..style) = block(width: 100%, inset: 2mm, spacing: 0pt, ..style, context {
+  place(right, amount)
+  pad(right: measure(amount).width + 4mm, name)
+})
+#align(right, block(width: 84mm, breakable: doc.taxes.len() > 20, {
+  set align(left)
+  sum[Net amount][#doc.net]
+  for tax in doc.taxes { sum[#words(tax-name(tax)) #aside[on #tax.taxable]][#tax.tax] }
+  if doc.taxes.len() > 1 { sum[Total tax][#doc.tax] }
+  set text(size: 11pt, weight: "bold", fill: white)
+  sum(if doc.is_credit_note [Total credit] else [Total], doc.total, fill: accent, inset: (x: 2mm, y: 3mm))
+}))
+#for tax in doc.taxes.filter(tax => tax.exemption_reason != "") {
+  pad(x: 2mm, aside(words(tax.code) + ": " + words(tax.exemption_reason)))
+}
 
 #if doc.is_payable and not doc.is_draft {
   v(5mm)
   block(breakable: false, width: 100%, fill: tint, inset: 4mm, radius: 1mm, {
-    text(weight: "semibold")[Please pay #doc.total by #doc.due_date.]
+    text(weight: "bold")[Please pay #doc.total by #doc.due_date.]
     facts(
       ("Payee", if seller.iban != "" { words(seller.name) } else { "" }),
       ("IBAN", seller.iban),

@@ -1,3 +1,4 @@
+import subprocess
 from decimal import Decimal
 from importlib.resources import files
 from io import BytesIO
@@ -11,9 +12,10 @@ from saxonche import PySaxonProcessor
 from billing.calc.money import round_money
 from billing.models import Document, TaxCode
 from billing.models.catalogue import TaxCategory
-from billing.rendering.einvoice import render_factur_x, render_xml
+from billing.rendering.einvoice import render_xml
 from billing.rendering.en16931 import what_is_missing
 from billing.rendering.errors import CannotRender
+from billing.rendering.factur_x import render_factur_x
 from tests.billing import office
 from tests.billing.delivery import desk
 
@@ -129,9 +131,31 @@ def test_factur_x_is_the_pdf_with_the_xml_inside():
     assert desk.attachments(pdf) == {"factur-x.xml": render_xml(content)}
     assert catalogue["/AF"][0]["/AFRelationship"] == "/Alternative"
     assert catalogue["/OutputIntents"]
-    assert b"<pdfaid:part>3<" in pdf
-    assert b"<fx:ConformanceLevel>EN 16931<" in pdf
-    assert "Total €119.00" in desk.pages(pdf)[0]
+    (page,) = desk.pages(pdf)
+    assert "Total €119.00" in page
+
+
+def test_factur_x_is_declared_in_the_metadata_that_a_second_reader_finds():
+    pdf = render_factur_x(desk.content(desk.invoice(seller={"name": "Müller & <Söhne>"})))
+    found = subprocess.run(["pdfinfo", "-meta", "-"], input=pdf, capture_output=True, check=True)
+    assert found.stderr == b"", "poppler had nothing to repair"
+    xmp = etree.fromstring(found.stdout)
+    assert b"<rdf:RDF xmlns:rdf=" in found.stdout, "Adobe's toolkit and veraPDF refuse it without an attribute"
+    assert b"<fx:ConformanceLevel>EN 16931<" in found.stdout
+    declared = {name: xmp.findtext(f".//{{*}}{name}") for name in ("part", "conformance", "DocumentFileName")}
+    assert declared == {"part": "3", "conformance": "B", "DocumentFileName": "factur-x.xml"}
+    assert xmp.findtext(".//{*}creator//{*}li") == PdfReader(BytesIO(pdf)).metadata.author == "Müller & <Söhne>"
+    (schemas,) = xmp.iter("{*}schemas")
+    assert "fx" in [prefix.text for prefix in schemas.iter("{*}prefix")]
+
+
+def test_a_template_of_ones_own_makes_factur_x_too(own_templates):
+    own_templates("documents/words.typ", "Rechnung")
+    start = '#set document(date: datetime(year: 2026, month: 1, day: 1))\n#set page(paper: "a5")\n'
+    terms = '#pdf.attach("terms.txt", bytes("x"), mime-type: "text/plain", description: "Terms")'
+    own_templates("documents/document.typ", f'{start}{terms}#include "words.typ"')
+    pdf = render_factur_x(desk.content(desk.invoice()))
+    assert (desk.pages(pdf), sorted(desk.attachments(pdf))) == (["Rechnung"], ["factur-x.xml", "terms.txt"])
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,20 @@
+import csv
 import re
 from decimal import Decimal
 from io import BytesIO
 
 import pytest
+import typst
 from django.core.exceptions import ValidationError
 from PIL import Image
 from pypdf import PdfReader
 
 from billing.models import Account, Company, Document, Logo, Product, TaxCode
-from billing.rendering import typesetting
+from billing.rendering import printing, typesetting
 from billing.rendering.content import load_contents
 from billing.rendering.errors import CannotRender
 from billing.rendering.logos import store_logo
-from billing.rendering.pdf import render_pdf
+from billing.rendering.printing import render_pdf
 from billing.text.money import money_text
 from tests.billing import office
 from tests.billing.delivery import desk
@@ -108,7 +110,7 @@ def test_each_page_of_a_consolidated_invoice_names_its_contracts():
         assert set(re.findall(r"Item (C\d)", page)) == set(re.findall(r"Contract (C\d)", page))
 
 
-def test_every_script_prints_in_a_font_that_is_shipped():
+def test_every_script_prints_in_noto():
     names = {
         "NotoSans": "Ромашка Ελλάδα",
         "NotoSansCJK": "株式会社 한빛",
@@ -124,8 +126,40 @@ def test_every_script_prints_in_a_font_that_is_shipped():
 
 
 def test_a_character_without_a_font_is_an_error_and_never_a_box():
-    with pytest.raises(CannotRender, match=r"A font is missing .*50000.*fonts"):
-        desk.printed(desk.invoice(buyer={"name": "Unassigned \U00050000"}))
+    with pytest.raises(CannotRender, match=r"A font is missing for U\+50000\. .*fonts"):
+        desk.printed(desk.invoice(buyer={"name": "Müller \U00050000"}))
+
+
+def test_without_any_installed_font_latin_greek_and_cyrillic_print(monkeypatch):
+    bare = typst.Compiler(ignore_system_fonts=True)
+    monkeypatch.setattr(typesetting, "_compiler", lambda: bare)
+    text = desk.printed(desk.invoice({"start_date": "2026-01-17"}, buyer={"name": "Łódź Ромашка Ελλάδα"}))
+    for expected in ("Łódź Ромашка Ελλάδα", "17 Jan 2026 – 31 Jan 2026", "15 of 31 days × 100.00", "Total €57.58"):
+        assert expected in text
+    assert typesetting.without_font("Müller 株") == ["株"]
+
+
+@pytest.mark.parametrize(
+    ("most", "rows"),
+    [
+        (2, ["Hosting 5 100.00 19% 500.00", "2 lines, listed in the attached lines.csv", "=Setup 1 7.50 19% 7.50"]),
+        (1, ["Various products 1 19% 507.50", "3 lines, listed in the attached lines.csv"]),
+    ],
+)
+def test_too_many_lines_are_summed_up_and_attached(monkeypatch, most, rows):
+    monkeypatch.setattr(printing, "MOST_LINES_PRINTED", most)
+    hosting = [{"product": office.product("Hosting"), "description": f"Rack {n}", "quantity": n} for n in (2, 3)]
+    setup = {"product": office.product("=Setup"), "unit_price": "7.5"}
+    pdf = render_pdf(desk.content(desk.invoice(*hosting, setup)))
+    (page,) = desk.pages(pdf)
+    for expected in (*rows, "Contract C1", "Net amount €507.50"):
+        assert expected in page
+    attached = csv.DictReader(desk.attachments(pdf)["lines.csv"].decode("utf-8-sig").splitlines())
+    assert [(row["line"], row["description"], row["quantity"], row["net"]) for row in attached] == [
+        ("1", "Rack 2", "2", "200.00"),
+        ("2", "Rack 3", "3", "300.00"),
+        ("3", "'=Setup", "1", "7.50"),
+    ]
 
 
 def test_markup_stays_text():
