@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from django.contrib.auth.management import create_permissions
 from django.contrib.auth.models import Group, Permission
 
 from background.install import migrations_pending
@@ -46,6 +47,8 @@ ROLES: dict[str, Callable[[str, str, str], bool]] = {
 def install_roles(**signal: Any) -> None:
     if "plan" in signal and migrations_pending():
         return
+    if last_app := signal.get("app_config"):
+        create_permissions(last_app, verbosity=0)  # Django's own receiver may come after this one.
     permissions = Permission.objects.values_list("pk", "content_type__app_label", "content_type__model", "codename")
     for name, holds in ROLES.items():
         group, _ = Group.objects.get_or_create(name=name)

@@ -26,7 +26,6 @@ INSTALLED_APPS = [
     "unfold.contrib.filters",
     "unfold.contrib.forms",
     "config.lazy_admin.LazyAdminConfig",
-    "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
     "django.contrib.messages",
@@ -38,6 +37,7 @@ INSTALLED_APPS = [
     "config",
     "background",
     "billing",
+    "django.contrib.auth",  # After billing, whose commands for users take the place of its own.
     *setting("EXTRA_APPS", environment.app_names, ()),
 ]
 

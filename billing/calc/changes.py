@@ -6,7 +6,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from billing.calc.errors import NothingToChange, RuleError
+from billing.calc.errors import NothingToDo, RuleError
 from billing.calc.lines import Line, Price, Version, in_force, span
 from billing.calc.terms import DAY
 
@@ -60,7 +60,7 @@ def changed(
         outcome.lines.append(_fitted(line, contract_end or ends))
         outcome.first_day[line.number] = line.start
     if not outcome.first_day:
-        raise NothingToChange("The request changes nothing. Edit it or reject it.")
+        raise NothingToDo("The request changes nothing. Edit it or reject it.")
     return outcome
 
 
@@ -83,9 +83,7 @@ def _new_ends(lines: list[Line], own_ends: dict[int, date], contract_end: date |
 def _fitted(line: Line, contract_end: date | None) -> Line:
     """An added line with no end of its own ends with the contract."""
     if contract_end and not line.end and not line.one_off:
-        line = replace(line, end=contract_end)
-    if line.cancelled:
-        raise RuleError(f"The new line for {line.product} would start on {line.start}, after it ends on {line.end}.")
+        return replace(line, end=contract_end)
     return line
 
 

@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from billing.calc.money import ZERO
 from billing.calc.tax import Taxes
+from billing.calc.workings import Working
 
 
 class Kind(StrEnum):
@@ -33,7 +34,7 @@ class Entry:
     proration: str
     product: str
     description: str
-    working: str
+    working: Working
     taxes: Taxes = ()
     reverses_id: int | None = None
     id: int | None = None
@@ -77,7 +78,7 @@ def kept_policy(history: History) -> str | None:
 
 
 def reversal(
-    original: Entry, *, sequence: int, kind: Kind, net: Decimal, quantity: Decimal, days: int, working: str
+    original: Entry, *, sequence: int, kind: Kind, net: Decimal, quantity: Decimal, days: int, working: Working
 ) -> Entry:
     """An entry that takes back some or all of another, at that one's tax rates."""
     return Entry(

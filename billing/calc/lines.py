@@ -1,7 +1,7 @@
 """A contract line as the rules see it: fixed dates and terms, and effective-dated versions of its price."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from billing.calc import periods
 from billing.calc.errors import RuleError
-from billing.calc.money import EXACT, HUNDRED, LARGEST_AMOUNT, ZERO, plain
+from billing.calc.money import EXACT, HUNDRED, LARGEST_AMOUNT, ZERO
 from billing.calc.pricing import Priced, Structure, check_structure, price_of
 from billing.calc.terms import DAY, charges_per_period, parse_term
+from billing.calc.workings import Working
 
 
 class BillingType(StrEnum):
@@ -33,24 +34,22 @@ class Price(NamedTuple):
     structure: Structure | None = None
     discount_percent: Decimal = ZERO
 
-    def of(self, quantity: Decimal, places: int) -> Priced:
+    def of(self, quantity: Decimal) -> Priced:
         """The exact amount for one charge term."""
         if self.structure:
-            amount, working = price_of(self.structure, quantity, places)
+            amount, working = price_of(self.structure, quantity)
         else:
             assert self.unit_price is not None
-            amount, working = EXACT.multiply(quantity, self.unit_price), plain(self.unit_price, places)
-            if quantity != 1:
-                working = f"{plain(quantity)} × {working}"
+            amount = EXACT.multiply(quantity, self.unit_price)
+            working = Working("units", quantity=quantity, price=self.unit_price)
         if self.discount_percent:
             amount = EXACT.divide(EXACT.multiply(amount, HUNDRED - self.discount_percent), HUNDRED)
-            working = f"{bracketed(working)} less {plain(self.discount_percent)}%"
+            working = Working("discounted", factor=working, percent=self.discount_percent)
         return amount, working
 
-
-def bracketed(working: str) -> str:
-    """The working, safe to multiply."""
-    return f"({working})" if " + " in working or " less " in working else working
+    @property
+    def pricing_id(self) -> int | None:
+        return self.structure.id if self.structure else None
 
 
 class Version(NamedTuple):
@@ -61,11 +60,13 @@ class Version(NamedTuple):
 
 @dataclass(slots=True)
 class Line:
-    id: int
+    id: int  # 0 until it is saved
+    contract_id: int
     number: int
     product_id: int
     product: str
-    description: str
+    product_name: str
+    own_description: str
     billing_type: str
     start: date
     end: date | None
@@ -78,10 +79,15 @@ class Line:
     billed_elsewhere_through: date | None
     held: bool
     tax_codes: tuple[str, ...]
-    places: int
-    versions: tuple[Version, ...]  # those in force, by date; the first starts with the line
-    # What `worth.amounts` has worked out. Prices change only on a fresh copy, which `replace` starts without these.
+    _: KW_ONLY
+    places: int = 2
+    versions: tuple[Version, ...] = ()  # those in force, by date; the first starts with the line
+    # What `valuation.amounts` has worked out. Prices change only on a fresh copy, which `replace` starts without these.
     known_amounts: dict[tuple[periods.Period, str], Decimal] = field(default_factory=dict, init=False, compare=False)
+
+    @property
+    def description(self) -> str:
+        return self.own_description or self.product_name
 
     @property
     def metered(self) -> bool:
@@ -136,8 +142,13 @@ def span(lines: Sequence[Line]) -> tuple[date, date | None]:
     return start, None if None in ends else max(filter(None, ends), default=start - DAY)
 
 
-def check_line(line: Line, currency: str) -> None:
+def check_line(line: Line, currency: str, tax_codes: Collection[str], *, may_be_cancelled: bool = False) -> None:
     """Refuse a line that could not be billed."""
+    if line.end and line.end < line.start and not may_be_cancelled:
+        raise RuleError(f"The line ends on {line.end}, before it starts on {line.start}.", "end_date")
+    for code in line.tax_codes:
+        if code not in tax_codes:
+            raise RuleError(f"There is no tax code {code}. Create it or choose another.", "tax_codes")
     times, _ = line.charges_per_period
     if line.metered and line.charge_term and charges_per_period(line.billing_term, line.charge_term) != (1, 1):
         raise RuleError("Usage is priced per billing period. Leave the charge term empty.")
@@ -148,7 +159,7 @@ def check_line(line: Line, currency: str) -> None:
         )
     for _, _, price in line.versions:
         if (price.unit_price is None) == (price.structure is None):
-            raise RuleError("Give either a unit price or a pricing structure.")
+            raise RuleError("Give either a unit price or a pricing structure.", "unit_price")
         if price.structure:
             check_structure(price.structure)
             if price.structure.currency != currency:
@@ -156,5 +167,16 @@ def check_line(line: Line, currency: str) -> None:
                     f"The pricing {price.structure.reference} is in {price.structure.currency}, "
                     f"but the contract is in {currency}."
                 )
-        if abs(price.of(price.quantity, line.places)[0]) * times >= LARGEST_AMOUNT:
+        if abs(price.of(price.quantity)[0]) * times >= LARGEST_AMOUNT:
             raise RuleError(f"A period would cost {LARGEST_AMOUNT:,} or more. Check the quantity and the price.")
+
+
+def check_lines(
+    lines: Iterable[Line], currency: str, tax_codes: Collection[str], *, may_be_cancelled: bool = False
+) -> None:
+    """The same, naming the first line at fault."""
+    for line in lines:
+        try:
+            check_line(line, currency, tax_codes, may_be_cancelled=may_be_cancelled)
+        except RuleError as error:
+            raise RuleError(f"Line {line.number}: {error}") from None

@@ -1,11 +1,13 @@
 """What a quantity costs under a pricing structure. Each calculator returns its working with the exact amount."""
 
+from collections.abc import Iterable
 from decimal import Decimal, localcontext
 from enum import StrEnum
 from typing import NamedTuple
 
 from billing.calc.errors import RuleError
-from billing.calc.money import EXACT, HUNDRED, ZERO, plain, round_money
+from billing.calc.money import EXACT, HUNDRED, ZERO, round_money
+from billing.calc.workings import Working
 
 
 class PriceModel(StrEnum):
@@ -32,56 +34,73 @@ class Structure(NamedTuple):
     free_units: Decimal = ZERO
 
 
-Priced = tuple[Decimal, str]
+Priced = tuple[Decimal, Working]
 
 
 def check_structure(structure: Structure) -> None:
     name, bounds = structure.reference, [tier.up_to for tier in structure.tiers]
     if not bounds:
         raise RuleError(f"The pricing {name} has no tiers. Add at least one.")
+    if any(bound is not None and bound <= 0 for bound in bounds):
+        raise RuleError("“Up to” must be above zero in every tier.", "up_to")
     if bounds.count(None) != 1:
         raise RuleError(f"The pricing {name} needs exactly one open tier: leave “up to” empty on the last.")
     if len(set(bounds)) != len(bounds):
         raise RuleError(f"The pricing {name} has two tiers with the same “up to”.")
-    if structure.model == PriceModel.PACKAGE and (len(bounds) > 1 or not structure.package_size):
+    if structure.model != PriceModel.PACKAGE:
+        if structure.package_size is not None or structure.free_units:
+            field = "free_units" if structure.free_units else "package_size"
+            raise RuleError("Only package pricing has this. Leave it empty.", field)
+    elif len(bounds) > 1 or structure.package_size is None:
         raise RuleError(f"The package pricing {name} needs a package size and exactly one price.")
+    elif structure.package_size <= 0:
+        raise RuleError("The package size must be above zero.", "package_size")
 
 
-def price_of(structure: Structure, quantity: Decimal, places: int) -> Priced:
+def in_order(tiers: Iterable[Tier]) -> tuple[Tier, ...]:
+    return tuple(sorted(tiers, key=lambda tier: (tier.up_to is None, tier.up_to or 0)))
+
+
+def price_of(structure: Structure, quantity: Decimal) -> Priced:
     with localcontext(EXACT):
-        return _CALCULATORS[structure.model](structure, quantity, places)
+        return _CALCULATORS[structure.model](structure, quantity)
 
 
-def _at_tier(tier: Tier, quantity: Decimal, places: int, unit: str = "") -> Priced:
-    working = f"{plain(quantity)}{unit} × {plain(tier.unit_price, places)}"
+def _at_tier(tier: Tier, quantity: Decimal, working: Working | None = None) -> Priced:
+    working = working or Working("band", quantity=quantity, price=tier.unit_price)
     if tier.flat_fee:
-        working += f" + {plain(tier.flat_fee, places)} flat"
+        working = Working("with_fee", of=working, amount=tier.flat_fee)
     return quantity * tier.unit_price + tier.flat_fee, working
 
 
-def _tiered(structure: Structure, quantity: Decimal, places: int) -> Priced:
+def _tiered(structure: Structure, quantity: Decimal) -> Priced:
     bands, below = [], ZERO
     for tier in structure.tiers:
         reached = quantity if tier.up_to is None else min(quantity, tier.up_to)
-        bands.append(_at_tier(tier, reached - below, places))
+        bands.append(_at_tier(tier, reached - below))
         if reached == quantity:
             break
         below = reached
-    return sum((amount for amount, _ in bands), ZERO), " + ".join(working for _, working in bands)
+    return bands[0] if len(bands) == 1 else _sum_of(bands)
 
 
-def _volume(structure: Structure, quantity: Decimal, places: int) -> Priced:
+def _sum_of(bands: list[Priced]) -> Priced:
+    return sum((amount for amount, _ in bands), ZERO), Working("sum", terms=[working for _, working in bands])
+
+
+def _volume(structure: Structure, quantity: Decimal) -> Priced:
     tier = next(tier for tier in structure.tiers if tier.up_to is None or quantity <= tier.up_to)
-    return _at_tier(tier, quantity, places)
+    return _at_tier(tier, quantity)
 
 
-def _package(structure: Structure, quantity: Decimal, places: int) -> Priced:
+def _package(structure: Structure, quantity: Decimal) -> Priced:
     assert structure.package_size
     whole, rest = divmod(max(quantity - structure.free_units, ZERO), structure.package_size)
     packages = whole + bool(rest)
-    unit = f" package{'' if packages == 1 else 's'} of {plain(structure.package_size)}"
-    amount, working = _at_tier(structure.tiers[0], packages, places, unit)
-    return amount, f"{working} after {plain(structure.free_units)} free" if structure.free_units else working
+    tier, free = structure.tiers[0], structure.free_units
+    working = Working("packages", count=packages, size=structure.package_size, price=tier.unit_price)
+    amount, working = _at_tier(tier, packages, working)
+    return amount, Working("after_free", of=working, quantity=free) if free else working
 
 
 _CALCULATORS = {

@@ -19,10 +19,7 @@ class Policy(StrEnum):
 class Share(NamedTuple):
     part: int
     whole: int
-    unit: str = "days"
-
-    def __str__(self) -> str:
-        return f"{self.part} of {self.whole} {self.unit}"
+    code: str = "share_of_days"  # of its working
 
 
 EVERYTHING = Share(1, 1)
@@ -37,11 +34,11 @@ def share_of(period: Period, policy: str, *, months: int) -> Share:
             return EVERYTHING
         if policy == Policy.THIRTY_DAY_MONTHS and months:
             days = _on_30e_360(period.end + DAY) - _on_30e_360(period.start)
-            return Share(min(days, 30 * months), 30 * months, "days (30-day months)")
+            return Share(min(days, 30 * months), 30 * months, "share_of_30_day_months")
         if policy == Policy.WHOLE_MONTHS and months:
             # In tenths of a day: a month is 30.4 days, and 16 more count as another.
             whole, tenths_left = divmod(period.days * 10, 304)
-            return Share(min(whole + (tenths_left >= 160), months), months, "whole months")
+            return Share(min(whole + (tenths_left >= 160), months), months, "share_of_months")
     return Share(period.days, period.full_days)
 
 

@@ -1,4 +1,13 @@
-"""Billing is a difference: what a period is worth, less what has been billed for it."""
+"""Billing is a difference: what a period is worth, less what has been billed for it.
+
+January is billed at 100.00, and the price then rises to 110.00 from the 17th. The month now has two parts:
+
+    version   days     worth   billed   entry
+    1         1 - 16   51.61   100.00   a credit of 48.39, which reverses the charge and frees days 17 - 31
+    2         17 - 31  53.23     0.00   a charge of 53.23
+
+Once both entries exist, each part is billed what it is worth, and the difference is empty.
+"""
 
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -7,10 +16,11 @@ from itertools import count
 
 from billing.calc.entries import Entry, History, Kind, days_covered, kept_policy, net_left, reversal
 from billing.calc.lines import Line
-from billing.calc.money import ZERO, plain
+from billing.calc.money import ZERO
 from billing.calc.periods import Period
 from billing.calc.terms import days_in
 from billing.calc.valuation import Part, UsageByDay, fixed_parts, usage_parts
+from billing.calc.workings import Working
 
 
 class WaitsForDraft(Exception):
@@ -66,9 +76,10 @@ def _charge(line: Line, period: date, sequence: int, part: Part, policy: str) ->
 
 
 def _split_at_closing(history: History) -> tuple[History, History]:
-    """A period closes when a credit for good leaves nothing of it.
+    """The entries up to the one that gave the whole period away, if any did, and those after it.
 
-    Days that another credit has taken off, perhaps to be billed at new terms, were not given away: it stays open.
+    A period is given away when a user credits all that was billed for it, for good. It is then not billed again.
+    That is not so if a change had already freed some of its days: those are still to be billed at the new terms.
     """
     net, days, most_days, closed = ZERO, 0, 0, 0
     for position, entry in enumerate(history, 1):
@@ -102,6 +113,12 @@ def _within(wanted: Decimal, available: Decimal) -> Decimal:
     return min(abs(wanted), abs(available)).copy_sign(wanted) if wanted * available < 0 else ZERO
 
 
+def _kept(billed: Decimal, part: Part | None) -> Working:
+    if part is None:
+        return Working("nothing_kept", billed=billed)
+    return Working("part_kept", billed=billed, amount=part.amount, of=part.working)
+
+
 class _Settlement:
     """Compares a billed period with its worth, version by version."""
 
@@ -120,8 +137,7 @@ class _Settlement:
             due = (part.amount if part else ZERO) - billed
             take_back = _within(due, billed)
             if take_back:
-                kept = f"{part.amount} kept ({part.working})" if part else "nothing kept"
-                conceded += self._credit(take_back, version, f"{self._money(billed)} billed, {kept}")
+                conceded += self._credit(take_back, version, _kept(billed, part))
             if part:
                 to_charge[version] = due - take_back
         # What could not be credited was conceded earlier. The customer keeps that against the period's other terms.
@@ -132,11 +148,8 @@ class _Settlement:
             if due + allowed or (not allowed and self._is_free_and_unbilled(version)):
                 charges.append(self._further_charge(self.parts[version], due + allowed, allowed))
         if conceded:
-            self._credit(conceded, None, "the rest of an earlier credit for good")
+            self._credit(conceded, None, Working("rest_of_concession"))
         return self.history[known:] + charges
-
-    def _money(self, amount: Decimal) -> str:
-        return plain(amount, self.line.places)
 
     def _billed(self, version: int) -> Decimal:
         return sum((entry.net for entry in _counted(self.history, version)), ZERO)
@@ -157,7 +170,7 @@ class _Settlement:
         part = self.parts.get(version)
         return (part.quantity if part else ZERO) - _quantity(_counted(self.history, version))
 
-    def _credit(self, amount: Decimal, version: int | None, working: str) -> Decimal:
+    def _credit(self, amount: Decimal, version: int | None, working: Working) -> Decimal:
         """Reverse the latest charges first. Returns what they had too little left for."""
         for charge in reversed(self._charges(version)):
             if net := _within(amount, net_left(charge, self.history)):
@@ -193,7 +206,7 @@ class _Settlement:
         if new_days:
             charge.start, charge.end = date.fromordinal(new_days[0]), date.fromordinal(new_days[-1])
         if billed := self._billed(part.version):
-            charge.working += f", less {self._money(billed)} already billed"
+            charge.working = Working("less_billed", of=charge.working, amount=billed)
         if allowed:
-            charge.working += f", less {self._money(-allowed)} credited earlier"
+            charge.working = Working("less_credited", of=charge.working, amount=-allowed)
         return charge

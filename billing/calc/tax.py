@@ -1,7 +1,8 @@
 """Tax, rounded once per document, code and rate, and each line's share of it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from decimal import Decimal
 from typing import NamedTuple, Protocol
 
@@ -16,6 +17,11 @@ class Tax(NamedTuple):
 
 Taxes = tuple[Tax, ...]
 Shares = dict[Tax, Decimal]
+
+
+def rate_in_force(rates: Iterable[tuple[date, Tax]], day: date) -> Tax | None:
+    """Each rate comes with the day from which it is valid."""
+    return max((rate for rate in rates if rate[0] <= day), default=(day, None))[1]
 
 
 class Taxable(Protocol):

@@ -7,12 +7,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from billing.calc.errors import RuleError
-from billing.calc.lines import BillingType, Line, Version, bracketed, span
+from billing.calc.lines import BillingType, Line, Version, span
 from billing.calc.money import EXACT, LARGEST_AMOUNT, ZERO, plain, round_money
-from billing.calc.periods import Period, periods_starting
+from billing.calc.periods import Period, periods_due, periods_starting
 from billing.calc.pricing import Priced
 from billing.calc.proration import EVERYTHING, Policy, Share, share_of
 from billing.calc.terms import DAY, days_in, parse_term
+from billing.calc.workings import Working
 
 UsageByDay = Sequence[tuple[date, Decimal]]
 KeptPolicies = Mapping[tuple[int, date], str]  # by line id and period start
@@ -28,7 +29,7 @@ class Part(NamedTuple):
     quantity: Decimal
     unit_price: Decimal | None
     amount: Decimal
-    working: str
+    working: Working
 
 
 def stretches(line: Line, period: Period) -> list[Stretch]:
@@ -47,7 +48,7 @@ def fixed_parts(line: Line, period: Period, policy: str) -> list[Part]:
     parts = []
     for version, start, end in stretches(line, period):
         price = version.price
-        priced = price.of(price.quantity, line.places)
+        priced = price.of(price.quantity)
         days = days_in(start, end)
         if days == period.full_days:
             amount, working = _full_period(line, period, priced)
@@ -63,11 +64,13 @@ def _full_period(line: Line, period: Period, priced: Priced) -> Priced:
     times, over = line.charges_per_period
     exact, working = priced
     if over == 1:
-        return round_money(exact, line.places, times), working if times == 1 else f"{times} × {bracketed(working)}"
+        return round_money(exact, line.places, times), working if times == 1 else Working(
+            "times", count=times, factor=working
+        )
     # Split by subtraction, so that any run of instalments as long as the charge term adds up to the price.
     before = period.number % over
     amount = round_money(exact, line.places, before + 1, over) - round_money(exact, line.places, before, over)
-    return amount, f"part {before + 1} of {over} of {bracketed(working)}"
+    return amount, Working("instalment", part=before + 1, whole=over, factor=working)
 
 
 def _shares(line: Line, period: Period, policy: str, days: int) -> list[Share]:
@@ -82,12 +85,11 @@ def _shares(line: Line, period: Period, policy: str, days: int) -> list[Share]:
 def _prorated(line: Line, priced: Priced, shares: list[Share]) -> Priced:
     times, over = line.charges_per_period
     exact, working = priced
-    factors = [str(share) for share in shares]
     if times != over:
-        factors.append(str(times) if over == 1 else f"1/{over}")
-    for share in shares:
-        times, over = times * share.part, over * share.whole
-    return round_money(exact, line.places, times, over), " × ".join([*factors, bracketed(working)])
+        working = Working("times" if over == 1 else "fraction", count=max(times, over), factor=working)
+    for part, whole, code in reversed(shares):
+        times, over, working = times * part, over * whole, Working(code, part=part, whole=whole, factor=working)
+    return round_money(exact, line.places, times, over), working
 
 
 def _takes_the_remainder(line: Line, period: Period) -> bool:
@@ -101,7 +103,7 @@ def _takes_the_remainder(line: Line, period: Period) -> bool:
 def _remainder(line: Line, period: Period, priced: Priced) -> Priced:
     whole, _ = _full_period(line, period, priced)
     first, _ = _prorated(line, priced, [Share(*line.timeline.first_period_share())])
-    return whole - first, f"{whole} less {first} for the first period"
+    return whole - first, Working("remainder", price=whole, amount=first)
 
 
 def usage_parts(line: Line, period: Period, usage: UsageByDay, *, settled: Decimal | None = None) -> list[Part]:
@@ -122,19 +124,19 @@ def usage_parts(line: Line, period: Period, usage: UsageByDay, *, settled: Decim
     used = [after - before for before, after in pairwise([ZERO, *lasting])]
     parts = []
     for (version, start, end), quantity in zip(cut, used, strict=True):
-        exact, working = version.price.of(total, line.places)
+        exact, working = version.price.of(total)
         if max(abs(exact), total) >= LARGEST_AMOUNT:
             raise RuleError(
                 f"The usage of line {line.number} from {period.start} comes to {LARGEST_AMOUNT:,} or more, "
                 "in units or in money. Add negative usage to correct it."
             )
         if settled is not None:
-            forgiven, _ = version.price.of(min(settled, total), line.places)
+            forgiven, _ = version.price.of(min(settled, total))
             exact = EXACT.subtract(exact, forgiven) if abs(exact) > abs(forgiven) else ZERO
-            working = f"{bracketed(working)} less {round_money(forgiven, line.places)} credited for good"
-        times, over, unit = (quantity, total, "units") if total else (days_in(start, end), period.days, "days")
+            working = Working("less_forgiven", factor=working, amount=round_money(forgiven, line.places))
+        times, over = (quantity, total) if total else (days_in(start, end), period.days)
         if len(cut) > 1:
-            working = f"{plain(Decimal(times))} of {plain(Decimal(over))} {unit} × {bracketed(working)}"
+            working = Working("share_of_units" if total else "share_of_days", part=times, whole=over, factor=working)
         amount = round_money(exact, line.places, times, over)
         parts.append(Part(version.number, start, end, quantity, version.price.unit_price, amount, working))
     return parts
@@ -181,5 +183,13 @@ def monthly_recurring_revenue(lines: Sequence[Line], day: date) -> tuple[Decimal
         if line.start <= day <= (line.end or day):
             price, term = line.version_on(day).price, parse_term(line.charge_term or line.billing_term)
             times, over = (1, term.months) if term.months else (365, 12 * term.days)
-            total += round_money(price.of(price.quantity, line.places)[0], line.places, times, over)
+            total += round_money(price.of(price.quantity)[0], line.places, times, over)
     return total, min((change for change in changes if change > day), default=None)
+
+
+def due_at_once(line: Line, day: date) -> list[tuple[Period, Decimal]]:
+    """What the first bill run on this day would charge for a new line, usage aside."""
+    if line.metered or line.held:
+        return []
+    periods, _ = periods_due(line.timeline, date.min, day)
+    return list(zip(periods, amounts(line, periods, {}), strict=True))

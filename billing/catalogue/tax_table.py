@@ -1,7 +1,7 @@
 from datetime import date
 
 from billing.calc.errors import RuleError
-from billing.calc.tax import Tax, Taxes
+from billing.calc.tax import Tax, Taxes, rate_in_force
 from billing.models import TaxCode, TaxRate
 
 
@@ -11,17 +11,14 @@ class TaxTable:
     def __init__(self) -> None:
         self.exemption_reasons = dict(TaxCode.objects.values_list("code", "exemption_reason"))
         self._rates: dict[str, list[tuple[date, Tax]]] = {code: [] for code in self.exemption_reasons}
-        latest_first = TaxRate.objects.order_by("-valid_from")
-        for since, code, rate, category in latest_first.values_list("valid_from", "tax_code__code", "rate", "category"):
+        for since, code, rate, category in TaxRate.objects.values_list(
+            "valid_from", "tax_code__code", "rate", "category"
+        ):
             self._rates.setdefault(code, []).append((since, Tax(code, rate, category)))
         self._found: dict[tuple[tuple[str, ...], date], Taxes] = {}
 
-    @property
-    def codes(self) -> set[str]:
-        return set(self._rates)
-
     def in_force(self, code: str, day: date) -> Tax | None:
-        return next((tax for valid_from, tax in self._rates.get(code, ()) if valid_from <= day), None)
+        return rate_in_force(self._rates.get(code, ()), day)
 
     def taxes(self, codes: tuple[str, ...], day: date) -> Taxes:
         if (codes, day) not in self._found:
@@ -32,3 +29,7 @@ class TaxTable:
                 )
             self._found[codes, day] = tuple(filter(None, found.values()))
         return self._found[codes, day]
+
+
+def known_tax_codes() -> set[str]:
+    return set(TaxCode.objects.values_list("code", flat=True))

@@ -8,15 +8,19 @@ from typing import Any
 
 from billing.calc.changes import Change, Outcome, changed, price_fields
 from billing.calc.errors import RuleError
-from billing.calc.lines import Line, span
+from billing.calc.lines import Line, check_lines, span
 from billing.calc.money import ONE, ZERO, plain
 from billing.calc.periods import periods_starting
 from billing.calc.terms import DAY, add_months
 from billing.calc.valuation import KeptPolicies, amounts, monthly_recurring_revenue, total_contract_value
 from billing.catalogue.structures import load_structures
-from billing.contracts.loading import LoadedContract, check_lines, line_of
-from billing.models import ChangeLine, ChangeRequest, Contract, ContractLine, TaxCode
+from billing.catalogue.tax_table import known_tax_codes
+from billing.contracts.loading import line_of
+from billing.db.contracts import LoadedContract
+from billing.models import ChangeLine, ChangeRequest, Contract, ContractLine
 from billing.models.contracts import LineTerms
+
+_CHANGEABLE = ("end_date", "quantity", "unit_price", "pricing_id", "discount_percent")
 
 
 def lines_of_requests(requests: Iterable[ChangeRequest]) -> dict[int, list[ChangeLine]]:
@@ -42,21 +46,48 @@ def _added_line(row: ChangeLine, number: int, day: date) -> ContractLine:
     )
 
 
+def check_takes_requests(contract: LoadedContract | Contract) -> None:
+    if contract.status == Contract.Status.DRAFT:
+        raise RuleError(f"{contract.reference} is a draft. Edit it directly: it needs no change request.")
+
+
+def check_rows(rows: Sequence[ChangeLine]) -> None:
+    """What is wrong with a request whatever its contract says. The part at fault is a position in `rows`."""
+    days: set[tuple[int | None, date | None]] = set()
+    ends: dict[int | None, date] = {}
+    for position, row in enumerate(rows):
+        if row.unit_price is not None and row.pricing_id:
+            raise RuleError("Give a unit price or a pricing structure, not both.", "pricing", position)
+        if not row.line_id:
+            continue
+        if not row.tax_codes and all(getattr(row, name) is None for name in _CHANGEABLE):
+            raise RuleError(
+                "This changes nothing. Give an end date, a quantity, a price, a discount or a tax code.", part=position
+            )
+        if (row.line_id, row.effective_date) in days:
+            raise RuleError(
+                "This line is already changed from the same date. Give both changes together.", "line", position
+            )
+        if row.end_date and ends.setdefault(row.line_id, row.end_date) != row.end_date:
+            raise RuleError(f"This line is already given the end date {ends[row.line_id]}.", "end_date", position)
+        days.add((row.line_id, row.effective_date))
+
+
 class Proposals:
     """Judges requests, saved or not, for a set of contracts. `day` stands in for an empty effective date."""
 
     def __init__(self, contract_ids: Iterable[int], rows: Iterable[ChangeLine], day: date) -> None:
         self.day = day
         self._structures = load_structures(row.pricing_id for row in rows)
-        self._tax_codes = set(TaxCode.objects.values_list("code", flat=True))
+        self._tax_codes = known_tax_codes()
         renewals = Contract.objects.filter(renews__in=list(contract_ids))
         self._renewals_with_usage = set(renewals.filter(status="draft", lines__usage__isnull=False).distinct())
         self.renewals: Mapping[int | None, Contract] = {renewal.renews_id: renewal for renewal in renewals}
 
     def outcome(self, contract: LoadedContract, contract_end: date | None, rows: Sequence[ChangeLine]) -> Outcome:
         """Raises RuleError if the request could not be applied."""
-        if contract.status == Contract.Status.DRAFT:
-            raise RuleError(f"{contract.reference} is a draft. Edit it directly: it needs no change request.")
+        check_takes_requests(contract)
+        check_rows(rows)
         if any(row.line_id and row.tax_codes and (row.effective_date or self.day) > self.day for row in rows):
             raise RuleError("A new tax code applies at once, so it cannot be dated ahead. Ask for it on that day.")
         changes = [
@@ -75,9 +106,9 @@ class Proposals:
             for number, row in enumerate((row for row in rows if not row.line_id), contract.lines[-1].number + 1)
         ]
         outcome = changed(contract.lines, changes, added, contract_end)
-        check_lines(
-            (line for line in outcome.lines if line.number in outcome.first_day), contract.currency, self._tax_codes
-        )
+        touched = [line for line in outcome.lines if line.number in outcome.first_day]
+        check_lines((line for line in touched if line.id), contract.currency, self._tax_codes, may_be_cancelled=True)
+        check_lines((line for line in touched if not line.id), contract.currency, self._tax_codes)
         renewal, end = self.renewals.get(contract.id), span(outcome.lines)[1] or date.max
         if renewal and renewal.start_date and end > (contract.end or date.max) and end >= renewal.start_date:
             raise RuleError(

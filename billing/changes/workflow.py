@@ -1,95 +1,115 @@
-"""The life of a change request up to its application: draft, ready, approved or rejected."""
+"""The steps by which users move a change request: ready, approved, back to draft or rejected."""
 
-from collections.abc import Callable, Sequence
-from datetime import date
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime
 from typing import Any, NamedTuple
 
 from django.db import transaction
+from django.utils import timezone
 
 from background.actors import Actor
 from billing.calc.changes import Outcome
 from billing.calc.errors import RuleError
 from billing.changes.proposals import Proposals, effect_of, lines_of_requests
+from billing.changes.requests import add_editor, hold_structures, request_fact
 from billing.contracts.billed import kept_policies
-from billing.contracts.loading import LoadedContract, load_contracts, lock_contracts
-from billing.history.trail import record
-from billing.models import ChangeLine, ChangeRequest
+from billing.contracts.loading import load_contracts, lock_contracts
+from billing.db.contracts import LoadedContract
+from billing.db.sql import update_rows
+from billing.history.permissions import NotPermitted
+from billing.history.trail import differences, record
+from billing.models import ChangeRequest
+from billing.results import OperationResult
 
 Status = ChangeRequest.Status
+_EDITING, _APPROVING = "billing.change_changerequest", "billing.approve_changerequest"
 
 
-def save_ready(requests: Sequence[tuple[ChangeRequest, Sequence[ChangeLine]]], actor: Actor) -> None:
-    """Save new requests, which Proposals has passed, as ready. Their contracts must be locked."""
-    for request, rows in requests:
-        request.status, request.prepared_by, request.created_run = Status.READY, actor.name, actor.run_id
-        for row in rows:
-            row.request = request
-    ChangeRequest.objects.bulk_create(request for request, _ in requests)
-    ChangeLine.objects.bulk_create(row for _, rows in requests for row in rows)
-    record(actor, [(request.contract_id, f"{request} made ready") for request, _ in requests])
+class Step(NamedTuple):
+    action: str
+    done: str
+    leads_to: str
+    # The statuses from which it can be taken, each with the permissions of which it needs one.
+    allowed: Mapping[str, Sequence[str]]
+
+    def is_open_to(self, actor: Actor) -> bool:
+        return any(actor.may(each) for permissions in self.allowed.values() for each in permissions)
+
+
+READY = Step("made_ready", "made ready", Status.READY, {Status.DRAFT: [_EDITING]})
+APPROVE = Step("approved", "approved", Status.READY, {Status.READY: [_APPROVING]})
+RETURN = Step("returned", "returned to draft", Status.DRAFT, {Status.READY: [_EDITING, _APPROVING]})
+REJECT = Step("rejected", "rejected", Status.REJECTED, {Status.DRAFT: [_EDITING], Status.READY: [_EDITING, _APPROVING]})
+
+
+def check_step(step: Step, request: ChangeRequest, actor: Actor, seen_at: datetime | None = None) -> None:
+    if request.status not in step.allowed:
+        raise RuleError(f"{request} is {request.status}, and this needs it to be {' or '.join(step.allowed)}.")
+    if not any(map(actor.may, step.allowed[request.status])):
+        raise NotPermitted(f"A request that is {request.status} cannot be {step.done} by {actor}.")
+    if step is not APPROVE:
+        return
+    if request.approved_by:
+        raise RuleError(f"{request.approved_by} has already approved this request.")
+    if not actor.is_user or str(actor) in request.editors:
+        raise RuleError("A second user must approve this request: you wrote it, edited it or made it ready.")
+    if seen_at and request.ready_at and request.ready_at > seen_at:
+        raise RuleError(f"{request} has changed since you opened the page. Read its terms as they are now.")
+
+
+@transaction.atomic
+def take_step(
+    step: Step, request_ids: Sequence[int], *, day: date, actor: Actor, seen_at: datetime | None = None
+) -> OperationResult[ChangeRequest]:
+    """`seen_at` is when the user was shown the requests. What was made ready since then is not approved."""
+    result: OperationResult[ChangeRequest] = OperationResult()
+    chosen = ChangeRequest.objects.filter(id__in=request_ids).defer("effect")
+    lock_contracts(chosen.values_list("contract", flat=True))
+    requests, facts = result.eligible(request_ids, chosen.in_bulk()), []
+    judge = _judge(requests, day, hold=True) if step is READY else None
+    for request in requests:
+        try:
+            check_step(step, request, actor, seen_at)
+            if judge:
+                judge(request)
+        except RuleError as error:
+            result.refuse(request.pk, error)
+            continue
+        old = _standing(request)
+        request.status = step.leads_to
+        if step is READY:
+            add_editor(request, actor)
+        elif step is not REJECT:
+            request.approved_by = str(actor) if step is APPROVE else ""
+        facts.append(request_fact(request, step.action, *differences(old, _standing(request))))
+        result.done.append(request)
+    columns = ("status", "prepared_by", "editors", "approved_by")
+    update_rows(ChangeRequest, columns, [(each.pk, *(getattr(each, name) for name in columns)) for each in result.done])
+    if step is READY:
+        ChangeRequest.objects.filter(id__in=[request.pk for request in result.done]).update(ready_at=timezone.now())
+    record(actor, facts)
+    return result
+
+
+def _standing(request: ChangeRequest) -> dict[str, str]:
+    return {"status": str(request.status), "approved_by": request.approved_by}
 
 
 def expected_effect(request: ChangeRequest, day: date) -> dict[str, Any]:
     """Before and after, were it applied on this day. Raises RuleError if it could not be."""
-    contract, outcome = _feasibility([request], day)(request)
+    contract, outcome = _judge([request], day)(request)
     return effect_of(contract, outcome, kept_policies([*contract.lines, *outcome.lines]))
 
 
-def _check_status(request: ChangeRequest, allowed: Sequence[str]) -> None:
-    if request.status not in allowed:
-        raise RuleError(f"{request} is {request.status}, and this needs it to be {' or '.join(allowed)}.")
-
-
-class Step(NamedTuple):
-    """A move that users make, on one request or on many."""
-
-    done: str
-    allowed: Sequence[str]
-    values: Callable[[Actor], dict[str, str]]
-
-
-READY = Step("made ready", [Status.DRAFT], lambda actor: {"status": Status.READY, "prepared_by": actor.name})
-APPROVE = Step("approved", [Status.READY], lambda actor: {"approved_by": actor.name})
-# Only a draft can be edited, so an approval never outlives an edit.
-RETURN = Step("returned to draft", [Status.READY], lambda actor: {"status": Status.DRAFT, "approved_by": ""})
-REJECT = Step("rejected", ChangeRequest.OPEN, lambda actor: {"status": Status.REJECTED})
-
-
-@transaction.atomic
-def take_step(step: Step, request_ids: Sequence[int], *, day: date, actor: Actor) -> dict[ChangeRequest, str]:
-    """Move those requests that can be moved. Returns the others, each with the reason."""
-    chosen = ChangeRequest.objects.filter(id__in=request_ids).defer("effect")
-    lock_contracts(chosen.values_list("contract", flat=True))
-    requests, faults = list(chosen.order_by("id")), {}
-    check = _feasibility(requests, day) if step is READY else None
-    for request in requests:
-        try:
-            _check_status(request, step.allowed)
-            if step is APPROVE:
-                _check_approver(request, actor)
-            if check:
-                check(request)
-        except RuleError as error:
-            faults[request] = str(error)
-    moved = [request for request in requests if request not in faults]
-    ChangeRequest.objects.filter(id__in=[request.pk for request in moved]).update(**step.values(actor))
-    record(actor, [(request.contract_id, f"{request} {step.done}") for request in moved])
-    return faults
-
-
-def _check_approver(request: ChangeRequest, actor: Actor) -> None:
-    if request.approved_by:
-        raise RuleError(f"{request.approved_by} has already approved this request.")
-    if not actor.name or actor.name == request.prepared_by:
-        raise RuleError("A second user must approve this request: you prepared it.")
-
-
-def _feasibility(
-    requests: Sequence[ChangeRequest], day: date
+def _judge(
+    requests: Sequence[ChangeRequest], day: date, *, hold: bool = False
 ) -> Callable[[ChangeRequest], tuple[LoadedContract, Outcome]]:
-    """A judge of these requests, which raises RuleError for one that could not be applied on the day."""
+    """Raises RuleError for one of these requests that could not be applied on the day."""
     contracts, rows = load_contracts(request.contract_id for request in requests), lines_of_requests(requests)
-    proposals = Proposals(contracts, [row for listed in rows.values() for row in listed], day)
+    every_row = [row for listed in rows.values() for row in listed]
+    if hold:
+        hold_structures(every_row)
+    proposals = Proposals(contracts, every_row, day)
 
     def judge(request: ChangeRequest) -> tuple[LoadedContract, Outcome]:
         contract = contracts[request.contract_id]

@@ -1,48 +1,24 @@
 """What has been billed and used so far."""
 
-import json
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import date
 from decimal import Decimal
-from functools import lru_cache
 
 from billing.calc.entries import Entry, History, kept_policy
 from billing.calc.lines import Line
-from billing.calc.money import plain
 from billing.calc.periods import Period
 from billing.calc.settlement import WaitsForDraft, difference
-from billing.calc.tax import Tax, Taxes
 from billing.calc.valuation import KeptPolicies, UsageByDay
 from billing.db.capacity import fetch_if_room
-from billing.db.sql import Row, as_array, fetch
+from billing.db.documents import ENTRIES
+from billing.db.sql import as_array, fetch
 
 Range = tuple[int, date, date]  # a line's id, and a first and a last day
 Histories = dict[int, dict[date, list[Entry]]]  # by line id and period
 
-_ENTRY = """
-    e.line_id, period, sequence, version, kind, period_start, period_end, days, quantity, unit_price, e.net,
-    proration, product, description, working, taxes::text, reverses_id, e.id, document_id,
-    (SELECT status = 'complete' FROM billing_document WHERE id = document_id)
-"""
 _RANGES = "unnest(%s::bigint[], %s::date[], %s::date[]) wanted (line_id, first, last)"
-
-
-@lru_cache(maxsize=1024)
-def taxes_as_json(taxes: Taxes) -> str:
-    return json.dumps([[code, plain(rate), category] for code, rate, category in taxes])
-
-
-@lru_cache(maxsize=1024)
-def _taxes_from_json(text: str) -> Taxes:
-    return tuple(Tax(code, Decimal(rate), category) for code, rate, category in json.loads(text))
-
-
-def _entry(row: Row) -> Entry:
-    entry = Entry(*row)
-    entry.taxes = _taxes_from_json(row[15])
-    return entry
 
 
 def _range_arrays(ranges: Sequence[Range]) -> list[str]:
@@ -54,11 +30,11 @@ def load_histories(ranges: Sequence[Range]) -> Histories:
     histories: Histories = {}
     if ranges:
         sql = f"""
-            SELECT {_ENTRY} FROM {_RANGES}
+            SELECT {ENTRIES.select} FROM {_RANGES}
             JOIN billing_documentline e ON e.line_id = wanted.line_id AND period BETWEEN first AND last
             ORDER BY e.line_id, period, sequence
         """
-        for entry in map(_entry, fetch_if_room(sql, *_range_arrays(ranges))):
+        for entry in ENTRIES.read(fetch_if_room(sql, *_range_arrays(ranges))):
             histories.setdefault(entry.line_id, {}).setdefault(entry.period, []).append(entry)
     return histories
 
@@ -70,10 +46,11 @@ def histories_around(entries: Iterable[Entry]) -> Histories:
 
 def load_entries(document_ids: Iterable[int]) -> dict[int, list[Entry]]:
     """By document, in the order that it shows them."""
-    sql = f"SELECT {_ENTRY} FROM billing_documentline e WHERE document_id = ANY (%s::bigint[]) ORDER BY document_id, id"
+    sql = f"""SELECT {ENTRIES.select} FROM billing_documentline e
+              WHERE document_id = ANY (%s::bigint[]) ORDER BY document_id, id"""
     entries = defaultdict(list)
-    for row in fetch_if_room(sql, as_array(document_ids)):
-        entries[row[18]].append(_entry(row))
+    for entry in ENTRIES.read(fetch_if_room(sql, as_array(document_ids))):
+        entries[entry.document_id or 0].append(entry)
     return entries
 
 

@@ -4,9 +4,7 @@ from collections.abc import Iterable
 from datetime import date
 
 from billing.calc.lines import Line
-from billing.contracts.loading import LoadedContract
-from billing.db.sql import update_rows
-from billing.models import Contract
+from billing.db.contracts import CONTRACTS, LoadedContract
 
 
 def billing_date_of(line: Line, day: date) -> date:
@@ -16,13 +14,14 @@ def billing_date_of(line: Line, day: date) -> date:
 
 
 def reopen(touched: Iterable[tuple[LoadedContract, Line, date]]) -> None:
-    """Have Billing look again at each line from this day on. The books must have been loaded under lock."""
+    """Have Billing look again at each line from this day on. The contracts must have been loaded under lock."""
     moved = {}
     for contract, line, day in touched:
         billing_date = billing_date_of(line, day)
-        if contract.status != Contract.Status.DRAFT and billing_date < (contract.next_billing_date or date.max):
-            contract.next_billing_date = moved[contract.id] = billing_date
-    update_rows(Contract, "next_billing_date", list(moved.items()))
+        if not contract.is_draft and billing_date < (contract.next_billing_date or date.max):
+            contract.next_billing_date = billing_date
+            moved[contract.id] = contract
+    CONTRACTS.update(list(moved.values()), "next_billing_date")
 
 
 def reopen_periods(contracts: Iterable[LoadedContract], periods: Iterable[tuple[int, date]]) -> None:

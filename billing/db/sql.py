@@ -1,13 +1,16 @@
 """Rows as tuples. Model instances cost several times what a bill run spends on its rules."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import connection, transaction
-from django.db.models import Model
+from django.db.models import CharField, JSONField, Model, TextField
 from psycopg.sql import quote
 
 Row = tuple[Any, ...]
@@ -34,7 +37,7 @@ def execute(sql: str, *params: Any) -> int:
         return cursor.rowcount
 
 
-def as_array(values: Iterable[date | Decimal | int | None]) -> str:
+def as_array(values: Iterable[date | Decimal | int | UUID | None]) -> str:
     """Ids, dates or numbers as an array parameter, which the SQL must cast. Quicker than having a list adapted."""
     return "{" + ",".join(["NULL" if value is None else str(value) for value in values]) + "}"
 
@@ -66,9 +69,9 @@ def new_ids(model: type[Model], count: int) -> list[int]:
     return fetch(f"SELECT ARRAY(SELECT nextval({sequence}) FROM generate_series(1, %s))", count)[0][0]
 
 
-def copy_rows(model: type[Model], columns: str, rows: Iterable[Sequence[object]]) -> None:
-    """Insert with COPY. `columns` are separated by spaces; `rows` must not query while it is read."""
-    names = ", ".join(map(connection.ops.quote_name, columns.split()))
+def copy_rows(model: type[Model], columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Insert with COPY. `rows` must not query while it is read."""
+    names = ", ".join(map(connection.ops.quote_name, columns))
     with (
         connection.cursor() as cursor,
         connection.wrap_database_errors,
@@ -78,17 +81,56 @@ def copy_rows(model: type[Model], columns: str, rows: Iterable[Sequence[object]]
             copy.write_row(row)
 
 
-def update_rows(model: type[Model], columns: str, rows: Sequence[Sequence[object]]) -> None:
-    """Each row is an id and then a value for each of the columns, which are separated by spaces."""
+def update_rows(model: type[Model], columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Each row is an id and then a value for each of the columns. JSON comes as its text."""
     if not rows:
         return
-    names = columns.split()
-    types = {field.column: field.db_parameters(connection)["type"] for field in model._meta.concrete_fields}
-    arrays = ", ".join(f"%s::{types[name]}[]" for name in names)
+    fields: dict[str | None, Any] = {field.column: field for field in model._meta.concrete_fields}
     ids, *values = zip(*rows, strict=True)
+    array: tuple[str, object]
+    arrays, settings, names = [], [], ", ".join(map(connection.ops.quote_name, columns))
+    for name, column in zip(columns, values, strict=True):
+        field, quoted = fields[name], connection.ops.quote_name(name)
+        if isinstance(field, CharField | TextField):
+            # A cast to the column's own type would cut text that is too long, where an assignment refuses it.
+            array, value = ("text", list(column)), f"new.{quoted}"
+        elif isinstance(field, JSONField):
+            array, value = ("jsonb", list(column)), f"new.{quoted}"
+        elif isinstance(field, ArrayField):
+            array = ("jsonb", [json.dumps(each) for each in column])
+            value = f"ARRAY(SELECT jsonb_array_elements_text(new.{quoted}))"
+        else:
+            array, value = (field.cast_db_type(connection), as_array(column)), f"new.{quoted}"
+        arrays.append(array)
+        settings.append(f"{quoted} = {value}")
     execute(
-        f"UPDATE {model._meta.db_table} target SET {', '.join(f'{name} = new.{name}' for name in names)} "
-        f"FROM unnest(%s::bigint[], {arrays}) new (id, {', '.join(names)}) WHERE target.id = new.id",
+        f"UPDATE {model._meta.db_table} target SET {', '.join(settings)} "
+        f"FROM unnest(%s::bigint[], {', '.join(f'%s::{kind}[]' for kind, _ in arrays)}) new (id, {names}) "
+        "WHERE target.id = new.id",
         as_array(ids),
-        *(list(column) if isinstance(column[0], str) else as_array(column) for column in values),
+        *(column for _, column in arrays),
     )
+
+
+def lock_rows(model: type[Model], ids: Iterable[int]) -> None:
+    """In the order of their ids, as everything locks them."""
+    fetch(
+        f"SELECT count(*) FROM (SELECT FROM {model._meta.db_table} WHERE id = ANY (%s::bigint[]) "
+        "ORDER BY id FOR NO KEY UPDATE) locked",
+        as_array(ids),
+    )
+
+
+def by_reference(model: type[Model], references: Iterable[str], *columns: str) -> dict[str, Row]:
+    """These columns of the records that have these references."""
+    # References hold no line break, and one text is much quicker to send than a list.
+    rows = fetch(
+        f"SELECT reference, {', '.join(columns)} FROM {model._meta.db_table} "
+        "WHERE reference = ANY (string_to_array(%s, E'\\n'))",
+        "\n".join(references),
+    )
+    return {row[0]: row[1:] for row in rows}
+
+
+def references_of(model: type[Model], ids: Iterable[int]) -> dict[int, str]:
+    return fetch_dict(f"SELECT id, reference FROM {model._meta.db_table} WHERE id = ANY (%s::bigint[])", as_array(ids))

@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterable
 from datetime import date
 from typing import Any
 
+from background.actors import Actor
 from background.management.waiting import wait_for
 from background.models import Run
 from background.process import Mode
 from background.runs import submit
 from background.selection import Selection
 from billing.calc.terms import DAY, add_months
+from billing.catalogue.records import save_records
+from billing.contracts.drafts import save_drafts
+from billing.db.contracts import DraftContract
 from billing.demo import catalogue
 from billing.demo.business import SWITZERLAND, Business, Market, Row, as_csv, pricing
 from billing.imports.importing import import_file
@@ -33,7 +37,10 @@ class Story:
 
     def play(self) -> None:
         self._load("companies", catalogue.COMPANIES)
-        Company.objects.update(logo=store_logo(catalogue.LOGO))
+        logo = {"logo_id": store_logo(catalogue.LOGO).pk}
+        save_records(
+            Company, [company | logo for company in Company.objects.values("reference")], Actor.of_command()
+        ).required()
         self._load("products", catalogue.PRODUCTS)
         self._load("tax_codes", catalogue.TAX_CODES.format(next_month=add_months(self.this_month, 1)))
         self._load("pricing", pricing())
@@ -98,7 +105,9 @@ class Story:
         self._load("accounts", accounts)
         self._load("contracts", lines)
         buyer, seller = Account.objects.earliest("id"), Company.objects.get(reference="EU")
-        Contract.objects.create(reference="C-UNFINISHED", account=buyer, company=seller, currency="EUR")
+        save_drafts(
+            [DraftContract("C-UNFINISHED", seller.pk, buyer.pk, "EUR")], today=self.today, actor=Actor.of_command()
+        ).required()
         newcomers = Contract.objects.filter(status="draft", renews=None)
         drafted = list(newcomers.order_by("id").values_list("id", flat=True)[:4])
         self._run("activate_contracts", self.today, selection=Selection.matching(newcomers, "new contracts"))

@@ -2,6 +2,7 @@
 
 from billing.exports.base import Export
 from billing.exports.books import BOOKS
+from billing.exports.history import HISTORY
 from billing.exports.importable import IMPORTABLE
 
-EXPORTS: dict[str, Export] = {export.name: export for export in (*BOOKS, *IMPORTABLE)}
+EXPORTS: dict[str, Export] = {export.name: export for export in (*BOOKS, HISTORY, *IMPORTABLE)}

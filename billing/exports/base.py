@@ -1,6 +1,6 @@
 """What an export is: a query, and how each of its columns is written."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
@@ -56,6 +56,8 @@ class Export:
     reveals: Sequence[type[Model]] = ()
     # For rows that take more than a query: makes them from a batch of the records' ids.
     rows_of: Callable[[list[int]], Rows] | None = None
+    # For rows that belong to no one kind of record: makes them all, given the first and the last day.
+    computed: Callable[[date | None, date | None], Iterable[tuple[Any, ...]]] | None = None
 
     @property
     def permissions(self) -> list[str]:
@@ -64,7 +66,7 @@ class Export:
 
     def objection_to(self, *, since: date | None, through: date | None) -> str:
         """Why it cannot be limited to these dates, if it cannot."""
-        if (since or through) and not self.dated_by:
+        if (since or through) and not (self.dated_by or self.computed):
             return f"The {self.name} export has no dates. Give no first or last day."
         return f"The first day, {since}, is after the last, {through}." if since and through and since > through else ""
 
@@ -81,7 +83,10 @@ class Export:
                 records = records.filter(**{f"{self.dated_by}__{comparison}": day})
         return records.order_by(*self.order)
 
-    def batches(self, records: QuerySet[Any]) -> Iterator[Rows]:
+    def batches(self, *, within: QuerySet[Any] | None, since: date | None, through: date | None) -> Iterator[Rows]:
+        if self.computed:
+            return batched(self.computed(since, through), BATCH)
+        records = self.records(within=within, since=since, through=through)
         if self.rows_of:
             return map(self.rows_of, batched(records.values_list("pk", flat=True).iterator(BATCH), BATCH // 4))
         sources = [column.name if column.source is None else column.source for column in self.columns]

@@ -1,17 +1,20 @@
 """Exports of what has been scheduled, billed and logged."""
 
+import json
 from collections import defaultdict
 from decimal import Decimal
 
-from django.db.models import F, Func, OuterRef, Subquery
-from django.db.models.functions import Coalesce
+from django.db.models import F, Func, OuterRef, Subquery, TextField
+from django.db.models.functions import Cast, Coalesce, JSONArray
 
 from background.models import LogEntry, Run
-from billing.calc.money import ZERO
+from billing.calc.money import ZERO, currency_places
+from billing.calc.workings import Working
 from billing.db.sql import as_array, fetch, use_indexes
-from billing.exports.base import Export, Out, Rows, money, number, yes_or_no
+from billing.exports.base import Export, Out, Rows, money, number, text, yes_or_no
 from billing.invoicing.breakdown import load_shares
 from billing.models import BillingSettings, Contract, Document, DocumentLine, Schedule
+from billing.text.workings import working_text
 
 _LINES_TO_TAX = """
     SELECT e.id, e.net, d.number, d.type, d.status, d.date, c.reference, l.number, period_start, period_end, d.currency
@@ -68,6 +71,14 @@ def _amounts(*names: str) -> list[Out]:
     return [Out(name, written=money) for name in names]
 
 
+def _working(stored: str) -> str:
+    english, calculation, quantity, unit_price, currency = json.loads(stored, parse_float=Decimal, parse_int=Decimal)
+    working = Working.from_stored(english or calculation, quantity, unit_price)
+    return text(working_text(working, currency_places(currency)))
+
+
+# All that a working's sentence is made from, as one value.
+_WORKING = Cast(JSONArray("working", "calculation", "quantity", "unit_price", "document__currency"), TextField())
 _billed = DocumentLine.objects.filter(line=OuterRef("line"), period=OuterRef("period_start"))
 
 BOOKS = [
@@ -134,7 +145,9 @@ BOOKS = [
             Out("quantity", written=number),
             *_amounts("net", "unit_price"),
             *(Out(name, f"document__{name}") for name in ("currency", "date")),
-            *map(Out, ["description", "working", "document_id"]),
+            Out("description"),
+            Out("working", _WORKING, _working),
+            Out("document_id"),
         ],
     ),
     Export(

@@ -27,7 +27,7 @@ def export_csv(
     with snapshot():
         execute("SET LOCAL cursor_tuple_fraction = 1")  # plan for all rows, not for the first few
         yield csv_text([[column.name for column in export.columns]])
-        for rows in export.batches(export.records(within=within, since=since, through=through)):
+        for rows in export.batches(within=within, since=since, through=through):
             if rows:
                 yield csv_text(_written(export, rows))
 

@@ -1,12 +1,100 @@
-"""Who did what to a contract."""
+"""Writing the trail. An operation records what it did in its own transaction."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Collection, Iterable, Mapping
+from decimal import Decimal
+from itertools import repeat
+from typing import Any, NamedTuple
+
+from django.db.models import Model
 
 from background.actors import Actor
-from billing.db.sql import copy_rows
-from billing.models import ContractEvent
+from billing.calc.money import plain
+from billing.db.sql import as_array, execute
+from billing.db.table import Column, Table
+from billing.models import Event
+
+Values = Mapping[str, Any]
+
+_SUBJECTS = {"group": "role", "pricing": "pricing", "usage": "usage"}
+_as_json = json.JSONEncoder(default=lambda value: plain(value) if isinstance(value, Decimal) else str(value)).encode
 
 
-def record(actor: Actor, events: Iterable[tuple[int, str]]) -> None:
-    """Each event is a contract's id and what happened to it."""
-    copy_rows(ContractEvent, "contract_id what by run_id", ((*event, actor.name, actor.run_id) for event in events))
+class Fact(NamedTuple):
+    """An event before it has an actor and a time."""
+
+    subject: str
+    action: str
+    record_id: int
+    record: str
+    old: Values | None = None
+    new: Values | None = None
+    contract_id: int | None = None
+
+
+_EVENTS = Table(
+    Event,
+    Fact,
+    "event",
+    old=Column("old", encode=lambda fact: _as_json(fact.old) if fact.old else None),
+    new=Column("new", encode=lambda fact: _as_json(fact.new) if fact.new else None),
+)
+
+
+def subject_of(model: type[Model]) -> str:
+    return _SUBJECTS.get(str(model._meta.model_name)) or str(model._meta.verbose_name).replace(" ", "_")
+
+
+def record(actor: Actor, facts: Iterable[Fact | None]) -> None:
+    run_id = actor.run_id and str(actor.run_id)
+    _EVENTS.insert(
+        list(filter(None, facts)), actor_kind=repeat(actor.kind), actor_name=repeat(actor.name), run_id=repeat(run_id)
+    )
+
+
+def record_many(actor: Actor, subject: str, action: str, record_ids: Collection[int]) -> None:
+    """One event for all of these records. A row for each would cost a bill run a tenth of its speed."""
+    if record_ids:
+        execute(
+            f"""INSERT INTO {Event._meta.db_table} (actor_kind, actor_name, run_id, subject, action, record, record_ids)
+                VALUES (%s, %s, %s, %s, %s, '', %s::bigint[])""",
+            *(actor.kind, actor.name, actor.run_id, subject, action, as_array(record_ids)),
+        )
+
+
+def edit(
+    subject: str, record_id: int, name: str, old: Values | None, new: Values | None, contract_id: int | None = None
+) -> Fact | None:
+    """A record that was created (it has no old values), edited, or deleted (no new ones). None if nothing differs."""
+    if old is None or new is None:
+        action = "created" if old is None else "deleted"
+        return Fact(subject, action, record_id, name, old and _given(old), new and _given(new), contract_id)
+    old, new = differences(old, new)
+    return Fact(subject, "edited", record_id, name, old, new, contract_id) if old or new else None
+
+
+def differences(old: Values, new: Values) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The values that differ, before and after. A part that was added or removed stands on one side only."""
+    before: dict[str, Any] = {}
+    after: dict[str, Any] = {}
+    for name in {**old, **new}:
+        was, now = old.get(name), new.get(name)
+        if was == now:
+            continue
+        if isinstance(was, dict) and isinstance(now, dict):
+            before[name], after[name] = differences(was, now)
+        elif isinstance(was, dict):
+            before[name] = _given(was)
+        elif isinstance(now, dict):
+            after[name] = _given(now)
+        else:
+            before[name], after[name] = was, now
+    return before, after
+
+
+def _given(values: Values) -> dict[str, Any]:
+    return {
+        name: _given(value) if type(value) is dict else value
+        for name, value in values.items()
+        if value or (value is not None and type(value) is Decimal)
+    }

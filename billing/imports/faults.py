@@ -1,9 +1,23 @@
 """What is wrong with a file, by row and column."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 MOST_FAULTS = 1000
+_ADVICE = {
+    "decimal": "Say which with {}.",
+    "date_order": "Say which with {}.",
+    "encoding": "Save it as CSV UTF-8 or xlsx, or name its encoding with {}.",
+    "sheet": "Choose one with {}.",
+    "ignored_columns": "To leave it out, name it with {}.",
+}
+FLAGS = {
+    "decimal": "--decimal dot or --decimal comma",
+    "date_order": "--date-order dmy or --date-order mdy",
+    "encoding": "--encoding",
+    "sheet": "--sheet",
+    "ignored_columns": "--ignore-column",
+}
 
 
 class Fault(NamedTuple):
@@ -12,10 +26,17 @@ class Fault(NamedTuple):
     row: int
     column: str
     message: str
+    option: str = ""  # the one of Options that would settle it
+
+    def explained(self, option_names: Mapping[str, str]) -> str:
+        """Each door has its own names for the options."""
+        return (
+            f"{self.message} {_ADVICE[self.option].format(option_names[self.option])}" if self.option else self.message
+        )
 
     def __str__(self) -> str:
         place = [f"{name} {value}" for name, value in (("row", self.row), ("column", self.column)) if value]
-        return f"{', '.join(place)}: {self.message}" if place else self.message
+        return f"{', '.join(place)}: {self.explained(FLAGS)}" if place else self.explained(FLAGS)
 
 
 class BadFile(Exception):
@@ -26,23 +47,23 @@ class BadFile(Exception):
         super().__init__("\n".join(map(str, self.faults)))
 
     @classmethod
-    def because(cls, message: str, *, row: int = 0) -> "BadFile":
-        return cls([Fault(row, "", message)])
+    def because(cls, message: str, *, row: int = 0, option: str = "") -> "BadFile":
+        return cls([Fault(row, "", message, option)])
 
 
 class BadCell(ValueError):
     """A value that cannot be taken. The message says why."""
 
-    def __init__(self, message: str, column: str = "") -> None:
+    def __init__(self, message: str, column: str = "", option: str = "") -> None:
         super().__init__(message)
-        self.column = column
+        self.column, self.option = column, option
 
 
 class Faults(list[Fault]):
     """Gathers faults, so that a file's are reported together."""
 
-    def add(self, row: int, column: str, message: str) -> None:
-        self.append(Fault(row, column, message))
+    def add(self, row: int, column: str, message: str, option: str = "") -> None:
+        self.append(Fault(row, column, message, option))
         if len(self) >= MOST_FAULTS:
             raise BadFile([Fault(0, "", f"Checking stopped after {MOST_FAULTS} faults."), *self])
 

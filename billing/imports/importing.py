@@ -10,6 +10,7 @@ from django.db import IntegrityError, connection, transaction
 
 from background.actors import Actor
 from billing.db.sql import execute, use_indexes
+from billing.history.permissions import NotPermitted
 from billing.imports import staging
 from billing.imports.faults import BadFile, Faults, quoted
 from billing.imports.importers import IMPORTERS
@@ -35,7 +36,7 @@ def import_file(
     *,
     today: date,
     options: Options = Options(),  # noqa: B008
-    actor: Actor = Actor.of_command(),  # noqa: B008
+    actor: Actor | None = None,
     dry_run: bool = False,
     progress: Progress = lambda done, total: None,
 ) -> Summary:
@@ -50,26 +51,30 @@ def import_file(
                 )
             # One import at a time, so that two cannot both create a record.
             execute("SELECT pg_advisory_xact_lock(%s)", _IMPORT_LOCK)
-            kind = IMPORTERS[kind_name](given=cells.names, today=today, actor=actor, faults=faults)
-            if kind.locks:
-                staging.lock_named(kind.locks)
+            importer = IMPORTERS[kind_name](
+                given=cells.names, today=today, actor=actor or Actor.of_command(), faults=faults
+            )
+            if importer.locks:
+                staging.lock_named(importer.locks)
             use_indexes()
-            for batch, done in _batches(_records(kind, cells, faults)):
-                kind.take(batch)
+            for batch, done in _batches(_records(importer, cells, faults)):
+                importer.take(batch)
                 if not dry_run and not faults:
                     connection.check_constraints()  # now, or millions of checks would queue up for the commit
                 progress(done, total)
             if faults:
                 raise BadFile(faults)
-            _conclude(kind, table, options, total)
+            _conclude(importer, table, options, total)
             if dry_run:
                 transaction.set_rollback(True)
-            elif kind.summary.written >= BATCH_ROWS // 10:
+            elif importer.summary.written >= BATCH_ROWS // 10:
                 # The next run is planned from these statistics, and autovacuum may be minutes away.
-                execute(f"ANALYZE (SKIP_LOCKED) {', '.join(model._meta.db_table for model in kind.tables)}")
-            return kind.summary
+                execute(f"ANALYZE (SKIP_LOCKED) {', '.join(model._meta.db_table for model in importer.tables)}")
+            return importer.summary
     except BadFile as refusal:
         raise BadFile(dict.fromkeys([*refusal.faults, *faults])) from refusal.__cause__
+    except NotPermitted as error:
+        raise BadFile.because(str(error)) from error
     except IntegrityError as error:
         reason = " ".join(str(error).split())
         raise BadFile.because(f"A record changed while the file was being imported. Try again. ({reason})") from error
@@ -82,18 +87,18 @@ def _reported(rows: Iterable[Item], progress: Progress) -> Iterator[Item]:
         yield row
 
 
-def _records(kind: Importer, cells: Cells, faults: Faults) -> Iterator[Record]:
+def _records(importer: Importer, cells: Cells, faults: Faults) -> Iterator[Record]:
     """Rows with faults are left out, and so is a whole record that cannot be judged without them."""
     staged = staging.staged_rows()
-    for key, group in groupby(staged, itemgetter(1 if kind.row_by_row else 0)):
+    for key, group in groupby(staged, itemgetter(1 if importer.row_by_row else 0)):
         rows, position = [], 0
         for position, (_, number, texts) in enumerate(group, start=1):
             if position > MOST_ROWS_A_RECORD:
-                faults.add(number, kind.key, f"{quoted(str(key))} has more than {MOST_ROWS_A_RECORD:,} rows.")
+                faults.add(number, importer.key, f"{quoted(str(key))} has more than {MOST_ROWS_A_RECORD:,} rows.")
                 break
             if values := cells.values(number, texts):
                 rows.append(Row(number, position, values))
-        if rows and (len(rows) == position or not kind.judged_whole):
+        if rows and (len(rows) == position or not importer.judged_whole):
             yield rows
 
 
@@ -111,8 +116,8 @@ def _batches(records: Iterable[Record]) -> Iterator[tuple[list[Record], int]]:
         yield batch, done + size
 
 
-def _conclude(kind: Importer, table: Table, options: Options, total: int) -> None:
-    kind.finish()
-    kind.summary.notes.append(f"Read {total} {'row' if total == 1 else 'rows'} from {table.read_as}.")
+def _conclude(importer: Importer, table: Table, options: Options, total: int) -> None:
+    importer.finish()
+    importer.summary.notes.append(f"Read {total} {'row' if total == 1 else 'rows'} from {table.read_as}.")
     if options.ignored_columns:
-        kind.summary.notes.append(f"Columns left out: {', '.join(options.ignored_columns)}.")
+        importer.summary.notes.append(f"Columns left out: {', '.join(options.ignored_columns)}.")

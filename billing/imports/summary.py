@@ -2,7 +2,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-CREATED, UPDATED, UNCHANGED = "created", "updated", "unchanged"
+from billing.results import Effect
+
 _EXAMPLES = 5
 
 
@@ -25,10 +26,10 @@ class Summary:
 
     @property
     def written(self) -> int:
-        return self.counts[CREATED] + self.counts[UPDATED]
+        return self.counts[Effect.CREATED] + self.counts[Effect.UPDATED]
 
     def lines(self) -> list[str]:
-        counts = ", ".join(f"{self.counts[outcome]} {outcome}" for outcome in (CREATED, UPDATED, UNCHANGED))
+        counts = ", ".join(f"{self.counts[outcome]} {outcome}" for outcome in Effect)
         remarks = [
             f"{what}: {count} ({', '.join(self._examples[what])}{', …' if count > _EXAMPLES else ''})"
             for what, count in self._remarks.items()

@@ -5,24 +5,22 @@ from collections.abc import Collection, Iterable, Sequence
 
 from billing.calc.entries import Entry, with_reversals
 from billing.calc.money import ZERO, currency_places
-from billing.calc.tax import Shares, Tax, line_shares
+from billing.calc.tax import Shares, line_shares
 from billing.contracts.billed import Histories, load_entries
 from billing.db.capacity import unlimited
-from billing.db.sql import as_array, copy_rows, fetch, fetch_dict
-from billing.models import LineTax
+from billing.db.documents import LINE_TAXES, SHARES, StoredTax
+from billing.db.sql import as_array, fetch, fetch_dict
 
 
 def stored_shares(document_ids: Collection[int]) -> tuple[dict[int | None, Shares], set[int]]:
     """By entry id, and which of the documents have any."""
     shares: dict[int | None, Shares] = defaultdict(dict)
-    sql = """
-        SELECT document_id, entry_id, code, rate, category, tax FROM billing_linetax
-        WHERE document_id = ANY (%s::bigint[])
-    """
-    rows = fetch(sql, as_array(document_ids))
-    for _, entry_id, code, rate, category, tax in rows:
-        shares[entry_id][Tax(code, rate, category)] = tax
-    return shares, {row[0] for row in rows}
+    sql = f"SELECT {LINE_TAXES.select}, {SHARES.select} FROM billing_linetax t WHERE document_id = ANY (%s::bigint[])"
+    stored = set()
+    for tax, share in LINE_TAXES.read_with(SHARES, fetch(sql, as_array(document_ids))):
+        shares[share.entry_id][tax.applied] = tax.tax
+        stored.add(tax.document_id or 0)
+    return shares, stored
 
 
 def load_shares(document_ids: Collection[int]) -> dict[int | None, Shares]:
@@ -69,12 +67,8 @@ def capped_shares(entries: Sequence[Entry], places: int, left: dict[int | None, 
 
 
 def store_shares(shared: Iterable[tuple[Entry, Shares]]) -> None:
-    copy_rows(
-        LineTax,
-        "document_id entry_id code rate category taxable tax",
-        (
-            (entry.document_id, entry.id, *tax, entry.net, share)
-            for entry, shares in shared
-            for tax, share in shares.items()
-        ),
+    rows = [(entry, tax, share) for entry, shares in shared for tax, share in shares.items()]
+    LINE_TAXES.insert(
+        [StoredTax(entry.document_id, *tax, entry.net, share) for entry, tax, share in rows],
+        entry_id=[entry.id for entry, _, _ in rows],
     )

@@ -9,20 +9,21 @@ from django.db.models import QuerySet
 
 from background.actors import Actor
 from billing.calc.entries import Entry, History, Kind, days_left, net_left, reversal, with_reversals
-from billing.calc.errors import RuleError
+from billing.calc.errors import NotEligible, RuleError
 from billing.calc.money import ZERO, currency_places, plain, round_money
 from billing.calc.tax import Shares
 from billing.calc.terms import LATEST_DATE
+from billing.calc.workings import Working
 from billing.catalogue.tax_table import TaxTable
 from billing.contracts.billed import Histories, histories_around, load_entries
-from billing.invoicing.documents import Header, lock_with_contracts
-from billing.invoicing.drafts import DraftDocument, add_up, save_drafts
+from billing.db.documents import Header
+from billing.history.permissions import check_may
+from billing.invoicing.breakdown import tax_left
+from billing.invoicing.documents import lock_with_contracts
+from billing.invoicing.drafts import DraftDocument, add_up, insert_documents
 from billing.models import Document
 from billing.models.fields import LONGEST_REASON
-
-
-class NothingLeft(RuleError):
-    pass
+from billing.results import OperationResult
 
 
 def conversions() -> QuerySet[Document]:
@@ -30,7 +31,7 @@ def conversions() -> QuerySet[Document]:
     return Document.objects.filter(origin=Document.Origin.CONVERSION).exclude(status=Document.Status.DISCARDED)
 
 
-def check_creditable(invoice: Header, day: date) -> None:
+def check_creditable(invoice: Header | Document, day: date) -> None:
     if invoice.type != Document.Type.INVOICE:
         raise RuleError("This is a credit note. Only an invoice can be credited.")
     if invoice.status != Document.Status.COMPLETE:
@@ -43,7 +44,7 @@ def check_creditable(invoice: Header, day: date) -> None:
 
 def _credit_note(invoice: Header, entries: list[Entry], day: date, origin: str, reason: str) -> DraftDocument:
     parties = (invoice.company_id, invoice.account_id, invoice.contract_id)
-    return DraftDocument(*parties, invoice.currency, day, day, origin, entries, reason, invoice.id)
+    return DraftDocument(*parties, invoice.currency, day, day, origin, reason, invoice.id, entries=entries)
 
 
 def _append(history: list[Entry], original: Entry, **values: object) -> Entry:
@@ -63,7 +64,7 @@ def _original_is_gone(credit: Entry, history: History) -> bool:
     return any(asked_for) and not net_left(original, history)
 
 
-def mirror(
+def _mirror(
     invoice: Header,
     entries: Sequence[Entry],
     histories: Histories,
@@ -75,7 +76,6 @@ def mirror(
     rebill: bool,
 ) -> DraftDocument:
     """The credit note for all that is left of an invoice, to the cent of its tax."""
-    places = currency_places(invoice.currency)
     credits, shares = [], []
     for entry in entries:
         history = histories[entry.line_id][entry.period]
@@ -94,17 +94,56 @@ def mirror(
             net=ZERO - net,
             quantity=-(_units_left(entry, history) if entry.line_id in metered else entry.quantity),
             days=-days if again else 0,
-            working=entry.working if net == entry.net else f"what is left of {plain(entry.net, places)}",
+            working=entry.working if net == entry.net else Working("what_is_left", billed=entry.net),
         )
         if 0 < days < entry.days:
             credit.end = date.fromordinal(entry.start.toordinal() + days - 1)
         credits.append(credit)
         shares.append(tax)
     if not credits:
-        raise NothingLeft("Nothing is left of this invoice: it has been credited in full.")
+        raise NotEligible("Nothing is left of this invoice: it has been credited in full.")
     draft = _credit_note(invoice, credits, day, Document.Origin.CONVERSION, reason)
     draft.shares = shares
     return draft
+
+
+@transaction.atomic
+def convert(
+    invoice_ids: Sequence[int], *, day: date, reason: str, rebill: bool, actor: Actor
+) -> OperationResult[DraftDocument]:
+    """Draft a credit note for all that is left of each invoice."""
+    result: OperationResult[DraftDocument] = OperationResult()
+    headers, contracts = lock_with_contracts(invoice_ids)
+    refusal = "Only a complete invoice can be converted, and this one's status is {status}."
+    invoices = result.eligible(invoice_ids, headers, "complete", otherwise=refusal)
+    converted = {note.credits_id: note for note in conversions().filter(credits__in=invoice_ids)}
+    entries = load_entries(invoice.id for invoice in invoices)
+    every_entry = [entry for listed in entries.values() for entry in listed]
+    histories = histories_around(every_entry)
+    left = tax_left(every_entry, histories)
+    metered = {line.id for contract in contracts.values() for line in contract.lines if line.metered}
+    for invoice in invoices:
+        try:
+            if invoice.id in converted:
+                raise NotEligible(f"It has already been converted: see {converted[invoice.id]}.")
+            check_creditable(invoice, day)
+            result.done.append(
+                _mirror(
+                    invoice,
+                    entries[invoice.id],
+                    histories,
+                    left,
+                    metered=metered,
+                    day=day,
+                    reason=reason,
+                    rebill=rebill,
+                )
+            )
+        except RuleError as error:
+            result.refuse(invoice.id, error)
+    add_up(result.done, histories)
+    insert_documents(result.done, TaxTable(), actor)
+    return result
 
 
 def left_of(invoice_id: int) -> list[tuple[Entry, Decimal]]:
@@ -117,6 +156,7 @@ def left_of(invoice_id: int) -> list[tuple[Entry, Decimal]]:
 @transaction.atomic
 def credit_part(invoice_id: int, amounts: Mapping[int, Decimal], *, day: date, reason: str, actor: Actor) -> int:
     """Draft a credit for good, of a positive net amount for each given line of an invoice. Returns its id."""
+    check_may(actor, "credit", Document)
     invoice = lock_with_contracts([invoice_id])[0][invoice_id]
     check_creditable(invoice, day)
     if len(reason) > LONGEST_REASON:
@@ -136,7 +176,7 @@ def credit_part(invoice_id: int, amounts: Mapping[int, Decimal], *, day: date, r
             raise RuleError(f"Line {position}: give an amount above zero, with at most {places} decimal places.")
         if amount > (left := net_left(entry, history)):
             raise RuleError(f"Line {position}: only {plain(max(left, ZERO), places)} is left to credit.")
-        working = f"{plain(amount, places)} of {plain(entry.net, places)} billed"
+        working = Working("part_of_billed", amount=amount, billed=entry.net)
         credits.append(
             _append(history, entry, kind=Kind.CONCESSION, net=-amount, quantity=Decimal(-1), days=0, working=working)
         )
@@ -145,5 +185,5 @@ def credit_part(invoice_id: int, amounts: Mapping[int, Decimal], *, day: date, r
         raise RuleError(f"Only {plain(max(whole, ZERO), places)} is left of the invoice as a whole.")
     draft = _credit_note(invoice, credits, day, Document.Origin.MANUAL, reason)
     add_up([draft], histories)
-    save_drafts([draft], TaxTable(), actor)
+    insert_documents([draft], TaxTable(), actor)
     return draft.id

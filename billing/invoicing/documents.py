@@ -1,12 +1,11 @@
 """Reading and locking saved documents."""
 
-import datetime
 from collections.abc import Collection, Iterable
-from decimal import Decimal
-from typing import NamedTuple
 
-from billing.contracts.loading import LoadedContract, load_contracts
+from billing.contracts.loading import load_contracts
 from billing.db.capacity import unlimited
+from billing.db.contracts import LoadedContract
+from billing.db.documents import DOCUMENTS, Header
 from billing.db.sql import as_array, fetch, fetch_set
 
 # The drafts that may hold entries of some contracts: their own, and their accounts' consolidated ones.
@@ -22,24 +21,11 @@ DRAFTS_OF_CONTRACTS = """
 """
 
 
-class Header(NamedTuple):
-    id: int
-    type: str
-    status: str
-    origin: str
-    company_id: int
-    account_id: int
-    contract_id: int | None
-    currency: str
-    date: datetime.date
-    due_date: datetime.date
-    net: Decimal
-    tax: Decimal
-
-
 def lock_documents(document_ids: Iterable[int]) -> dict[int, Header]:
-    sql = f"SELECT {', '.join(Header._fields)} FROM billing_document WHERE id = ANY (%s::bigint[]) ORDER BY id"
-    return {row[0]: Header._make(row) for row in fetch(f"{sql} FOR NO KEY UPDATE", as_array(document_ids))}
+    sql = (
+        f"SELECT {DOCUMENTS.select} FROM billing_document d WHERE id = ANY (%s::bigint[]) ORDER BY id FOR NO KEY UPDATE"
+    )
+    return {header.id: header for header in DOCUMENTS.read(fetch(sql, as_array(document_ids)))}
 
 
 def contracts_of(document_ids: Iterable[int]) -> set[int]:

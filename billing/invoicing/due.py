@@ -1,4 +1,4 @@
-"""What is due, and the date on each contract that lets Billing pass over everything else."""
+"""What is due."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,9 +8,9 @@ from billing.calc.entries import Entry
 from billing.calc.errors import RuleError
 from billing.calc.periods import periods_due
 from billing.contracts.billed import BillingHistory, Histories
-from billing.contracts.loading import LoadedContract
 from billing.contracts.reopening import billing_date_of
 from billing.db.capacity import check_room
+from billing.db.contracts import LoadedContract
 
 
 @dataclass(slots=True)
@@ -20,7 +20,7 @@ class Due:
     next_billing_date: date | None = None
     latest_period: date = date.min
     waits_for_draft: bool = False
-    error: str = ""
+    error: RuleError | None = None
 
     def look_again_on(self, day: date | None) -> None:
         if day and (not self.next_billing_date or day < self.next_billing_date):
@@ -28,7 +28,7 @@ class Due:
 
 
 def find_due(windows: Sequence[tuple[LoadedContract, date, date]]) -> tuple[list[Due], Histories]:
-    """The differences of the periods whose billing dates fall in each book's window. Held lines wait."""
+    """The differences of the periods whose billing dates fall in each contract's window. Held lines wait."""
     found, to_review, wanted, period_count = [], [], [], 0
     for contract, since, through in windows:
         found.append(due := Due(contract))
@@ -53,7 +53,7 @@ def find_due(windows: Sequence[tuple[LoadedContract, date, date]]) -> tuple[list
         try:
             entries, waiting = records.differences(line, periods)
         except RuleError as error:
-            due.error = str(error)
+            due.error = error
             continue
         due.entries += entries
         if waiting:

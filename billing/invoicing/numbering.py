@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError
 from django.db.models import Q
 
 from background.actors import Actor
 from billing.calc.errors import RuleError
 from billing.calc.numbering import document_number
+from billing.db.documents import Header
 from billing.db.sql import as_array, execute, update_rows
-from billing.invoicing.documents import Header
-from billing.models import Account, Company, Document, NumberSeries
+from billing.models import Account, Company, NumberSeries
 
 
 def _frozen(party: type[Account | Company]) -> str:
@@ -59,32 +59,10 @@ def number_and_freeze(drafts: Sequence[Header], actor: Actor) -> None:
         numbers = [document_number(series.format, serial, draft.date) for serial, draft in enumerate(block, first)]
         try:
             ids = as_array(draft.id for draft in block)
-            execute(_COMPLETE, series.pk, first, series.company_id, actor.name, actor.run_id, ids, "\n".join(numbers))
+            execute(_COMPLETE, series.pk, first, series.company_id, str(actor), actor.run_id, ids, "\n".join(numbers))
         except IntegrityError as error:
-            if "number_unique" not in str(error):
+            if error.__cause__.diag.constraint_name != "number_unique":  # type: ignore[union-attr]
                 raise
             raise RuleError(f"The series {series} has reached numbers that are in use. Start a new series.") from None
         series.issued += len(block)
-    update_rows(NumberSeries, "issued", [(series.pk, series.issued) for series in all_series])
-
-
-@transaction.atomic
-def start_series(series: NumberSeries) -> None:
-    """Save a new series, which takes over from the company's current one for that type."""
-    check_series(series)
-    NumberSeries.objects.filter(company=series.company, type=series.type, retired=False).update(retired=True)
-    series.save()
-
-
-def check_series(series: NumberSeries) -> None:
-    """Refuse a series that would run into numbers that another has issued or will issue."""
-    others = NumberSeries.objects.filter(company=series.company, format=series.format).exclude(pk=series.pk)
-    for other in others:
-        if other.type != series.type and not other.retired:
-            raise RuleError(f"The company's {other.get_type_display().lower()}s already use this format.")
-        if other.issued and series.first_number < other.next_number and "{year}" not in series.format:
-            raise RuleError(f"Numbers below {other.next_number} are taken in this format. Start from there or above.")
-    latest = Document.objects.order_by("-date").values_list("date", flat=True).first()
-    number = latest and document_number(series.format, series.first_number, latest)
-    if Document.objects.filter(company=series.company, number=number).exclude(number="").exists():
-        raise RuleError(f"The number {number} is taken. Choose another format or first number.")
+    update_rows(NumberSeries, ["issued"], [(series.pk, series.issued) for series in all_series])

@@ -2,9 +2,10 @@
 
 from billing.models.catalogue import Pricing, PricingTier, Product, TaxCode, TaxRate
 from billing.models.changes import ChangeLine, ChangeRequest
-from billing.models.contracts import Contract, ContractEvent, ContractLine, LineVersion, Schedule, Usage
+from billing.models.contracts import Contract, ContractLine, LineVersion, Schedule, Usage
 from billing.models.delivery import Delivery
 from billing.models.documents import Document, DocumentLine, DocumentTax, LineTax
+from billing.models.history import Event
 from billing.models.parties import Account, Company, Logo
 from billing.models.series import NumberSeries
 from billing.models.settings import BillingSettings
@@ -17,12 +18,12 @@ __all__ = [
     "ChangeRequest",
     "Company",
     "Contract",
-    "ContractEvent",
     "ContractLine",
     "Delivery",
     "Document",
     "DocumentLine",
     "DocumentTax",
+    "Event",
     "LineTax",
     "LineVersion",
     "Logo",

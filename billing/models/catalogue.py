@@ -5,8 +5,20 @@ from django.db.models import Q
 
 from billing.calc.money import plain
 from billing.calc.pricing import PriceModel
-from billing.models.fields import IN_CALENDAR, NOT_NEGATIVE, PERCENT, PRECISE, REFERENCE, one_of, validate_currency
+from billing.models.fields import (
+    IN_CALENDAR,
+    NOT_NEGATIVE,
+    PERCENT,
+    PRECISE,
+    REFERENCE,
+    REFERENCE_LENGTH,
+    one_of,
+    validate_currency,
+    validate_reference,
+)
 from billing.models.guards import pricing_in_use
+
+NO_PLUS_SIGN = RegexValidator(r"\+", "A tax code cannot hold a plus sign.", inverse_match=True)
 
 
 class Product(models.Model):
@@ -23,7 +35,7 @@ class Product(models.Model):
 
 class TaxCode(models.Model):
     code = models.CharField(
-        **REFERENCE, validators=[RegexValidator(r"\+", "A tax code cannot hold a plus sign.", inverse_match=True)]
+        max_length=REFERENCE_LENGTH, db_collation="C", validators=[validate_reference, NO_PLUS_SIGN]
     )
     name = models.CharField(max_length=200, blank=True)
     exemption_reason = models.CharField(max_length=500, blank=True, help_text="Printed where no tax is charged.")
@@ -51,6 +63,9 @@ class TaxCategory(models.TextChoices):
     CEUTA_AND_MELILLA = "M", "Ceuta and Melilla tax"
 
 
+TAXED_CATEGORIES = ["S", "L", "M"]
+
+
 class TaxRate(models.Model):
     tax_code = models.ForeignKey(TaxCode, models.CASCADE, related_name="rates", db_index=False)
     valid_from = models.DateField(validators=IN_CALENDAR)
@@ -63,7 +78,7 @@ class TaxRate(models.Model):
             models.UniqueConstraint(fields=["tax_code", "valid_from"], name="one_tax_rate_a_day"),
             models.CheckConstraint(condition=Q(rate__range=(0, 100)), name="tax_rate_is_a_percentage"),
             models.CheckConstraint(
-                condition=Q(rate=0) | Q(category__in=["S", "L", "M"]),
+                condition=Q(rate=0) | Q(category__in=TAXED_CATEGORIES),
                 name="untaxed_category_has_no_rate",
                 violation_error_message="This category charges no tax, so its rate must be 0.",
             ),
@@ -102,11 +117,6 @@ class Pricing(models.Model):
 
     def __str__(self) -> str:
         return self.reference
-
-    def is_locked(self) -> bool:
-        """In use, or made by an amendment or renewal, whose contracts share it."""
-        in_use = self.lines.exclude(contract__status="draft").exists() or self.versions.exists()
-        return in_use or self.copied_from_id is not None
 
 
 class PricingTier(models.Model):

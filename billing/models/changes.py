@@ -31,6 +31,9 @@ class ChangeRequest(models.Model):
     created_at = models.DateTimeField(db_default=Now(), editable=False)
     created_run = models.UUIDField(null=True, editable=False)
     prepared_by = models.CharField(max_length=150, blank=True, editable=False)
+    # All who wrote it, edited it or made it ready. None of them may approve it.
+    editors = ArrayField(models.CharField(max_length=150), default=list, editable=False)
+    ready_at = models.DateTimeField(null=True, editable=False)
     approved_by = models.CharField(max_length=150, blank=True, db_default="", editable=False)
     # The contract before and after, kept when the request is applied.
     effect = models.JSONField(null=True, editable=False)

@@ -4,7 +4,6 @@ import pgtrigger
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import F, Q
-from django.db.models.functions import Now
 
 from billing.calc.lines import BillingType, Timing
 from billing.calc.proration import Policy
@@ -231,19 +230,3 @@ class Usage(models.Model):
 
     def __str__(self) -> str:
         return self.reference
-
-
-class ContractEvent(models.Model):
-    """Who did what to a contract, and when."""
-
-    contract = models.ForeignKey(Contract, models.CASCADE, related_name="events")
-    at = models.DateTimeField(db_default=Now())
-    by = models.CharField(max_length=150, blank=True)
-    run_id = models.UUIDField(null=True)
-    what = models.TextField()
-
-    class Meta:
-        indexes = [models.Index(fields=["run_id"], condition=Q(run_id__isnull=False), name="event_by_run")]
-
-    def __str__(self) -> str:
-        return self.what

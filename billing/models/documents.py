@@ -129,7 +129,8 @@ class DocumentLine(models.Model):
     proration = models.CharField(max_length=25, choices=POLICIES)
     product = models.CharField(**REFERENCE)
     description = models.CharField(max_length=500)
-    working = models.TextField()
+    calculation = models.JSONField(null=True, help_text="The working, unless that is just quantity × unit price.")
+    working = models.TextField(blank=True, db_default="", help_text="Release 0.1 stored the working as a sentence.")
     taxes = models.JSONField(help_text="A list of [code, rate, category].")
 
     class Meta:

@@ -20,9 +20,15 @@ from billing.calc.terms import EARLIEST_DATE, LATEST_DATE, due_date, parse_term
 REFERENCE_LENGTH = 100
 LONGEST_REASON = 500
 
+validate_reference = RegexValidator(
+    r"[\x00-\x1f\x7f-\x9f]",
+    "A reference cannot hold a line break, a tab or another control character.",
+    inverse_match=True,
+)
+
 # Keyword arguments rather than subclasses, so that forms and the admin treat these as the plain fields they are.
 # References sort bytewise: that is faster, serves prefix searches, and is the same on every server.
-REFERENCE: dict[str, Any] = {"max_length": REFERENCE_LENGTH, "db_collation": "C"}
+REFERENCE: dict[str, Any] = {"max_length": REFERENCE_LENGTH, "db_collation": "C", "validators": [validate_reference]}
 MONEY: dict[str, Any] = {"max_digits": 24, "decimal_places": 3}
 PRECISE: dict[str, Any] = {"max_digits": 15 + PRICE_PLACES, "decimal_places": PRICE_PLACES}
 PERCENT: dict[str, Any] = {

@@ -16,6 +16,8 @@ def pricing_in_use(pricing_id: str, operation: Operation) -> pgtrigger.Trigger:
         EXISTS (SELECT FROM billing_lineversion WHERE pricing_id = {pricing_id})
         OR EXISTS (SELECT FROM billing_contractline line JOIN billing_contract contract ON contract.id = contract_id
                    WHERE line.pricing_id = {pricing_id} AND contract.status <> 'draft')
+        OR EXISTS (SELECT FROM billing_changeline line JOIN billing_changerequest request ON request.id = request_id
+                   WHERE line.pricing_id = {pricing_id} AND request.status = 'ready')
     """
     return _row_guard("fixed_once_in_use", operation, test, "A pricing structure in use cannot change.")
 

@@ -36,7 +36,7 @@ class Upload(models.Model):
     rows_done = models.BigIntegerField(default=0)
     rows_in_all = models.BigIntegerField(null=True, help_text="Empty while the file is being read.")
     summary = models.JSONField(default=list)
-    faults = models.JSONField(default=list, help_text="A list of [row, column, message].")
+    faults = models.JSONField(default=list, help_text="A list of [row, column, message, option].")
 
     class Meta:
         verbose_name = "import"

@@ -12,30 +12,45 @@ from background.context import Context
 from background.errors import Refused
 from background.process import Mode, Process, Result
 from background.selection import Selection
+from billing.calc.errors import NotEligible, NothingToDo
 from billing.calc.money import currency_places, round_money
 from billing.db.capacity import limited
+from billing.db.documents import Header
 from billing.db.sql import use_indexes
 from billing.invoicing.drafts import DraftDocument, totals_by_currency
 from billing.invoicing.finding import documents_of, find_document, ids_of
-from billing.models import Account, ChangeRequest, Company, Contract, ContractEvent, Document
+from billing.models import Account, ChangeRequest, Company, Contract, Document, Event
+from billing.results import OperationResult
 from billing.text.money import money_text
 
 Record = TypeVar("Record")
 
 
+def reported(ctx: Context, result: OperationResult[Record]) -> list[Record]:
+    """Tell the run what an operation refused or warned of. Returns what it did."""
+    for key, error in result.refused:
+        if isinstance(error, NothingToDo):
+            ctx.skip(key, str(error))
+        elif isinstance(error, NotEligible):
+            ctx.ineligible(key, str(error))
+        else:
+            ctx.reject(key, str(error))
+    for key, message in result.warnings:
+        ctx.warn(key, message)
+    return result.done
+
+
 def eligible(
     ctx: Context, keys: Iterable[int], found: Mapping[int, Record], *statuses: str, otherwise: str
 ) -> list[Record]:
-    """The locked records that have one of these statuses. `otherwise` tells why not, and may hold {status}."""
-    kept = []
-    for key in keys:
-        if key not in found:
-            ctx.ineligible(key, "It no longer exists.")
-        elif (status := found[key].status) not in statuses:  # type: ignore[attr-defined]
-            ctx.ineligible(key, otherwise.format(status=status))
-        else:
-            kept.append(found[key])
-    return kept
+    result: OperationResult[Record] = OperationResult()
+    result.done = result.eligible(keys, found, *statuses, otherwise=otherwise)
+    return reported(ctx, result)
+
+
+def report_documents(ctx: Context, documents: Sequence[Header]) -> None:
+    ctx.add("documents", len(documents))
+    report_money(ctx, documents)
 
 
 def report_drafts(ctx: Context, drafts: Sequence[DraftDocument]) -> None:
@@ -46,7 +61,7 @@ def report_drafts(ctx: Context, drafts: Sequence[DraftDocument]) -> None:
     report_money(ctx, drafts)
 
 
-def report_money(ctx: Context, documents: Iterable[Any]) -> None:
+def report_money(ctx: Context, documents: Iterable[Header]) -> None:
     for currency, (net, tax) in totals_by_currency(documents).items():
         for name, amount in (("net", net), ("tax", tax), ("total", net + tax)):
             ctx.add(name, round_money(amount, currency_places(currency)), currency)
@@ -104,7 +119,7 @@ class BillingProcess(Process):
         raise Refused(f"{self.label} works on contracts. Choose them with --contract or --account.")
 
     def results(self, run_id: UUID) -> list[Result]:
-        changed = Contract.objects.filter(id__in=ContractEvent.objects.filter(run_id=run_id).values("contract"))
+        changed = Contract.objects.filter(id__in=Event.objects.filter(run_id=run_id).values("contract"))
         return [
             Result("Documents drafted", Document.objects.filter(created_run=run_id), f"created_run={run_id}"),
             Result("Documents", Document.objects.filter(closed_run=run_id), f"closed_run={run_id}"),

@@ -3,17 +3,9 @@ from django.db.models import QuerySet
 from background.context import Context, Summary
 from background.process import Mode, register
 from background.selection import Selection
-from billing.calc.tax import Tax
-from billing.catalogue.tax_table import TaxTable
-from billing.contracts.billed import load_entries
-from billing.contracts.figures import revalue
-from billing.contracts.loading import LoadedContract, load_contracts
-from billing.contracts.reopening import reopen
-from billing.db.sql import as_array, execute, fetch, fetch_set
-from billing.invoicing.documents import Header, contracts_of, lock_documents
-from billing.invoicing.numbering import number_and_freeze
+from billing.invoicing.completing import complete
 from billing.models import Contract, Document, DocumentLine
-from billing.processes.base import DocumentProcess, eligible, report_money
+from billing.processes.base import DocumentProcess, report_documents, reported
 
 
 @register
@@ -28,23 +20,7 @@ class CompleteBillingDocument(DocumentProcess):
         return Document.objects.filter(status=Document.Status.DRAFT)
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
-        # Only a conversion can make periods due again, so only its contracts need locking.
-        sql = "SELECT id FROM billing_document WHERE id = ANY (%s::bigint[]) AND origin = 'conversion'"
-        conversions = fetch_set(sql, as_array(keys))
-        contracts = load_contracts(contracts_of(conversions), lock=True) if conversions else {}
-        drafts = eligible(ctx, keys, lock_documents(keys), "draft", otherwise="It is already {status}.")
-        table = TaxTable()
-        faults = _stale_tax(drafts, table) | _wrong_sums(drafts)
-        for document_id, fault in faults.items():
-            ctx.reject(document_id, fault)
-        sound = [draft for draft in drafts if draft.id not in faults]
-        if any(table.exemption_reasons.values()):
-            _freeze_exemption_reasons(sound)
-        number_and_freeze(sound, ctx.actor)
-        if conversions:
-            _reopen_rebilled(ctx, conversions.intersection(draft.id for draft in sound), contracts)
-        ctx.add("documents", len(sound))
-        report_money(ctx, sound)
+        report_documents(ctx, reported(ctx, complete(keys, day=ctx.date, actor=ctx.actor)))
 
     def finish(self, ctx: Context, summary: Summary) -> None:
         if summary.succeeded or ctx.retried_run_ids:
@@ -53,54 +29,3 @@ class CompleteBillingDocument(DocumentProcess):
             ids = completed.values("contract").union(consolidated.values("line__contract"), all=True)
             contracts = Selection.matching(Contract.objects.filter(id__in=ids), label="just billed")
             ctx.follow_on("update_total_billed", contracts)
-
-
-def _wrong_sums(drafts: list[Header]) -> dict[int, str]:
-    sql = """
-        SELECT id FROM billing_document d WHERE id = ANY (%s::bigint[]) AND (
-            net IS DISTINCT FROM (SELECT sum(net) FROM billing_documentline WHERE document_id = d.id)
-            OR tax <> (SELECT COALESCE(sum(tax), 0) FROM billing_documenttax WHERE document_id = d.id))
-    """
-    fault = "Its lines do not add up to its totals. Discard it and bill again."
-    return {document_id: fault for (document_id,) in fetch(sql, as_array(draft.id for draft in drafts))}
-
-
-def _stale_tax(drafts: list[Header], table: TaxTable) -> dict[int, str]:
-    """Drafts that charge a rate which is no longer the one in force on their date. Credits keep their old rates."""
-    sql = """
-        SELECT code, rate, category, date, array_agg(d.id) FROM billing_document d
-        JOIN billing_documenttax ON document_id = d.id WHERE d.id = ANY (%s::bigint[]) GROUP BY 1, 2, 3, 4
-    """
-    suspects = {
-        document_id: day
-        for code, rate, category, day, ids in fetch(sql, as_array(draft.id for draft in drafts))
-        if Tax(code, rate, category) != table.in_force(code, day)
-        for document_id in ids
-    }
-    return {
-        document_id: f"The rate of {tax.code} has changed since this was drafted. Run Tax Breakdown Creation on it."
-        for document_id, entries in (load_entries(suspects) if suspects else {}).items()
-        for entry in entries
-        for tax in entry.taxes
-        if not entry.reverses_id and tax != table.in_force(tax.code, suspects[document_id])
-    }
-
-
-def _freeze_exemption_reasons(drafts: list[Header]) -> None:
-    execute(
-        """UPDATE billing_documenttax t SET exemption_reason = c.exemption_reason FROM billing_taxcode c
-           WHERE document_id = ANY (%s::bigint[]) AND c.code = t.code AND t.exemption_reason <> c.exemption_reason""",
-        as_array(draft.id for draft in drafts),
-    )
-
-
-def _reopen_rebilled(ctx: Context, note_ids: set[int], contracts: dict[int, LoadedContract]) -> None:
-    sql = """
-        SELECT line_id, min(period) FROM billing_documentline
-        WHERE document_id = ANY (%s::bigint[]) AND kind = 'rebill' GROUP BY line_id
-    """
-    lines = {line.id: (contract, line) for contract in contracts.values() for line in contract.lines}
-    touched = [(*lines[line_id], period) for line_id, period in fetch(sql, as_array(note_ids))]
-    reopen(touched)
-    # A period that is given back no longer keeps the proration policy it was billed under.
-    revalue(touched, ctx.date)

@@ -2,10 +2,9 @@ from django.db.models import QuerySet
 
 from background.context import Context
 from background.process import register
-from billing.invoicing.discarding import discard
-from billing.invoicing.documents import lock_with_contracts
+from billing.invoicing.discarding import discard_drafts
 from billing.models import Document
-from billing.processes.base import DocumentProcess, eligible, report_money
+from billing.processes.base import DocumentProcess, report_documents, reported
 
 
 @register
@@ -19,8 +18,4 @@ class DiscardBillingDocument(DocumentProcess):
         return Document.objects.filter(status=Document.Status.DRAFT)
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
-        headers, contracts = lock_with_contracts(keys)
-        drafts = eligible(ctx, keys, headers, "draft", otherwise="Only a draft can be discarded, and this is {status}.")
-        discard([draft.id for draft in drafts], contracts, ctx.actor)
-        ctx.add("documents", len(drafts))
-        report_money(ctx, drafts)
+        report_documents(ctx, reported(ctx, discard_drafts(keys, ctx.actor)))

@@ -12,8 +12,11 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from billing.calc.money import currency_places
 from billing.calc.tax import Tax, Taxes
+from billing.calc.workings import Working
 from billing.models import Account, Company, Document, DocumentLine, DocumentTax, Logo
+from billing.text.workings import adds_nothing, working_text
 
 # Control characters and non-characters, which neither XML nor PDF/A can hold.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff]")
@@ -60,6 +63,7 @@ class Item(NamedTuple):
     product: str
     description: str
     working: str
+    working_repeats_columns: bool
     start: date
     end: date
     quantity: Decimal
@@ -171,20 +175,37 @@ def _live_copies(model: type[Account | Company], ids: set[int]) -> dict[int, Map
 def _items(signs: dict[int, int]) -> tuple[dict[int, list[Item]], dict[int, set[Credited]]]:
     """Each document's items, and the documents whose lines they reverse."""
     rows = DocumentLine.objects.filter(document__in=signs).values_list(
-        *("document", "reverses__document__date", "reverses__document__number"),
-        *("line__contract__reference", "product", "description", "working"),
+        *("document", "document__currency", "reverses__document__date", "reverses__document__number"),
+        *("line__contract__reference", "product", "description", "working", "calculation"),
         *("period_start", "period_end", "quantity", "unit_price", "net", "taxes"),
     )
     items: dict[int, list[Item]] = defaultdict(list)
     credited: dict[int, set[Credited]] = defaultdict(set)
-    for key, reversed_on, reversed_number, *texts, start, end, quantity, price, net, taxes in rows.order_by("id"):
-        contract, product, description, working = map(one_line, texts)
+    for (
+        key,
+        currency,
+        reversed_on,
+        reversed_number,
+        *texts,
+        english,
+        calculation,
+        start,
+        end,
+        quantity,
+        price,
+        net,
+        taxes,
+    ) in rows.order_by("id"):
+        contract, product, description = map(one_line, texts)
+        working = Working.from_stored(english or calculation, quantity, price)
+        places = currency_places(currency)
+        said, repeats = one_line(working_text(working, places)), adds_nothing(working, quantity, price, places)
         quantity, net = quantity * signs[key], net * signs[key]
         if price is not None and price < 0 and quantity < 0:  # a rebate, on a credit note
             quantity, price = -quantity, -price
         applied = tuple(Tax(one_line(code), Decimal(rate), category) for code, rate, category in taxes)
         items[key].append(
-            Item(contract, product, description or product, working, start, end, quantity, price, net, applied)
+            Item(contract, product, description or product, said, repeats, start, end, quantity, price, net, applied)
         )
         if reversed_number:
             credited[key].add(Credited(reversed_on, one_line(reversed_number)))

@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import cache, partial
 from typing import Any
 
-from billing.calc.money import ZERO, currency_places, plain
+from billing.calc.money import ZERO, plain
 from billing.models import Document
 from billing.rendering.content import Content, Item, Party, TaxSum
 from billing.rendering.errors import CannotRender
@@ -77,19 +77,12 @@ def _line(item: Item, currency: str) -> dict[str, str]:
         "product": item.product,
         "description": item.description,
         "period": " – ".join(dict.fromkeys(map(date_text, (item.start, item.end)))),
-        "working": "" if _columns_say_it_all(item, currency) else item.working,
+        "working": "" if item.working_repeats_columns else item.working,
         "quantity": f"{Decimal(plain(item.quantity or ZERO)):,f}",
         "unit_price": "" if price is None else money_text(price, currency, symbol=False),
         "tax": " + ".join(f"{plain(tax.rate)}%" for tax in item.taxes),
         "net": money_text(item.net, currency, symbol=False),
     }
-
-
-def _columns_say_it_all(item: Item, currency: str) -> bool:
-    if item.unit_price is None:
-        return False
-    price = plain(abs(item.unit_price), currency_places(currency))
-    return item.working.replace("-", "") in (price, f"{plain(abs(item.quantity))} × {price}")
 
 
 def _tax(tax: TaxSum, currency: str) -> dict[str, str]:

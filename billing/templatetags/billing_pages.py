@@ -7,12 +7,17 @@ from django import template
 from django.utils import dateformat, timezone
 
 from background.templatetags.background import status_badge
-from billing.calc.money import plain
+from billing.calc.money import currency_places, plain
+from billing.calc.workings import Working
+from billing.models import DocumentLine
+from billing.text.events import event_text
 from billing.text.money import money_text
 from billing.text.terms import BILLING_TERMS, CHARGE_TERMS, PAYMENT_TERMS, term_name
+from billing.text.workings import working_text
 
 register = template.Library()
 register.filter(status_badge)
+register.filter(event_text)
 NOTHING = "–"
 
 
@@ -52,3 +57,9 @@ def charge_term(term: str) -> str:
 @register.filter
 def payment_terms(term: str) -> str:
     return term_name(term, PAYMENT_TERMS)
+
+
+@register.filter
+def working(line: DocumentLine, currency: str) -> str:
+    stored = Working.from_stored(line.working or line.calculation, line.quantity, line.unit_price)
+    return working_text(stored, currency_places(currency))

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
+from decimal import Decimal
 from itertools import combinations, groupby
+from typing import NamedTuple
 
 from billing.calc.entries import History, Kind, days_covered
 from billing.calc.errors import RuleError
@@ -12,10 +14,17 @@ from billing.calc.money import ZERO, currency_places, plain
 from billing.calc.periods import periods_due
 from billing.calc.terms import DAY
 from billing.contracts.billed import BillingHistory
-from billing.contracts.loading import LoadedContract, load_contracts
+from billing.contracts.loading import load_contracts
 from billing.contracts.reopening import billing_date_of
+from billing.db.contracts import LoadedContract
 from billing.db.sql import as_array, fetch
 from billing.models import ChangeRequest, Contract
+
+
+class _Totals(NamedTuple):
+    net: Decimal
+    billed_to: date | None
+    entries: int
 
 
 def faults(contract_ids: list[int]) -> Iterator[str]:
@@ -63,20 +72,20 @@ def _is_billed_twice(history: History) -> bool:
     return any(one & other for one, other in combinations(covered, 2))
 
 
-def _stored_totals(contract_ids: list[int]) -> dict[tuple[int, int | None], tuple]:
+def _stored_totals(contract_ids: list[int]) -> dict[tuple[int, int | None], _Totals]:
     """By contract and line id, with None for the contract itself."""
     sql = """
         SELECT id, NULL, total_billed, billed_to, entries_totalled FROM billing_contract WHERE id = ANY (%s::bigint[])
         UNION ALL
-        SELECT contract_id, id, total_billed, billed_to, NULL FROM billing_contractline
+        SELECT contract_id, id, total_billed, billed_to, 0 FROM billing_contractline
         WHERE contract_id = ANY (%s::bigint[])
     """
     ids = as_array(contract_ids)
-    return {row[:2]: row[2:] for row in fetch(sql, ids, ids)}
+    return {(contract_id, line_id): _Totals(*totals) for contract_id, line_id, *totals in fetch(sql, ids, ids)}
 
 
 def _total_faults(
-    contract: LoadedContract, records: BillingHistory, stored: dict[tuple[int, int | None], tuple]
+    contract: LoadedContract, records: BillingHistory, stored: dict[tuple[int, int | None], _Totals]
 ) -> Iterator[str]:
     count, expected = 0, []
     for line in contract.lines:
@@ -88,7 +97,7 @@ def _total_faults(
             if (days := sum(entry.days for entry in complete)) > 0:
                 billed_to = min(period + DAY * (days - 1), line.end or date.max)
         expected.append((f", line {line.number}", line.id, net, billed_to))
-    if count > stored[contract.id, None][2]:
+    if count > stored[contract.id, None].entries:
         return  # Update Total Billed is due
     whole = (sum((net for *_, net, _ in expected), ZERO), max(filter(None, (to for *_, to in expected)), default=None))
     places = currency_places(contract.currency)

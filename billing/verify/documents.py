@@ -7,8 +7,9 @@ from decimal import Decimal
 from billing.calc.entries import Entry, net_left
 from billing.calc.money import ZERO, currency_places, plain
 from billing.calc.numbering import document_number
-from billing.calc.tax import Shares, Tax, TaxTotal, tax_totals, totals_of_shares
+from billing.calc.tax import Shares, TaxTotal, tax_totals, totals_of_shares
 from billing.contracts.billed import histories_around, load_entries
+from billing.db.documents import DOCUMENT_TAXES
 from billing.db.sql import as_array, fetch, fetch_set
 from billing.invoicing.breakdown import stored_shares, tax_left
 from billing.models import Document
@@ -17,17 +18,14 @@ _DOCUMENTS = """
     SELECT d.id, status, currency, net, tax, total, number, serial, date, format
     FROM billing_document d LEFT JOIN billing_numberseries s ON s.id = series_id WHERE d.id = ANY (%s::bigint[])
 """
-_TAXES = """
-    SELECT document_id, code, rate, category, taxable, tax FROM billing_documenttax
-    WHERE document_id = ANY (%s::bigint[])
-"""
 
 
 def faults(document_ids: list[int]) -> Iterator[str]:
     entries, (shares, shared) = load_entries(document_ids), stored_shares(document_ids)
     taxes = defaultdict(set)
-    for document_id, code, rate, category, *amounts in fetch(_TAXES, as_array(document_ids)):
-        taxes[document_id].add(TaxTotal(Tax(code, rate, category), *amounts))
+    sql = f"SELECT {DOCUMENT_TAXES.select} FROM billing_documenttax t WHERE document_id = ANY (%s::bigint[])"
+    for stored in DOCUMENT_TAXES.read(fetch(sql, as_array(document_ids))):
+        taxes[stored.document_id].add(TaxTotal(stored.applied, stored.taxable, stored.tax))
     found = list(_excess_credits([entry for listed in entries.values() for entry in listed]))
     for key, status, currency, net, tax, total, number, serial, day, form in fetch(_DOCUMENTS, as_array(document_ids)):
         if status == Document.Status.DISCARDED:

@@ -4,14 +4,14 @@ from datetime import date
 from decimal import Decimal
 from itertools import count
 
+from django.contrib.auth.models import Group, User
+
 from background.actors import Actor
 from background.selection import Selection
-from billing.calc.errors import RuleError
 from billing.calc.terms import EARLIEST_DATE
 from billing.changes.workflow import READY, take_step
 from billing.contracts.figures import refresh_drafts
-from billing.contracts.loading import load_contracts
-from billing.contracts.usage import add_usage, check_usage
+from billing.contracts.usage import GivenUsage, record_usage
 from billing.invoicing.crediting import credit_part
 from billing.models import (
     Account,
@@ -26,10 +26,11 @@ from billing.models import (
     Product,
     TaxCode,
 )
+from billing.templatetags.billing_pages import working
 from billing.verify import find_faults
 from tests.engine import run
 
-CLERK = Actor("user", "clerk")
+COMMAND = Actor("command", "tester")
 _usage_ids = count(1)
 
 
@@ -125,9 +126,15 @@ def request(changed, *lines, end_date=None, ready=True):
     return fresh(made)
 
 
-def move(proposed, step, *, actor=CLERK, on="2026-01-01"):
-    for fault in take_step(step, [proposed.pk], day=day(on), actor=actor).values():
-        raise RuleError(fault)
+def move(proposed, step, *, actor=None, on="2026-01-01"):
+    take_step(step, [proposed.pk], day=day(on), actor=actor or COMMAND).required()
+
+
+def user(role, name=None):
+    found, created = User.objects.get_or_create(username=name or role, defaults={"is_staff": True})
+    if created:
+        found.groups.add(Group.objects.get(name=role))
+    return Actor.of_user(found)
 
 
 def change(changed, on, *lines, end_date=None):
@@ -136,9 +143,7 @@ def change(changed, on, *lines, end_date=None):
 
 
 def use(used, on, quantity, line=1):
-    book = load_contracts([used.pk], lock=True)[used.pk]
-    check_usage(book.lines[line - 1], day(on))
-    add_usage([(f"u{next(_usage_ids)}", book, book.lines[line - 1], day(on), Decimal(quantity))])
+    record_usage([GivenUsage(f"u{next(_usage_ids)}", used.pk, line, day(on), Decimal(quantity))], COMMAND).required()
 
 
 def document(number):
@@ -149,7 +154,7 @@ def credit(invoice, on, *amounts):
     """An invoice or its number, and one amount for each of its first lines."""
     invoice = document(invoice) if isinstance(invoice, str) else invoice
     by_id = dict(zip(invoice.lines.order_by("id").values_list("id", flat=True), map(Decimal, amounts), strict=False))
-    return Document.objects.get(pk=credit_part(invoice.pk, by_id, day=day(on), reason="Goodwill", actor=CLERK))
+    return Document.objects.get(pk=credit_part(invoice.pk, by_id, day=day(on), reason="Goodwill", actor=COMMAND))
 
 
 def _text(value):
@@ -166,6 +171,10 @@ def documents(columns="type net", **filters):
 
 def entries(columns="period_start period_end net", **filters):
     return _rows(DocumentLine.objects.filter(**filters).order_by("id"), columns)
+
+
+def workings():
+    return [working(line, line.document.currency) for line in DocumentLine.objects.order_by("id")]
 
 
 def schedules(of, columns="period_start period_end amount"):

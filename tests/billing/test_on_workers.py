@@ -37,7 +37,7 @@ def test_every_mode_and_size_gives_the_same_invoices(workers):
     results = []
     for mode, scope, queue in SIZES:
         workers.run("billing", FEBRUARY, mode=mode, scope_size=scope, queue_size=queue)
-        columns = "document__account document__contract document__net document__tax line period net working"
+        columns = "document__account document__contract document__net document__tax line period net calculation"
         results.append(sorted(office.entries(columns)))
         workers.run("discard_billing_document", FEBRUARY, selection=Selection.everything())
     assert results[0]

@@ -6,12 +6,16 @@ from axes.models import AccessAttempt, AccessLog
 from django.contrib import admin
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import Group, Permission, User
+from django.db import transaction
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponseRedirect
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
 from background.admin.base import FastModelAdmin, ReadOnlyAdmin
+from billing.admin.common.base import actor_of
+from billing.history.access import record_access, record_password, stored_values
+from billing.history.trail import Fact, record
 from billing.roles import ROLES, WITHOUT_PAGES
 
 admin.site.unregister([User, Group])
@@ -34,6 +38,18 @@ def _outranks(user: Any, other: Any) -> bool:
 
 
 class GrantingAdmin(FastModelAdmin):
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        form.values_before = stored_values(obj)
+        super().save_model(request, obj, form, change)
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        super().save_related(request, form, formsets, change)
+        record_access(form.instance, form.values_before, stored_values(form.instance), actor_of(request))
+
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        record_access(obj, stored_values(obj), None, actor_of(request))
+        super().delete_model(request, obj)
+
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.related_model is Permission:
             offered = _held_by(request.user).exclude(content_type__app_label__in=WITHOUT_PAGES)
@@ -59,6 +75,13 @@ class UserAdmin(GrantingAdmin, auth_admin.UserAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
         return super().get_queryset(request).prefetch_related("groups")
+
+    @transaction.atomic
+    def user_change_password(self, request: HttpRequest, id: str, form_url: str = "") -> Any:
+        response = super().user_change_password(request, id, form_url)
+        if request.method == "POST" and isinstance(response, HttpResponseRedirect):
+            record_password(User.objects.get(pk=id), actor_of(request))
+        return response
 
     def roles(self, user: User) -> str:
         return "superuser" if user.is_superuser else ", ".join(group.name for group in user.groups.all())
@@ -113,6 +136,9 @@ class FailedSignInAdmin(ReadOnlyAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return request.user.has_perm("axes.delete_accessattempt")
+
+    def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
+        record(actor_of(request), (Fact("lock_out", "lifted", each.pk, each.username or "") for each in queryset))
 
 
 @admin.register(AccessLog)

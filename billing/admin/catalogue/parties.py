@@ -8,9 +8,9 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 from unfold.widgets import UnfoldAdminFileFieldWidget, UnfoldBooleanSwitchWidget
 
-from billing.admin.common.base import RecordAdmin
+from billing.admin.catalogue.base import MasterDataAdmin
 from billing.admin.common.lists import BigListAdmin
-from billing.admin.common.search import search_accounts
+from billing.admin.common.search import Search
 from billing.admin.common.sections import section
 from billing.admin.common.widgets import CountryField, NamedSelect
 from billing.admin.files.exports import export_action
@@ -31,7 +31,7 @@ class AccountForm(forms.ModelForm):
 
 
 @admin.register(Account)
-class AccountAdmin(BigListAdmin):
+class AccountAdmin(MasterDataAdmin, BigListAdmin):
     list_display = ("name", "reference", "email", "city", "country", "terms", "consolidate")
     list_filter = ("consolidate",)
     search_fields = ["name"]
@@ -48,8 +48,8 @@ class AccountAdmin(BigListAdmin):
     def terms(self, account: Account) -> str:
         return payment_terms(account.payment_terms)
 
-    def search(self, request: HttpRequest, records: QuerySet[Account], term: str) -> QuerySet[Account]:
-        return search_accounts(request, records, term)
+    def search(self, records: QuerySet[Account], search: Search) -> QuerySet[Account]:
+        return search.accounts(records)
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         for name in ("contract", "document") if context["original"] and not context["is_popup"] else ():
@@ -70,14 +70,6 @@ class CompanyForm(forms.ModelForm):
     class Meta:
         field_classes = {"country": CountryField}
 
-    def clean_iban(self) -> str:
-        from stdnum import iban
-
-        typed = self.cleaned_data["iban"]
-        if typed and "iban" in self.changed_data and not iban.is_valid(typed):
-            raise forms.ValidationError("This is not a valid IBAN. Check it: it is printed on every invoice.")
-        return typed
-
     def clean(self) -> None:
         super().clean()
         if self.cleaned_data.get("remove_logo"):
@@ -90,12 +82,15 @@ class CompanyForm(forms.ModelForm):
 
 
 @admin.register(Company)
-class CompanyAdmin(RecordAdmin):
+class CompanyAdmin(MasterDataAdmin):
     list_display = ("name", "reference", "city", "country", "tax_id")
     ordering = ["name"]
     actions = [export_action("companies")]
     form = CompanyForm
     readonly_fields = ("current_logo",)
+
+    def values(self, form: Any) -> dict[str, Any]:
+        return super().values(form) | {"logo_id": form.instance.logo_id}
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         logo = ["current_logo"] if obj and obj.logo_id else []

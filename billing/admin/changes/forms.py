@@ -11,7 +11,6 @@ from unfold.widgets import UnfoldAdminIntegerFieldWidget, UnfoldAdminSelectWidge
 
 from billing.admin.common.inlines import LineForm, LineFormSet, LineInline
 from billing.admin.common.widgets import Autocomplete
-from billing.calc.errors import RuleError
 from billing.models import ChangeLine, ChangeRequest, Contract, ContractLine
 
 MOST_LINES_LISTED = 50
@@ -29,13 +28,6 @@ class WhichContract(forms.Form):
 class ChangeRequestForm(forms.ModelForm):
     class Meta:
         help_texts = {"reason": "Printed on the credit note, if the change leads to one."}
-
-
-def check_takes_a_request(contract: Contract) -> None:
-    if contract.status == Contract.Status.DRAFT:
-        raise RuleError(f"{contract} is a draft. Edit it directly: it needs no change request.")
-    if earlier := contract.change_requests.filter(status__in=ChangeRequest.OPEN).first():
-        raise RuleError(f"{earlier} is still open for {contract}. Edit, apply or reject that one.")
 
 
 class ChangedLineForm(LineForm):

@@ -1,85 +1,37 @@
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
+from background.actors import Actor
 from background.admin.access import require
 from background.admin.actions import process_action, process_button
-from background.keys import batched
 from billing.admin.changes.forms import (
     AddedLineInline,
     ChangedLineInline,
     ChangeRequestForm,
     WhichContract,
-    check_takes_a_request,
 )
 from billing.admin.changes.page import comparison
+from billing.admin.changes.steps import BUTTONS
 from billing.admin.common import filters
-from billing.admin.common.base import MOST_AT_ONCE, ReadFirstAdmin, actor_of, all_or_nothing, page_url, today
+from billing.admin.common.base import ReadFirstAdmin, actor_of, all_or_nothing, page_url, today
 from billing.admin.common.columns import link_column, status_column
+from billing.admin.common.inlines import rows_after
 from billing.admin.common.lists import BigListAdmin
-from billing.admin.common.search import account_ids, contract_ids
-from billing.admin.common.sections import runs_by_id, section
+from billing.admin.common.search import Search
+from billing.admin.common.sections import event_section, section
 from billing.admin.files.exports import export_action
-from billing.calc.errors import RuleError
-from billing.changes import workflow as requests
+from billing.changes.requests import GivenRequest, check_free, open_requests, save_draft_request, why_fixed
 from billing.contracts.loading import load_contracts, lock_contracts
-from billing.history.trail import record
-from billing.models import BillingSettings, ChangeRequest, Contract
+from billing.models import BillingSettings, ChangeRequest, Contract, Event
 from billing.templatetags.billing_pages import moment
 
 Status = ChangeRequest.Status
-MOST_STEPS_AT_ONCE = 100_000
-MOST_FAULTS_SHOWN = 5
-
-
-class Step(NamedTuple):
-    label: str
-    permission: str
-    step: requests.Step
-
-    def on_one(self, request: HttpRequest, change: ChangeRequest) -> str:
-        if fault := self._take(request, [change.pk]).get(change):
-            raise RuleError(fault)
-        return f"{change} {self.step.done}."
-
-    def _take(self, request: HttpRequest, ids: list[int]) -> dict[ChangeRequest, str]:
-        return requests.take_step(self.step, ids, day=today(), actor=actor_of(request))
-
-    def on_many(self, _: Any, request: HttpRequest, chosen: QuerySet[ChangeRequest]) -> None:
-        changes = list(chosen.values_list("pk", flat=True)[: MOST_STEPS_AT_ONCE + 1])
-        if len(changes) > MOST_STEPS_AT_ONCE:
-            messages.error(request, f"Nothing was changed. Choose at most {MOST_STEPS_AT_ONCE:,} requests at once.")
-            return
-        faults = [
-            f"{change}: {fault}"
-            for ids in batched(changes, MOST_AT_ONCE)
-            for change, fault in self._take(request, ids).items()
-        ]
-        if done := len(changes) - len(faults):
-            messages.success(request, f"{done:,} of {len(changes):,} {self.step.done}.")
-        for fault in faults[:MOST_FAULTS_SHOWN]:
-            messages.error(request, fault)
-        if len(faults) > MOST_FAULTS_SHOWN:
-            messages.error(request, f"{len(faults) - MOST_FAULTS_SHOWN:,} more were left as they are.")
-
-
-EDIT, APPROVE = "billing.change_changerequest", "billing.approve_changerequest"
-STEPS = {
-    "ready": Step("Mark ready", EDIT, requests.READY),
-    "approve": Step("Approve", APPROVE, requests.APPROVE),
-    "return": Step("Return to draft", EDIT, requests.RETURN),
-    "reject": Step("Reject", EDIT, requests.REJECT),
-}
-
-
-def _may_take(request: HttpRequest, name: str) -> bool:
-    """Whoever may approve may also say no."""
-    return request.user.has_perm(STEPS[name].permission) or (name != "ready" and request.user.has_perm(APPROVE))
 
 
 def _their_contracts(changes: QuerySet[ChangeRequest]) -> QuerySet[Contract]:
@@ -106,6 +58,7 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
     form = ChangeRequestForm
     fields = ("reason", "end_date")
     inlines = [ChangedLineInline, AddedLineInline]
+    list_before_template = "admin/billing/changerequest/list_notes.html"
     change_form_template = "admin/billing/changerequest/form.html"
 
     @admin.display(ordering="contract__account__name")
@@ -117,46 +70,33 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
         return moment(change.created_at)
 
     def get_urls(self) -> list[URLPattern]:
-        return [*(self.step_url(name, "", self._step(name)) for name in STEPS), *super().get_urls()]
-
-    def _step(self, name: str) -> Callable[[HttpRequest, ChangeRequest], str]:
-        def take(request: HttpRequest, change: ChangeRequest) -> str:
-            require(_may_take(request, name))
-            return STEPS[name].on_one(request, change)
-
-        return take
+        return [*(self.step_url(name, "", button.on_one) for name, button in BUTTONS.items()), *super().get_urls()]
 
     def get_actions(self, request: HttpRequest) -> dict[str, Any]:
-        steps = {name: (step.on_many, name, step.label) for name, step in STEPS.items() if _may_take(request, name)}
+        actor = actor_of(request)
+        steps = {
+            name: (each.on_many, name, each.label) for name, each in BUTTONS.items() if each.step.is_open_to(actor)
+        }
         return steps | super().get_actions(request)
 
-    def search(self, request: HttpRequest, records: QuerySet[ChangeRequest], term: str) -> QuerySet[ChangeRequest]:
-        found = Q(id__in=contract_ids(request, term)) | Q(account__in=account_ids(request, term))
+    def search(self, records: QuerySet[ChangeRequest], search: Search) -> QuerySet[ChangeRequest]:
+        found = Q(id__in=search.contract_ids()) | Q(account__in=search.account_ids())
         return records.filter(contract__in=Contract.objects.filter(found))
 
     def page_context(self, request: HttpRequest, record: ChangeRequest) -> dict[str, Any]:
         needs_approval = BillingSettings.current().changes_need_approval and not record.approved_by
-        may_approve = not record.approved_by and record.prepared_by != request.user.get_username()
-        offered = {
-            Status.DRAFT.value: ["ready", "reject"],
-            Status.READY.value: ["approve", "return", "reject"] if may_approve else ["return", "reject"],
-        }.get(record.status, [])
-        shown = comparison(record)
+        shown, actor = comparison(record), actor_of(request)
         rows = record.lines.select_related("line", "product", "pricing").order_by("id")
-        events = list(record.contract.events.filter(what__regex=rf"^{record}\M").order_by("-id"))
-        runs = runs_by_id(request, (event.run_id for event in events))
-        for event in events:
-            event.run = runs.get(event.run_id)  # type: ignore[attr-defined]
         return {
             "change": record,
             "contract": record.contract,
             "waits_for_approval": needs_approval and record.status == Status.READY,
-            "steps": [(name, STEPS[name].label) for name in offered if _may_take(request, name)],
+            "steps": [(name, button.label) for name, button in BUTTONS.items() if button.is_offered(record, actor)],
             "comparison": shown,
             "compared": shown and section(request, "compared", shown.lines, 25),
             "proposed": section(request, "proposed", rows, 25),
             "changes_tax": record.lines.exclude(line=None).exclude(tax_codes=[]).exists(),
-            "events": events,
+            "history": event_section(request, self.events_of(record)),
         }
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
@@ -164,10 +104,10 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
         return False
 
     def why_fixed(self, record: ChangeRequest) -> str:
-        if record.status == Status.DRAFT:
-            return ""
-        advice = " Return it to draft to edit it." if record.status == Status.READY else ""
-        return f"{record} is {record.status}.{advice}"
+        return why_fixed(record)
+
+    def events_of(self, record: ChangeRequest) -> QuerySet[Event]:
+        return record.contract.events.filter(subject="change_request", record_id=record.pk)
 
     def lock(self, records: Sequence[ChangeRequest]) -> None:
         lock_contracts(change.contract_id for change in records)
@@ -182,7 +122,7 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
         with all_or_nothing(request):
             if request.method == "POST":
                 lock_contracts([contract.pk])
-            check_takes_a_request(contract)
+            check_free(contract, open_requests([contract.pk]).get(contract.pk))
             response = super().add_view(request, *args, **kwargs)
         return response or redirect(page_url(contract))
 
@@ -198,11 +138,10 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
         context |= {"contract": contract, "prices": prices, "lines_left_out": len(lines) - len(prices)}
         return super().render_change_form(request, context, *args, **kwargs)
 
-    def save_model(self, request: HttpRequest, obj: ChangeRequest, form: Any, change: bool) -> None:
-        obj.prepared_by = request.user.get_username()
-        super().save_model(request, obj, form, change)
-
-    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
-        super().save_related(request, form, formsets, change)
-        what = self.construct_change_message(request, form, formsets, add=not change)
-        record(actor_of(request), [(form.instance.contract_id, f"{form.instance} {what[0].lower()}{what[1:]}")])
+    def save(self, form: Any, formsets: Sequence[Any], actor: Actor) -> None:
+        change = form.instance
+        rows = rows_after(formsets, change.lines.order_by("id") if change.pk else [])
+        for position, (_, row) in enumerate(rows):
+            if row:
+                row.part = position
+        save_draft_request(GivenRequest(change, [line for line, _ in rows]), actor)

@@ -1,4 +1,4 @@
-"""What all record pages share: locking before an edit, refusing in words, and keeping a record of changes."""
+"""What all record pages share: handing a form to its operation, and showing what that refuses."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +8,6 @@ from typing import Any
 from django.contrib import messages
 from django.contrib.admin.utils import unquote
 from django.db import DatabaseError, models, transaction
-from django.db.models.deletion import get_candidate_relations_to_delete
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
@@ -21,9 +20,14 @@ from background.actors import Actor
 from background.admin.access import require
 from background.admin.base import FastModelAdmin
 from background.admin.links import record_url
-from billing.admin.common.edits import describe_edit
+from billing.admin.common.sections import event_section
 from billing.admin.common.widgets import FIELD_WIDGETS, Autocompleting
 from billing.calc.errors import RuleError
+from billing.catalogue.deleting import check_unused, delete_records
+from billing.db.sql import lock_rows
+from billing.history.trail import subject_of
+from billing.models import Event
+from billing.results import OperationResult, Saved
 
 MOST_AT_ONCE = 1000
 
@@ -61,8 +65,22 @@ def all_or_nothing(request: HttpRequest) -> Iterator[None]:
         messages.error(request, f"Nothing was changed. {reason}")
 
 
+class _FormRefused(Exception):
+    """Rolls the save back. The forms hold the reasons."""
+
+    def __init__(self, form: Any, formsets: Sequence[Any]) -> None:
+        self.form, self.formsets = form, formsets
+
+
+def _show_on_form(error: RuleError, form: Any, formsets: Sequence[Any]) -> None:
+    """On the row and at the field that it is about, if the page has them."""
+    rows = (row for formset in formsets for row in formset.forms if getattr(row, "part", None) == error.part)
+    target = form if error.part is None else next(rows, form)
+    target.add_error(error.field if error.field in target.fields else None, str(error))
+
+
 class RecordAdmin(Autocompleting, FastModelAdmin):
-    """An edit or a deletion locks its records first, so what it checks is still true when it saves."""
+    """Django reads the form, and an operation does the rest: it checks, writes and keeps the trail."""
 
     formfield_overrides = FIELD_WIDGETS
     list_before_template = "admin/billing/parts/list_notes.html"
@@ -71,23 +89,23 @@ class RecordAdmin(Autocompleting, FastModelAdmin):
     class Media:
         css = {"all": ["billing/admin.css"]}
 
+    def save(self, form: Any, formsets: Sequence[Any], actor: Actor) -> OperationResult[Saved] | None:
+        """Call the operation, which may also raise RuleError. With no result, the form's instance has been saved."""
+        raise NotImplementedError
+
+    def delete(self, ids: list[int], actor: Actor) -> None:
+        delete_records(self.model, ids, actor)
+
+    def check_deletable(self, ids: list[int]) -> None:
+        check_unused(self.model, ids)
+
     def why_fixed(self, record: Any) -> str:
         """Why this record can no longer be edited or deleted, if so."""
         return ""
 
     def lock(self, records: Sequence[Any]) -> None:
-        locked = self.model._default_manager.filter(pk__in=[record.pk for record in records]).order_by("pk")
-        list(locked.select_for_update(no_key=True).values_list("pk"))
-
-    def users_of(self, records: Sequence[Any]) -> list[str]:
-        """The kinds of record that keep these from being deleted. Django would load each such record to say so."""
-        relations: Any = get_candidate_relations_to_delete(self.opts)
-        return [
-            str(relation.related_model._meta.verbose_name_plural)
-            for relation in relations
-            if relation.on_delete is models.PROTECT
-            and relation.related_model._default_manager.filter(**{f"{relation.field.name}__in": records}).exists()
-        ]
+        """What the operation will lock, in its order, before the form is compared with the record."""
+        lock_rows(self.model, (record.pk for record in records))
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return super().has_change_permission(request) and not (obj and self.why_fixed(obj))
@@ -117,8 +135,44 @@ class RecordAdmin(Autocompleting, FastModelAdmin):
         with all_or_nothing(request):
             if object_id:
                 self._lock_and_check(request, object_id, "change")
-            response = super().changeform_view(request, object_id, *args, **kwargs)
+            try:
+                response = super().changeform_view(request, object_id, *args, **kwargs)
+            except _FormRefused as refused:
+                response = self.show_again(request, object_id, refused.form, refused.formsets)
         return response or redirect(request.get_full_path())
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        try:
+            result = self.save(form, formsets, actor_of(request))
+        except RuleError as error:
+            result = OperationResult(refused=[(0, error)])
+        if result and result.refused:
+            for _, refusal in result.refused:
+                _show_on_form(refusal, form, formsets)
+            raise _FormRefused(form, formsets)
+        if result:
+            form.instance.pk = result.done[0].id
+
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        self.delete([obj.pk], actor_of(request))
+
+    def delete_queryset(self, request: HttpRequest, queryset: models.QuerySet[Any]) -> None:
+        self.delete(list(queryset.values_list("pk", flat=True)), actor_of(request))
+
+    def _left_to_the_operation(self, *_: Any, **__: Any) -> Any:
+        return None
+
+    save_model = construct_change_message = log_addition = log_change = log_deletions = _left_to_the_operation
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        record = self.find(request, object_id)
+        events = event_section(request, self.events_of(record))
+        return self.page(
+            request, "admin/billing/history.html", title=f"History of {record}", original=record, history=events
+        )
+
+    def events_of(self, record: Any) -> models.QuerySet[Event]:
+        return Event.objects.filter(subject=subject_of(self.model), record_id=record.pk, contract=None)
 
     def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         if request.method != "POST":
@@ -145,12 +199,12 @@ class RecordAdmin(Autocompleting, FastModelAdmin):
             self.lock(records)
             records = list(self.model._default_manager.filter(pk__in=[record.pk for record in records]))
         obstacles = [f"{record}: {reason}" for record in records if (reason := self.why_fixed(record))]
-        obstacles = obstacles or [f"In use by {users}." for users in dict.fromkeys(self.users_of(records))]
+        try:
+            self.check_deletable([record.pk for record in records])
+        except RuleError as error:
+            obstacles = obstacles or [str(error)]
         listed = [f"{capfirst(self.opts.verbose_name)}: {record}" for record in records]
         return listed, {self.opts.verbose_name_plural: len(records)}, set(), obstacles
-
-    def construct_change_message(self, request: HttpRequest, form: Any, formsets: Any, add: bool = False) -> Any:
-        return "Created" if add else describe_edit(form, formsets or [])
 
     def record_route(self, name: str, view: Callable[..., HttpResponse]) -> URLPattern:
         route, url_name = f"<str:object_id>/{name.replace('_', '-')}/", f"billing_{self.opts.model_name}_{name}"

@@ -15,7 +15,7 @@ from billing.admin.common.base import today
 from billing.admin.common.lists import MOST_SORTED
 from billing.admin.common.widgets import CodeField
 from billing.invoicing.finding import documents_of
-from billing.models import Account, ChangeRequest, Company, Contract, ContractEvent, Document
+from billing.models import Account, ChangeRequest, Company, Contract, Document, Event
 
 
 class Filter(admin.SimpleListFilter):
@@ -90,7 +90,7 @@ class ChangedRun(CreatedRun):
 
     def narrow(self, records: QuerySet[Any], value: UUID) -> QuerySet[Any]:
         # A run may log several events for a contract. Joining only the first needs no DISTINCT over them all.
-        earlier = ContractEvent.objects.filter(contract=OuterRef("pk"), run_id=value, id__lt=OuterRef("events__id"))
+        earlier = Event.objects.filter(contract=OuterRef("pk"), run_id=value, id__lt=OuterRef("events__id"))
         return records.filter(~Exists(earlier), events__run_id=value)
 
 

@@ -1,5 +1,6 @@
 """Rows that are edited as part of their record."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -97,3 +98,18 @@ class LineInline(PartOfItsRecord, Autocompleting, StackedInline):
     formfield_overrides = FIELD_WIDGETS
     per_page = LINES_A_FORM
     extra = 0
+
+
+def rows_after(formsets: Iterable[Any], stored: Iterable[Any]) -> list[tuple[Any, Any]]:
+    """The rows that a record is to have, each with its form. A stored row on another page has none."""
+    forms = [form for formset in formsets for form in formset.forms]
+    shown = {form.instance.pk: form for form in forms if form.instance.pk}
+    rows = [(shown[row.pk].instance, shown[row.pk]) if row.pk in shown else (row, None) for row in stored]
+    rows += [(form.instance, form) for form in forms if not form.instance.pk and form.has_changed()]
+    return [(row, form) for row, form in rows if not (form and form.cleaned_data.get("DELETE"))]
+
+
+def form_values(form: forms.ModelForm) -> dict[str, Any]:
+    """The columns that a valid form sets."""
+    fields = form.instance._meta.concrete_fields
+    return {field.attname: getattr(form.instance, field.attname) for field in fields if field.name in form.fields}

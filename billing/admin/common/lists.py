@@ -12,6 +12,7 @@ from django.http import HttpRequest
 from unfold.views import ChangeList
 
 from billing.admin.common.base import RecordAdmin
+from billing.admin.common.search import Search
 from billing.db.sql import as_array, use_indexes
 
 MOST_SORTED = 10_000
@@ -30,6 +31,18 @@ class BigList(ChangeList):
 
     queryset: QuerySet[Any]
     result_list: Any
+    query: str
+    search: Search
+
+    def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet[Any]:
+        """The list searches by itself, since it needs to know how that went."""
+        query, self.query = self.query, ""
+        records, self.query, self.search = (
+            super().get_queryset(request, exclude_parameters),
+            query,
+            Search(query.strip()),
+        )
+        return self.model_admin.found_by(self.search, records)
 
     def get_filters(self, request: HttpRequest) -> Any:
         found = super().get_filters(request)
@@ -63,7 +76,7 @@ class BigList(ChangeList):
         by_filter = (
             getattr(spec, "index_order", None) for spec in self.filter_specs if any(spec.used_parameters.values())
         )
-        order = getattr(request, "search_order", None) or next(filter(None, by_filter), None)
+        order = self.search.index_order or next(filter(None, by_filter), None)
         self.queryset = self.queryset.order_by(order or "-pk")
         super().get_results(request)
 
@@ -78,11 +91,16 @@ class BigListAdmin(RecordAdmin):
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
         return BigList
 
-    def search(self, request: HttpRequest, records: QuerySet[Any], term: str) -> QuerySet[Any]:
+    def search(self, records: QuerySet[Any], search: Search) -> QuerySet[Any]:
         raise NotImplementedError
 
+    def found_by(self, search: Search, records: QuerySet[Any]) -> QuerySet[Any]:
+        if not search.term:
+            return records
+        with through_indexes():
+            return self.search(records, search)
+
     def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
-        if term := search_term.replace("\0", "").strip():
-            with through_indexes():
-                queryset = self.search(request, queryset, term)
-        return queryset, False
+        """For the choices of other forms."""
+        found = self.found_by(search := Search(search_term.strip()), queryset)
+        return found.order_by(search.index_order) if search.index_order else found, False

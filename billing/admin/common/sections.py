@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from background.models import Run
+from billing.models import Event
 
 
 @dataclass
@@ -36,3 +38,12 @@ def runs_by_id(request: HttpRequest, run_ids: Iterable[UUID | None]) -> dict[UUI
     if not request.user.has_perm("background.view_run"):
         return {}
     return {run.pk: run for run in Run.objects.filter(id__in=set(filter(None, run_ids))).only("name", "process")}
+
+
+def event_section(request: HttpRequest, events: QuerySet[Event]) -> Section:
+    """The latest first, each with its run."""
+    page = section(request, "history", events.order_by("-id"), 15)
+    runs = runs_by_id(request, (event.run_id for event in page.rows))
+    for event in page.rows:
+        event.run = runs.get(event.run_id)
+    return page

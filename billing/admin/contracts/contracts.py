@@ -6,22 +6,24 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.urls import URLPattern, path
 
+from background.actors import Actor
 from background.admin.actions import process_action, process_button
 from billing.admin.common import filters
 from billing.admin.common.base import ReadFirstAdmin, actor_of, today
 from billing.admin.common.columns import day_column, link_column, money_column, status_column
 from billing.admin.common.lists import BigListAdmin
-from billing.admin.common.search import account_ids, search_by
+from billing.admin.common.search import Search
 from billing.admin.common.widgets import Choices
-from billing.admin.contracts.forms import ContractForm, ContractLineInline
+from billing.admin.contracts.forms import ContractForm, ContractLineInline, draft_from
 from billing.admin.contracts.page import contract_context
 from billing.admin.files.exports import export_action
 from billing.calc.errors import RuleError
-from billing.contracts.figures import refresh_drafts
+from billing.changes.renewing import set_do_not_renew, why_not_renewable
+from billing.contracts.drafts import check_deletable, delete_drafts, save_drafts, why_fixed
 from billing.contracts.holds import set_hold
-from billing.contracts.loading import lock_contracts
-from billing.history.trail import record
-from billing.models import ChangeRequest, Company, Contract, Usage
+from billing.contracts.loading import load_contracts
+from billing.models import ChangeRequest, Company, Contract, Event
+from billing.results import OperationResult, Saved
 
 Status = Contract.Status
 
@@ -43,8 +45,8 @@ def _has_ended(contract: Contract) -> bool:
 
 
 def _can_renew(contract: Contract) -> bool:
-    ends = _has_begun(contract) and contract.end_date is not None
-    return ends and not contract.do_not_renew and not contract.renewals.exists()
+    renewal = contract.renewals.values_list("reference", flat=True).first()
+    return not why_not_renewable(load_contracts([contract.pk])[contract.pk], renewal)
 
 
 def _has_ready_request(contract: Contract) -> bool:
@@ -105,20 +107,23 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
             *super().get_urls(),
         ]
 
-    def search(self, request: HttpRequest, records: QuerySet[Contract], term: str) -> QuerySet[Contract]:
-        return search_by(request, records, "reference", term, also=lambda: Q(account__in=account_ids(request, term)))
+    def search(self, records: QuerySet[Contract], search: Search) -> QuerySet[Contract]:
+        return search.by(records, "reference", also=lambda: Q(account__in=search.account_ids()))
 
     def page_context(self, request: HttpRequest, record: Contract) -> dict[str, Any]:
         return contract_context(request, record)
 
     def why_fixed(self, record: Contract) -> str:
-        return (
-            "" if _is_draft(record) else f"The contract is {record.status}: it changes only through a change request."
-        )
+        return why_fixed(record)
 
-    def users_of(self, records: Sequence[Contract]) -> list[str]:
-        has_usage = Usage.objects.filter(line__contract__in=records).exists()
-        return super().users_of(records) + (["usage records"] if has_usage else [])
+    def events_of(self, record: Contract) -> QuerySet[Event]:
+        return record.events.all()
+
+    def check_deletable(self, ids: list[int]) -> None:
+        check_deletable(ids)
+
+    def delete(self, ids: list[int], actor: Actor) -> None:
+        delete_drafts(ids, actor)
 
     def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
         """The next contract is most often like the last."""
@@ -126,17 +131,8 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
         company = Company.objects.order_by("id").values_list("id", flat=True).first()
         return {"company": company, **(like_last or {}), **super().get_changeform_initial_data(request)}
 
-    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
-        super().save_related(request, form, formsets, change)
-        refresh_drafts([form.instance.pk])
-        if not change or form.has_changed() or any(formset.has_changed() for formset in formsets):
-            what = self.construct_change_message(request, form, formsets, add=not change)
-            record(actor_of(request), [(form.instance.pk, what)])
-
-    def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
-        """A draft's own history goes with it, but that of the contract it renews tells what became of it."""
-        record(actor_of(request), [(c.renews_id, f"Draft renewal {c} deleted") for c in queryset if c.renews_id])
-        return super().log_deletions(request, queryset)
+    def save(self, form: Any, formsets: Sequence[Any], actor: Actor) -> OperationResult[Saved]:
+        return save_drafts([draft_from(form, formsets)], today=today(), actor=actor)
 
     def hold(self, request: HttpRequest, contract: Contract) -> str:
         held = "hold" in request.POST
@@ -150,11 +146,5 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
 
     def set_renewal(self, request: HttpRequest, contract: Contract) -> str:
         do_not_renew = "do_not_renew" in request.POST
-        lock_contracts([contract.pk])
-        if do_not_renew and (renewal := contract.renewals.first()):
-            raise RuleError(f"It has been renewed as {renewal}. Delete that draft first, or end it if it is active.")
-        if not Contract.objects.filter(pk=contract.pk, do_not_renew=not do_not_renew).update(do_not_renew=do_not_renew):
-            raise RuleError(f"It is {'already' if do_not_renew else 'not'} marked do-not-renew.")
-        what = "Marked do-not-renew" if do_not_renew else "Allowed to renew"
-        record(actor_of(request), [(contract.pk, what)])
-        return f"{what}."
+        set_do_not_renew(contract.pk, do_not_renew, actor_of(request))
+        return "Marked do-not-renew." if do_not_renew else "Allowed to renew."

@@ -1,18 +1,19 @@
 """Typing in a draft contract."""
 
+from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 from django import forms
-from django.db.models import Max, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from billing.admin.common.base import today
-from billing.admin.common.inlines import LineForm, LineFormSet, LineInline
+from billing.admin.common.inlines import LineForm, LineInline, form_values, rows_after
 from billing.admin.common.widgets import CodeField
-from billing.calc.errors import RuleError
-from billing.calc.lines import check_line
 from billing.catalogue.structures import load_structures
 from billing.contracts.loading import line_of
+from billing.db.contracts import DraftContract
 from billing.models import ContractLine
 
 
@@ -32,35 +33,10 @@ class ContractLineForm(LineForm):
         super().__init__(*args, **kwargs)
         self.fields["start_date"].initial = today()
 
-    def clean(self) -> None:
-        super().clean()
-        start, end = self.cleaned_data.get("start_date"), self.cleaned_data.get("end_date")
-        if start and end and end < start:
-            self.add_error("end_date", "The end date is before the start date.")
-
-
-class ContractLineFormSet(LineFormSet):
-    def clean(self) -> None:
-        super().clean()
-        kept = [
-            form for form in self.forms if form.cleaned_data and not form.errors and not form.cleaned_data.get("DELETE")
-        ]
-        structures, currency = load_structures(form.instance.pricing_id for form in kept), self.instance.currency
-        for form in kept if currency else ():
-            try:
-                check_line(line_of(form.instance, currency, structures.get(form.instance.pricing_id)), currency)
-            except RuleError as error:
-                form.add_error(None, str(error))
-
-    def save_new(self, form: ContractLineForm, commit: bool = True) -> ContractLine:
-        form.instance.number = self.instance.lines.aggregate(last=Max("number", default=0))["last"] + 1
-        return super().save_new(form, commit)
-
 
 class ContractLineInline(LineInline):
     model = ContractLine
     form = ContractLineForm
-    formset = ContractLineFormSet
     fields = (
         *("product", "quantity", "unit_price", "discount_percent", "tax_codes"),
         *("billing_type", "billing_term", "start_date", "end_date"),
@@ -74,3 +50,16 @@ class ContractLineInline(LineInline):
 
     def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
         return 0 if obj and obj.start_date else 1
+
+
+def draft_from(form: forms.ModelForm, formsets: Sequence[Any]) -> DraftContract:
+    """New lines are numbered after the last that is stored."""
+    contract = form.instance
+    stored = list(contract.lines.select_related("product").order_by("number")) if contract.pk else []
+    numbers, rows = count(stored[-1].number + 1 if stored else 1), rows_after(formsets, stored)
+    structures, lines = load_structures(line.pricing_id for line, _ in rows), []
+    for line, row in rows:
+        if row:
+            row.part = line.number = line.number or next(numbers)
+        lines.append(line_of(line, contract.currency, structures.get(line.pricing_id)))
+    return DraftContract(**form_values(form), id=contract.pk or 0, lines=lines)

@@ -12,17 +12,17 @@ from django.http import HttpRequest
 from billing.admin.changes.page import comparison
 from billing.admin.common.base import today
 from billing.admin.common.inlines import LINES_A_FORM
-from billing.admin.common.sections import Section, runs_by_id, section
+from billing.admin.common.sections import Section, event_section, section
 from billing.calc.errors import RuleError
 from billing.calc.money import ZERO
-from billing.calc.periods import periods_due
-from billing.calc.valuation import amounts
-from billing.catalogue.tax_table import TaxTable
-from billing.contracts.loading import LoadedContract, load_contracts
+from billing.calc.valuation import due_at_once
+from billing.catalogue.tax_table import known_tax_codes
+from billing.contracts.lifecycle import check_activation
+from billing.contracts.loading import load_contracts
 from billing.contracts.schedules import schedule_rows
+from billing.db.contracts import LoadedContract
 from billing.invoicing.finding import documents_of
 from billing.models import ChangeRequest, Contract, Document, DocumentLine, LineVersion, Schedule, Usage
-from billing.processes.activate import check_draft
 
 PERIODS_A_PAGE = 12
 FIRST_PERIODS = 12
@@ -55,7 +55,7 @@ def contract_context(request: HttpRequest, contract: Contract) -> dict[str, Any]
         "renewal": contract.renewals.first(),
         "open_request": contract.change_requests.filter(status__in=ChangeRequest.OPEN).defer("effect").first(),
         "lines": _lines(request, contract),
-        "history": _history(request, contract),
+        "history": event_section(request, contract.events.all()),
     }
     if contract.status == Contract.Status.DRAFT:
         context |= _before_activation(request, load_contracts([contract.pk])[contract.pk])
@@ -88,18 +88,10 @@ def _lines(request: HttpRequest, contract: Contract) -> Section:
     return page
 
 
-def _history(request: HttpRequest, contract: Contract) -> Section:
-    events = section(request, "history", contract.events.order_by("-id"), 15)
-    runs = runs_by_id(request, (event.run_id for event in events.rows))
-    for event in events.rows:
-        event.run = runs.get(event.run_id)
-    return events
-
-
 def _before_activation(request: HttpRequest, contract: LoadedContract) -> dict[str, Any]:
     """The first periods of each line, and what would be billed at once. Or what Activate Contracts would refuse."""
     try:
-        check_draft(contract, TaxTable().codes)
+        check_activation(contract, known_tax_codes())
     except RuleError as error:
         return {"obstacle": str(error)}
     rows, due_now, day = [], ZERO, today()
@@ -110,8 +102,7 @@ def _before_activation(request: HttpRequest, contract: LoadedContract) -> dict[s
             rows += [
                 ScheduleRow(line.number, line.description, *row) for row in schedule_rows(line, date.min, through, {})
             ]
-        if not line.metered and not line.held:
-            due_now += sum(amounts(line, periods_due(timeline, date.min, day)[0], {}))
+        due_now += sum(amount for _, amount in due_at_once(line, day))
     rows.sort(key=lambda row: (row.billing_date, row.number))
     return {"schedule": section(request, "schedule", rows, PERIODS_A_PAGE), "due_now": due_now}
 

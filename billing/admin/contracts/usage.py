@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
@@ -7,19 +8,18 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 from unfold.widgets import UnfoldAdminIntegerFieldWidget
 
+from background.actors import Actor
+from background.management.base import LARGEST_NUMBER
 from billing.admin.changes.forms import contract_field
 from billing.admin.common import filters
-from billing.admin.common.base import actor_of, page_url, today
+from billing.admin.common.base import page_url, today
 from billing.admin.common.columns import day_column
 from billing.admin.common.lists import BigListAdmin
-from billing.admin.common.search import contract_ids, search_by
+from billing.admin.common.search import Search
 from billing.admin.files.exports import export_action
-from billing.calc.lines import Line
-from billing.contracts.loading import LoadedContract, load_contracts
-from billing.contracts.usage import add_usage, check_usage
-from billing.history.trail import record
+from billing.contracts.usage import GivenUsage, record_usage
 from billing.models import ContractLine, Usage
-from billing.models.fields import as_validation_error
+from billing.results import OperationResult, Saved
 from billing.templatetags.billing_pages import number
 
 
@@ -27,12 +27,12 @@ class UsageForm(forms.ModelForm):
     contract = contract_field()
     line_number = forms.IntegerField(
         label="Line",
+        min_value=1,
+        max_value=LARGEST_NUMBER,
         required=False,
         widget=UnfoldAdminIntegerFieldWidget,
         help_text="Its number. May be empty if the contract has one usage line.",
     )
-    loaded: LoadedContract
-    line: Line
 
     class Meta:
         help_texts = {
@@ -41,23 +41,14 @@ class UsageForm(forms.ModelForm):
         }
 
     def clean(self) -> None:
-        super().clean()
-        if self.errors:
+        if self.errors or self.cleaned_data["line_number"] is not None:
             return
-        contract, chosen = self.cleaned_data["contract"], self.cleaned_data["line_number"]
-        self.loaded = load_contracts([contract.pk], lock=True)[contract.pk]
-        lines = [line for line in self.loaded.lines if (line.metered if chosen is None else line.number == chosen)]
-        if len(lines) != 1:
-            metered = ", ".join(str(line.number) for line in self.loaded.lines if line.metered)
-            fault = (
-                f"Choose one of the usage lines of {contract}: {metered}."
-                if metered
-                else f"{contract} has no usage line."
-            )
-            raise forms.ValidationError({"line_number": fault})
-        self.line = lines[0]
-        with as_validation_error():
-            check_usage(self.line, self.cleaned_data["date"])
+        contract = self.cleaned_data["contract"]
+        metered = list(contract.lines.filter(billing_type="usage").order_by("number").values_list("number", flat=True))
+        if len(metered) != 1:
+            fault = f"Choose one of the usage lines of {contract}: {', '.join(map(str, metered))}."
+            raise forms.ValidationError({"line_number": fault if metered else f"{contract} has no usage line."})
+        self.cleaned_data["line_number"] = metered[0]
 
 
 @admin.register(Usage)
@@ -98,15 +89,13 @@ class UsageAdmin(BigListAdmin):
     def why_fixed(self, record: Usage) -> str:
         return "Usage is never changed. Add a record with a negative quantity to correct it."
 
-    def search(self, request: HttpRequest, records: QuerySet[Usage], term: str) -> QuerySet[Usage]:
+    def search(self, records: QuerySet[Usage], search: Search) -> QuerySet[Usage]:
         def also() -> Q:
-            lines = ContractLine.objects.filter(contract__in=contract_ids(request, term), billing_type="usage")
+            lines = ContractLine.objects.filter(contract__in=search.contract_ids(), billing_type="usage")
             return Q(line__in=list(lines.values_list("pk", flat=True)))
 
-        return search_by(request, records, "reference", term, also=also)
+        return search.by(records, "reference", also=also)
 
-    def save_model(self, request: HttpRequest, obj: Usage, form: UsageForm, change: bool) -> None:
-        add_usage([(obj.reference, form.loaded, form.line, obj.date, obj.quantity)])
-        obj.pk = Usage.objects.get(reference=obj.reference).pk
-        what = f"Usage {obj} of {number(obj.quantity)} on {obj.date} added to line {form.line.number}"
-        record(actor_of(request), [(form.loaded.id, what)])
+    def save(self, form: Any, formsets: Sequence[Any], actor: Actor) -> OperationResult[Saved]:
+        usage, contract, number = form.instance, form.cleaned_data["contract"], form.cleaned_data["line_number"]
+        return record_usage([GivenUsage(usage.reference, contract.pk, number, usage.date, usage.quantity)], actor)

@@ -1,7 +1,6 @@
 """The forms of the import and export pages."""
 
 import csv
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -26,7 +25,7 @@ def _forms_field(label: str, described: dict[str, str]) -> forms.ChoiceField:
 class OptionsForm(forms.Form):
     decimal = _forms_field("Numbers", DECIMAL_MARKS)
     date_order = _forms_field("Dates", DATE_ORDERS)
-    ignore_column = forms.CharField(
+    ignored_columns = forms.CharField(
         label="Columns to leave out", required=False, max_length=2000, help_text="Separated by commas."
     )
     sheet = forms.CharField(label="Sheet", required=False, max_length=100, help_text="If a workbook has several.")
@@ -37,19 +36,15 @@ class OptionsForm(forms.Form):
     @classmethod
     def showing(cls, options: Options) -> "OptionsForm":
         names = (f'"{name}"' if "," in name else name for name in options.ignored_columns)
-        return cls(initial={**options._asdict(), "ignore_column": ", ".join(names)})
+        return cls(initial={**options._asdict(), "ignored_columns": ", ".join(names)})
 
     @classmethod
-    def reworded(cls, message: str) -> str:
-        """A fault's message, naming these fields in place of the command's options."""
-        for name, field in cls.base_fields.items():
-            option = "--" + name.replace("_", "-")
-            message = re.sub(rf"{option}( \w+ or {option} \w+)?", f"the option “{field.label}”", message)
-        return message
+    def option_names(cls) -> dict[str, str]:
+        return {name: f"the option “{field.label}”" for name, field in cls.base_fields.items()}
 
     def options(self) -> Options:
         given = dict(self.cleaned_data)
-        names = next(csv.reader([" ".join(given.pop("ignore_column").split())], skipinitialspace=True))
+        names = next(csv.reader([" ".join(given.pop("ignored_columns").split())], skipinitialspace=True))
         return Options(**given, ignored_columns=[name.strip() for name in names if name.strip()])
 
 

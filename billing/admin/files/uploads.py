@@ -22,6 +22,7 @@ from background.models import Run
 from billing.admin.files.forms import ExportForm, OptionsForm, UploadForm, kind_label
 from billing.exports import EXPORTS
 from billing.exports.writing import BYTE_ORDER_MARK, csv_text, download_headers, export_response
+from billing.imports.faults import Fault
 from billing.imports.importers import IMPORTERS
 from billing.imports.reading.options import Options
 from billing.models import Upload
@@ -118,6 +119,7 @@ class UploadAdmin(FastModelAdmin):
             except Refused as refusal:
                 messages.warning(request, str(refusal))
             return redirect(request.path)
+        faults = [Fault(*stored) for stored in upload.faults]
         return self.page(
             request,
             "admin/billing/upload/upload.html",
@@ -126,9 +128,9 @@ class UploadAdmin(FastModelAdmin):
             upload=upload,
             holds=self.holds(upload),
             state=self.state(upload),
-            faults=[(row, column, OptionsForm.reworded(message)) for row, column, message in upload.faults],
+            faults=[(fault.row, fault.column, fault.explained(OptionsForm.option_names())) for fault in faults],
             options=with_admin_widgets(options),
-            options_matter=options.errors or any("--" in message for *_, message in upload.faults),
+            options_matter=options.errors or any(fault.option for fault in faults),
             records_url=list_url(IMPORTERS[upload.kind].tables[0]),
             days_kept=uploads.KEPT_FOR.days,
         )

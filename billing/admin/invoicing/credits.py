@@ -55,7 +55,7 @@ class CreditForm(forms.Form):
 @transaction.atomic
 def credit_view(admin: RecordAdmin, request: HttpRequest, invoice: Document) -> HttpResponse:
     try:
-        check_creditable(invoice, invoice.date)  # type: ignore[arg-type]
+        check_creditable(invoice, invoice.date)
     except RuleError as error:
         messages.error(request, str(error))
         return redirect(page_url(invoice))

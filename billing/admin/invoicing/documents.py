@@ -10,7 +10,7 @@ from billing.admin.common import filters
 from billing.admin.common.base import ReadFirstAdmin
 from billing.admin.common.columns import day_column, link_column, money_column, status_column
 from billing.admin.common.lists import BigListAdmin
-from billing.admin.common.search import account_ids, contract_ids, search_by
+from billing.admin.common.search import Search
 from billing.admin.common.sections import runs_by_id, section
 from billing.admin.files.exports import export_action
 from billing.admin.invoicing.credits import credit_view
@@ -87,20 +87,20 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
     def credit_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
         return credit_view(self, request, self.find(request, object_id, "billing.credit_document"))
 
-    def search(self, request: HttpRequest, records: QuerySet[Document], term: str) -> QuerySet[Document]:
+    def search(self, records: QuerySet[Document], search: Search) -> QuerySet[Document]:
         def also() -> Q:
-            contracts = contract_ids(request, term)
+            contracts = search.contract_ids()
             shared = Document.objects.filter(account=OuterRef("account"), contract=None)
             sharing = list(Contract.objects.filter(Exists(shared), id__in=contracts).values_list("pk", flat=True))
             consolidated = documents_of(sharing).filter(contract=None).values_list("pk", flat=True)
-            found = Q(contract__in=contracts) | Q(pk__in=list(consolidated)) | Q(account__in=account_ids(request, term))
-            if term.isdecimal() and len(term) < 19:
+            found = Q(contract__in=contracts) | Q(pk__in=list(consolidated)) | Q(account__in=search.account_ids())
+            if (term := search.term).isdecimal() and len(term) < 19:
                 # 123 finds INV-000123, and draft 123.
                 series = list(NumberSeries.objects.values_list("pk", flat=True))
                 found |= Q(series__in=series, serial=term) | Q(pk=term, number="")
             return found
 
-        return search_by(request, records, "number", term, also=also)
+        return search.by(records, "number", also=also)
 
     def page_context(self, request: HttpRequest, record: Document) -> dict[str, Any]:
         lines = record.lines.select_related("line__contract", "reverses__document").prefetch_related("shares")

@@ -1,32 +1,20 @@
-"""Number series and billing settings."""
-
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest
 
-from background.admin.access import require
-from billing.admin.common.base import RecordAdmin, page_url, today
+from background.actors import Actor
+from billing.admin.common.base import RecordAdmin, today
 from billing.calc.numbering import document_number
-from billing.invoicing.numbering import check_series, start_series
-from billing.models import BillingSettings, NumberSeries
-from billing.models.fields import as_validation_error
+from billing.invoicing.series import save_series, why_fixed
+from billing.models import NumberSeries
 
 
 class SeriesForm(forms.ModelForm):
     class Meta:
         help_texts = {"type": "A new series takes over from the company's current one for this type."}
-
-    def clean(self) -> None:
-        super().clean()
-        if not self.errors:
-            kept = (
-                {name: getattr(self.instance, name) for name in ("pk", "company", "type")} if self.instance.pk else {}
-            )
-            with as_validation_error():
-                check_series(NumberSeries(**kept, **self.cleaned_data))
 
 
 @admin.register(NumberSeries)
@@ -53,34 +41,7 @@ class NumberSeriesAdmin(RecordAdmin):
         return False
 
     def why_fixed(self, record: NumberSeries) -> str:
-        return (
-            "This series has issued numbers or is retired. Start a new one." if record.issued or record.retired else ""
-        )
+        return why_fixed(record)
 
-    def save_model(self, request: HttpRequest, obj: NumberSeries, form: Any, change: bool) -> None:
-        if change:
-            super().save_model(request, obj, form, change)
-        else:
-            start_series(obj)
-
-
-@admin.register(BillingSettings)
-class BillingSettingsAdmin(RecordAdmin):
-    fieldsets = [
-        ("Change requests", {"fields": ["changes_need_approval"]}),
-        ("Ledger accounts in the journal", {"fields": ["receivable_account", "revenue_account", "tax_account"]}),
-    ]
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> BillingSettings | None:
-        """The defaults stand in for the row until it is first saved."""
-        return BillingSettings.current() if object_id == "1" else None
-
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        require(self.has_view_permission(request))
-        return redirect(page_url(BillingSettings()))
+    def save(self, form: Any, formsets: Sequence[Any], actor: Actor) -> None:
+        save_series(form.instance, actor)

@@ -8,10 +8,7 @@ from decimal import Decimal
 
 from billing.calc.lines import Line
 from billing.calc.money import ZERO, currency_places, plain
-from billing.calc.periods import MOST_PERIODS, periods_due
-from billing.calc.terms import days_in
-from billing.calc.valuation import amounts
-from billing.imports.faults import BadCell
+from billing.calc.valuation import due_at_once
 
 
 @dataclass(slots=True)
@@ -27,27 +24,12 @@ class AlreadyDue:
         self._today = today
         self._totals: dict[str, _Total] = defaultdict(_Total)
 
-    def check(self, line: Line) -> None:
-        """A line with no end escapes the limit on periods, so it is held to those that it is behind by."""
-        if line.end or days_in(line.start, self._today) <= MOST_PERIODS:
-            return
-        current = line.timeline.nearest(self._today)
-        if current and (count := current.number - line.timeline.numbers[0]) > MOST_PERIODS:
-            raise BadCell(
-                f"{count:,} periods would be due at once, and the limit is {MOST_PERIODS:,}. "
-                "Check the date, or set billed_to.",
-                "start_date",
-            )
-
     def add(self, lines: Iterable[Line], currency: str) -> None:
         for line in lines:
-            periods, _ = periods_due(line.timeline, date.min, self._today)
-            if not periods or line.metered:
-                continue
-            total = self._totals[currency]
-            total.periods += len(periods)
-            total.since = min(total.since, periods[0].start)
-            for period, amount in zip(periods, amounts(line, periods, {}), strict=True):
+            for period, amount in due_at_once(line, self._today):
+                total = self._totals[currency]
+                total.periods += 1
+                total.since = min(total.since, period.start)
                 total.amount += amount
                 if period.end < self._today:
                     total.ended += amount

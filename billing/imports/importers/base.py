@@ -1,21 +1,22 @@
 """What the kinds of import share."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from django.db.models import Model
 
 from background.actors import Actor
-from billing.calc.lines import Line
+from billing.calc.errors import RuleError
 from billing.calc.pricing import Structure
-from billing.catalogue.structures import load_structures
-from billing.contracts.loading import LoadedContract, load_contracts
-from billing.db.sql import fetch
+from billing.catalogue.structures import structures_named
+from billing.db.sql import by_reference
+from billing.history.permissions import permission
 from billing.imports.faults import BadCell, Faults, quoted
 from billing.imports.reading.columns import Column
 from billing.imports.summary import Summary
-from billing.models import Contract, Pricing
+from billing.models import Contract
+from billing.results import OperationResult, Saved
 
 
 class Row(NamedTuple):
@@ -25,10 +26,11 @@ class Row(NamedTuple):
 
 
 Record = list[Row]
+Found = TypeVar("Found")
 
 
 class Importer:
-    """Takes a file's records a batch at a time, in a transaction that is rolled back if it reports a fault."""
+    """Turns a file's records into the input of an operation, a batch at a time. Any fault rolls them all back."""
 
     name: str
     noun: str
@@ -47,8 +49,7 @@ class Importer:
     @classmethod
     def permissions(cls) -> list[str]:
         """What a user needs to import it in the admin."""
-        options = cls.tables[0]._meta
-        return [f"{options.app_label}.{action}_{options.model_name}" for action in ("add", "change")]
+        return [permission(action, cls.tables[0]) for action in ("add", "change")]
 
     def take(self, records: list[Record]) -> None:
         raise NotImplementedError
@@ -56,8 +57,22 @@ class Importer:
     def finish(self) -> None:
         """Add to the summary what is known only at the end."""
 
-    def refuse(self, row: Row, error: ValueError) -> None:
-        self.faults.add(row.number, error.column if isinstance(error, BadCell) else "", str(error))
+    def refuse(self, row: Row, error: BadCell | RuleError) -> None:
+        self.faults.add(
+            row.number, error.column if isinstance(error, BadCell) else self.column_of(error.field, row), str(error)
+        )
+
+    def column_of(self, field: str, row: Row) -> str:
+        """The column in which the row gives a model's field."""
+        if field in self.defaults:
+            return field
+        return next((column.name for column in self.columns if column.field.name == field), "")
+
+    def report(self, result: OperationResult[Saved], rows: Sequence[Mapping[Any, Row]]) -> None:
+        """Count what an operation did. For each record that it was given, `rows` has the row of each part."""
+        self.summary.counts.update(saved.effect for saved in result.done)
+        for position, error in result.refused:
+            self.refuse(rows[position].get(error.part) or next(iter(rows[position].values())), error)
 
     def agreed(self, record: Record, *names: str) -> dict[str, Any]:
         """The values of columns that describe the whole record. Its rows may leave them empty, but not differ."""
@@ -82,44 +97,21 @@ def values_in(records: Iterable[Record], name: str) -> set[Any]:
     return {row.cells.get(name) for record in records for row in record} - {None, ""}
 
 
-def by_reference(model: type[Model], references: Collection[str], columns: str) -> dict[str, tuple[Any, ...]]:
-    """These columns, separated by spaces, of the records that have these references."""
-    # References hold no line break, and one text is much quicker to send than a list.
-    rows = fetch(
-        f"SELECT reference, {', '.join(columns.split())} FROM {model._meta.db_table} "
-        "WHERE reference = ANY (string_to_array(%s, E'\\n'))",
-        "\n".join(references),
-    )
-    return {row[0]: row[1:] for row in rows}
+class Named(dict[str, Found]):
+    """The records that a column names, by reference. Asking for one that does not exist is a fault of the cell."""
+
+    def __init__(self, column: str, found: Mapping[str, Found], advice: str = "") -> None:
+        super().__init__(found)
+        self._column, self._advice = column, advice
+
+    def __missing__(self, reference: str) -> Found:
+        raise BadCell(f"There is no {self._column} {quoted(reference)}. {self._advice}".strip(), self._column)
 
 
-class Books(dict[str, LoadedContract]):
-    """The contracts that records name."""
-
-    def __init__(self, records: Iterable[Record]) -> None:
-        found = by_reference(Contract, values_in(records, "contract"), "id")
-        super().__init__(
-            (contract.reference, contract) for contract in load_contracts(row[0] for row in found.values()).values()
-        )
-
-    def __missing__(self, reference: str) -> LoadedContract:
-        raise BadCell(f"There is no contract {quoted(reference)}.", "contract")
+def contract_ids(records: Iterable[Record]) -> Named[int]:
+    found = by_reference(Contract, values_in(records, "contract"), "id")
+    return Named("contract", {reference: key for reference, (key,) in found.items()})
 
 
-class Structures(dict[str, Structure]):
-    """The pricing structures that records name."""
-
-    def __init__(self, records: Iterable[Record]) -> None:
-        found = by_reference(Pricing, values_in(records, "pricing"), "id")
-        super().__init__((each.reference, each) for each in load_structures(row[0] for row in found.values()).values())
-
-    def __missing__(self, reference: str) -> Structure:
-        raise BadCell(f"There is no pricing {quoted(reference)}. Import it first.", "pricing")
-
-
-def line_numbered(contract: LoadedContract, number: int) -> Line:
-    if number <= len(contract.lines) and contract.lines[number - 1].number == number:
-        return contract.lines[number - 1]
-    if line := next((line for line in contract.lines if line.number == number), None):
-        return line
-    raise BadCell(f"{contract.reference} has no line {number}.", "line")
+def named_structures(records: Iterable[Record]) -> Named[Structure]:
+    return Named("pricing", structures_named(values_in(records, "pricing")), "Import it first.")

@@ -2,28 +2,29 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from datetime import date
-from typing import Any, NamedTuple
+from typing import Any
 
-from billing.calc.errors import NothingToChange, RuleError
-from billing.changes.proposals import Proposals
-from billing.changes.workflow import save_ready
-from billing.contracts.loading import LoadedContract
+from billing.calc.errors import NothingToDo
+from billing.calc.pricing import Structure
+from billing.changes.proposals import lines_of_requests
+from billing.changes.requests import GivenRequest, request_changes
+from billing.contracts.loading import load_contracts
+from billing.db.contracts import LoadedContract
 from billing.imports.faults import BadCell
-from billing.imports.importers.base import Books, Importer, Record, Row, Structures, line_numbered
+from billing.imports.importers.base import (
+    Importer,
+    Named,
+    Record,
+    Row,
+    contract_ids,
+    named_structures,
+)
 from billing.imports.reading import columns, words
-from billing.imports.summary import CREATED, UNCHANGED
 from billing.models import ChangeLine, ChangeRequest, Contract, ContractLine, Pricing
+from billing.results import Effect
 
 _OF_A_LINE = ("quantity", "unit_price", "pricing", "discount_percent", "tax_code")
 _COMPARED = ("line_id", "effective_date", "end_date", "quantity", "unit_price", "pricing_id", "discount_percent")
-
-
-class Proposal(NamedTuple):
-    row: Row
-    contract: LoadedContract
-    request: ChangeRequest
-    lines: list[ChangeLine]
 
 
 class Changes(Importer):
@@ -43,66 +44,66 @@ class Changes(Importer):
     ]
 
     def take(self, records: list[Record]) -> None:
-        contracts, structures = Books(records), Structures(records)
-        proposals = [proposal for record in records if (proposal := self._proposal(record, contracts, structures))]
-        contract_ids = [proposal.contract.id for proposal in proposals]
-        judge = Proposals(contract_ids, [line for proposal in proposals for line in proposal.lines], self.today)
-        earlier, ready = _earlier_requests(contract_ids), []
-        for row, contract, request, lines in proposals:
+        ids, structures = contract_ids(records), named_structures(records)
+        contracts, earlier = load_contracts(ids.values()), _earlier_requests(list(ids.values()))
+        wanted, rows = [], []
+        for record in records:
             try:
-                if not self._was_requested(contract, _content(request, lines), earlier[contract.id]):
-                    judge.outcome(contract, request.end_date, lines)
-                    ready.append((request, lines))
-            except NothingToChange:
-                self.summary.remark("Contracts that are already as the file asks", [contract.reference])
-            except (BadCell, RuleError) as error:
-                self.refuse(row, error)
-        save_ready(ready, self.actor)
-        self.summary.counts.update({CREATED: len(ready), UNCHANGED: len(records) - len(ready)})
+                contract = contracts[ids[record[0].cells["contract"]]]
+                if (read := self._request(record, contract, structures)) and not self._is_repeat(
+                    read[0], contract, earlier[contract.id]
+                ):
+                    wanted.append(read[0])
+                    rows.append(read[1])
+            except BadCell as fault:
+                self.refuse(record[0], fault)
+        result = request_changes(wanted, day=self.today, actor=self.actor)
+        needless = [position for position, error in result.refused if isinstance(error, NothingToDo)]
+        self.summary.remark(
+            "Contracts that are already as the file asks", (rows[each][None].cells["contract"] for each in needless)
+        )
+        for position, error in result.refused:
+            if not isinstance(error, NothingToDo):
+                self.refuse(rows[position][error.part], error)
+        self.summary.counts.update(
+            {Effect.CREATED: len(result.done), Effect.UNCHANGED: len(records) - len(result.done)}
+        )
 
     def finish(self) -> None:
         if self.summary.written:
             self.summary.notes.append("The requests are ready. Contracts change when Apply Change Requests runs.")
 
-    def _proposal(self, record: Record, contracts: Books, structures: Structures) -> Proposal | None:
-        faults_before, lines = len(self.faults), []
-        request = ChangeRequest(reason=self.agreed(record, "reason").get("reason", ""))
-        seen: dict[tuple[int, date | None], Row] = {}
-        ends: dict[int | None, date] = {}
-        for row in record:
+    def _request(
+        self, record: Record, contract: LoadedContract, structures: Named[Structure]
+    ) -> tuple[GivenRequest, dict[Any, Row]] | None:
+        """With the row that each of its changes came from."""
+        faults_before = len(self.faults)
+        changes: list[ChangeLine] = []
+        request = ChangeRequest(contract_id=contract.id, reason=self.agreed(record, "reason").get("reason", ""))
+        rows: dict[Any, Row] = {None: record[0]}
+        for row in {tuple(row.cells.values()): row for row in record}.values():
             cells = self.defaults | row.cells
             try:
-                contract = contracts[cells["contract"]]
-                if cells["end_date"] and ends.setdefault(cells["line"], cells["end_date"]) != cells["end_date"]:
-                    raise BadCell(f"An earlier row gives the end date {ends[cells['line']]}.", "end_date")
-                if not cells["line"]:
-                    _check_whole_contract(cells)
-                elif (first := seen.setdefault((cells["line"], cells["effective_date"]), row)) is row:
-                    lines.append(_change_line(cells, contract, structures))
-                elif first.cells != row.cells:
-                    raise BadCell(f"Row {first.number} changes this line from the same date. Use one row.", "line")
+                if cells["line"]:
+                    rows[len(changes)] = row
+                    changes.append(_change_line(cells, contract, structures))
+                    continue
+                _check_whole_contract(cells)
+                if request.end_date not in (None, cells["end_date"]):
+                    raise BadCell(f"An earlier row gives the end date {request.end_date}.", "end_date")
+                request.end_date = cells["end_date"]
             except BadCell as error:
                 self.refuse(row, error)
-        if len(self.faults) > faults_before:
-            return None
-        request.contract_id, request.end_date = contract.id, ends.get(None)
-        return Proposal(record[0], contract, request, lines)
+        return None if len(self.faults) > faults_before else (GivenRequest(request, changes), rows)
 
-    def _was_requested(
-        self, contract: LoadedContract, content: object, earlier: list[tuple[ChangeRequest, object]]
-    ) -> bool:
-        if earlier and content == earlier[-1][1]:
-            return True
-        if content in (stored for _, stored in earlier):
+    def _is_repeat(self, given: GivenRequest, contract: LoadedContract, earlier: list[object]) -> bool:
+        """The same file twice changes nothing."""
+        content = _content(*given)
+        if content in earlier and content != earlier[-1]:
             # An old file imported by mistake would undo the later changes, and a repeat on purpose must not be lost.
-            fault = (
-                f"{contract.reference} had this change before, and others since. To repeat it, give it another reason."
-            )
-            raise BadCell(fault, "contract")
-        for request, _ in earlier:
-            if request.status in ChangeRequest.OPEN:
-                raise BadCell(f"{request} of {contract.reference} is still open. Apply or reject it first.", "contract")
-        return False
+            fault = "had this change before, and others since. To repeat it, give it another reason."
+            raise BadCell(f"{contract.reference} {fault}", "contract")
+        return content in earlier
 
 
 def _check_whole_contract(cells: dict[str, Any]) -> None:
@@ -112,13 +113,11 @@ def _check_whole_contract(cells: dict[str, Any]) -> None:
         raise BadCell("Give a line to change, or an end_date for the whole contract.", "end_date")
 
 
-def _change_line(cells: dict[str, Any], contract: LoadedContract, structures: Structures) -> ChangeLine:
-    if not cells["end_date"] and all(cells[name] in (None, "") for name in _OF_A_LINE):
-        raise BadCell(f"The row changes nothing. Give an end_date, {', '.join(_OF_A_LINE)}.")
-    if cells["unit_price"] is not None and cells["pricing"]:
-        raise BadCell("Give a unit_price or a pricing, not both.", "pricing")
+def _change_line(cells: dict[str, Any], contract: LoadedContract, structures: Named[Structure]) -> ChangeLine:
+    if not (line := contract.line(cells["line"])):
+        raise BadCell(f"{contract.reference} has no line {cells['line']}.", "line")
     return ChangeLine(
-        line_id=line_numbered(contract, cells["line"]).id,
+        line_id=line.id,
         pricing_id=structures[cells["pricing"]].id if cells["pricing"] else None,
         tax_codes=list(cells["tax_code"] or ()),
         **{name: cells[name] for name in ("effective_date", "end_date", "quantity", "unit_price", "discount_percent")},
@@ -131,12 +130,15 @@ def _content(request: ChangeRequest, lines: Iterable[ChangeLine]) -> object:
     return request.reason, request.end_date, changes
 
 
-def _earlier_requests(contract_ids: list[int]) -> dict[int, list[tuple[ChangeRequest, object]]]:
-    """By contract, oldest first, each with its content."""
-    requests = ChangeRequest.objects.filter(contract__in=contract_ids).exclude(status=ChangeRequest.Status.REJECTED)
-    lines, found = defaultdict(list), defaultdict(list)
-    for line in ChangeLine.objects.filter(request__in=requests):
-        lines[line.request_id].append(line)
-    for request in requests.defer("effect").order_by("id"):
-        found[request.contract_id].append((request, _content(request, lines[request.pk])))
+def _earlier_requests(contract_ids: list[int]) -> dict[int, list[object]]:
+    """The content of each, by contract and oldest first."""
+    requests = (
+        ChangeRequest.objects.filter(contract__in=contract_ids)
+        .exclude(status=ChangeRequest.Status.REJECTED)
+        .defer("effect")
+        .order_by("id")
+    )
+    lines, found = lines_of_requests(requests), defaultdict(list)
+    for request in requests:
+        found[request.contract_id].append(_content(request, lines[request.pk]))
     return found

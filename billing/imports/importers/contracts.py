@@ -4,20 +4,21 @@ from hashlib import blake2b
 from typing import Any
 from uuid import UUID
 
-from billing.calc.errors import RuleError
-from billing.calc.lines import Line
-from billing.calc.money import ONE, ZERO
-from billing.contracts.loading import LoadedContract, load_contracts
-from billing.history.trail import record as record_events
+from billing.calc import lines as rules
+from billing.calc.money import ONE, ZERO, currency_places
+from billing.contracts.drafts import save_drafts
+from billing.contracts.lines import line_values
+from billing.contracts.loading import load_contracts
+from billing.db.contracts import DraftContract, LoadedContract
+from billing.db.sql import by_reference
 from billing.imports.faults import BadCell
 from billing.imports.importers.already_due import AlreadyDue
-from billing.imports.importers.base import Importer, Record, Row, by_reference, values_in
-from billing.imports.importers.contract_lines import Catalogue, cells_of, line_from
-from billing.imports.importers.drafts import DraftContract, check_usage_is_kept, insert_drafts, update_drafts
+from billing.imports.importers.base import Importer, Record, Row, values_in
+from billing.imports.importers.catalogue import Catalogue
 from billing.imports.reading import words
 from billing.imports.reading.columns import Choice, Column, Date, Number, Percent, Price, Reference
-from billing.imports.summary import CREATED, UNCHANGED, UPDATED
-from billing.models import Account, Company, Contract, ContractEvent, ContractLine, Pricing, Product, TaxRate
+from billing.models import Account, Company, Contract, ContractLine, Event, Pricing, Product, TaxRate
+from billing.results import Effect
 
 # A file that has one column of such a pair speaks for both.
 _PAIRS = (("unit_price", "pricing"), ("tax_code", "tax_rate"))
@@ -25,7 +26,7 @@ _PAIRS = (("unit_price", "pricing"), ("tax_code", "tax_rate"))
 
 class Contracts(Importer):
     name, noun, key = "contracts", "Contracts", "contract"
-    tables, locks = [Contract, ContractLine, ContractEvent, Account, Product], Contract
+    tables, locks = [Contract, ContractLine, Event, Account, Product], Contract
     judged_whole = False
     columns = [
         Reference("contract", Contract.reference, required=True),
@@ -56,43 +57,41 @@ class Contracts(Importer):
 
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self.catalogue = Catalogue(self.summary)
+        self.catalogue = Catalogue(self.summary, self.actor)
         self.already_due = AlreadyDue(self.today)
         self.implied = {name: self.defaults[name] for pair in _PAIRS if {*pair} & {*self.given} for name in pair}
 
     def take(self, records: list[Record]) -> None:
-        known = by_reference(Contract, values_in(records, "contract"), "id status import_digest")
+        known = by_reference(Contract, values_in(records, "contract"), "id", "status", "import_digest")
         wanted = []
         for record in records:
             digest = self._digest(record)
-            contract_id, status, imported = known.get(record[0].cells["contract"], (None, "draft", None))
+            contract_id, status, imported = known.get(record[0].cells["contract"], (0, "draft", None))
             # These very rows made the contract. Whatever differs now was changed on purpose since.
             if status == Contract.Status.DRAFT or imported != digest:
                 wanted.append((record, contract_id, digest))
-        contracts = load_contracts(contract_id for _, contract_id, _ in wanted if contract_id)
+        self.summary.counts[Effect.UNCHANGED] += len(records) - len(wanted)
+        stored = load_contracts(contract_id for _, contract_id, _ in wanted if contract_id)
         self.catalogue.load([record for record, _, _ in wanted])
-        created, updated = [], []
+        drafts, rows = [], []
         for record, contract_id, digest in wanted:
-            contract = contracts.get(contract_id)
-            if not (draft := self._draft(record, contract, digest)):
-                continue
-            if not contract:
-                created.append(draft)
-            elif contract.status != Contract.Status.DRAFT:
-                self._refuse_alterations(draft, contract)
-            elif draft.differs_from(contract):
-                updated.append((draft, contract))
-        updated = check_usage_is_kept(updated, self.faults)
-        insert_drafts(created)
-        self.summary.remark("Lines removed from drafts, as the file no longer has them", update_drafts(updated))
-        events = [(draft.id, "Imported") for draft in created] + [
-            (contract.id, "Updated by import") for _, contract in updated
-        ]
-        record_events(self.actor, events)
-        for draft in (*created, *(draft for draft, _ in updated)):
-            self.already_due.add(draft.lines, draft.currency)
-        unchanged = len(records) - len(created) - len(updated)
-        self.summary.counts.update({CREATED: len(created), UPDATED: len(updated), UNCHANGED: unchanged})
+            by_number = self._rows_by_number(record)
+            if draft := self._draft(record, by_number, stored.get(contract_id)):
+                draft.import_digest = digest
+                drafts.append(draft)
+                rows.append(by_number)
+        result = save_drafts(drafts, today=self.today, actor=self.actor)
+        self.report(result, rows)
+        for position, key, effect in result.done:
+            if effect != Effect.UNCHANGED:
+                draft, had = drafts[position], stored[key].lines if key in stored else ()
+                self.already_due.add(draft.lines, draft.currency)
+                removed = (f"{draft.reference} line {line.number}" for line in had if line.number not in rows[position])
+                self.summary.remark("Lines removed from drafts, as the file no longer has them", removed)
+
+    def column_of(self, field: str, row: Row) -> str:
+        by_rate = field == "tax_codes" and row.cells.get("tax_rate") is not None
+        return "tax_rate" if by_rate else super().column_of(field, row)
 
     def finish(self) -> None:
         if self.summary.written:
@@ -102,63 +101,67 @@ class Contracts(Importer):
         text = "\t".join([*self.given, *(str(value) for row in record for value in row.cells.values())])
         return UUID(bytes=blake2b(text.encode(), digest_size=16).digest())
 
-    def _draft(self, record: Record, contract: LoadedContract | None, digest: UUID) -> DraftContract | None:
-        """The contract as the file would have it, or None if that has faults."""
-        faults_before = len(self.faults)
-        whole = self.agreed(record, "account", "currency", "company", "do_not_renew")
-        stored = {line.number: line for line in contract.lines} if contract else {}
+    def _rows_by_number(self, record: Record) -> dict[int, Row]:
         rows: dict[int, Row] = {}
-        lines = []
         for row in record:
             number = row.cells.get("line") or row.position
+            if (first := rows.setdefault(number, row)) is not row:
+                self.faults.add(row.number, "line", f"Row {first.number} is already line {number} of this contract.")
+        return rows
+
+    def _draft(self, record: Record, rows: dict[int, Row], stored: LoadedContract | None) -> DraftContract | None:
+        """The contract as the file would have it, or None if that cannot be told."""
+        whole, lines = self.agreed(record, "account", "currency", "company", "do_not_renew"), []
+        for number, row in rows.items():
             try:
-                if (first := rows.setdefault(number, row)) is not row:
-                    raise BadCell(f"Row {first.number} is already line {number} of this contract.", "line")
-                lines.append(self._line(row, number, stored.get(number), whole["currency"]))
-            except (BadCell, RuleError) as error:
+                lines.append(self._line(row, number, stored.line(number) if stored else None, whole["currency"]))
+            except BadCell as error:
                 self.refuse(row, error)
         try:
             company = whole.get("company")
-            company_id = contract.company_id if contract and not company else self.catalogue.company_id(company)
+            return DraftContract(
+                reference=record[0].cells["contract"],
+                company_id=stored.company_id if stored and not company else self.catalogue.company_id(company),
+                account_id=self.catalogue.accounts[whole["account"]][0],
+                currency=whole["currency"],
+                do_not_renew=bool(whole.get("do_not_renew", stored and stored.do_not_renew)),
+                id=stored.id if stored else 0,
+                lines=lines,
+            )
         except BadCell as error:
             self.refuse(record[0], error)
-        if len(self.faults) > faults_before:
             return None
-        lines.sort(key=lambda line: line.number)
-        return DraftContract(
-            reference=record[0].cells["contract"],
-            company_id=company_id,
-            account_id=self.catalogue.accounts[whole["account"]][0],
-            currency=whole["currency"],
-            do_not_renew=bool(whole.get("do_not_renew", contract and contract.do_not_renew)),
-            digest=digest,
-            lines=lines,
-            rows=rows,
-        )
 
-    def _line(self, row: Row, number: int, stored: Line | None, currency: str) -> Line:
+    def _line(self, row: Row, number: int, stored: rules.Line | None, currency: str) -> rules.Line:
         """Where the row is about a line that exists, the columns that the file lacks keep their values."""
-        if stored and stored.product == row.cells["product"]:
-            cells = self.defaults | cells_of(stored) | self.implied | row.cells
-        else:
-            cells = self.defaults | row.cells
-        line = line_from(cells, number, currency, self.catalogue)
-        self.already_due.check(line)
-        if stored:
-            line.id, line.held = stored.id, stored.held
-        return line
-
-    def _refuse_alterations(self, draft: DraftContract, contract: LoadedContract) -> None:
-        """Lines that the file leaves out are no alteration: a change request may have added them."""
-        advice = f"{contract.reference} is {contract.status}, and changes only through a change request."
-        first_row = min(row.number for row in draft.rows.values())
-        for name in draft.differences(contract):
-            self.faults.add(first_row, name, f"This would alter the contract. {advice}")
-        stored = {line.number: cells_of(line) for line in contract.lines}
-        for line in draft.lines:
-            row = draft.rows[line.number]
-            if line.number not in stored:
-                self.faults.add(row.number, "line", f"This would add line {line.number}. {advice}")
-            elif altered := [name for name, value in cells_of(line).items() if value != stored[line.number][name]]:
-                name = "tax_rate" if altered[0] == "tax_code" and row.cells.get("tax_rate") is not None else altered[0]
-                self.faults.add(row.number, name, f"This would alter line {line.number}. {advice}")
+        cells, structure = self.defaults | row.cells, None
+        if stored and stored.product == cells["product"]:
+            kept = {self.column_of(field, row): value for field, value in line_values(stored).items()}
+            cells, structure = self.defaults | kept | self.implied | row.cells, stored.versions[0].price.structure
+        if "pricing" in self.implied:
+            structure = self.catalogue.structures[cells["pricing"]] if cells["pricing"] else None
+        product_id, product_name = self.catalogue.products[cells["product"]]
+        price = rules.Price(cells["quantity"], cells["unit_price"], structure, cells["discount_percent"])
+        return rules.Line(
+            id=0,
+            contract_id=0,
+            number=number,
+            product_id=product_id,
+            product=cells["product"],
+            product_name=product_name,
+            own_description=cells["description"],
+            billing_type=cells["billing_type"],
+            start=cells["start_date"],
+            end=cells["end_date"],
+            billing_term=cells["billing_term"],
+            charge_term=cells["charge_term"],
+            anchor=cells["billing_anchor"],
+            first_bill_date=cells["first_bill_date"],
+            timing=cells["timing"],
+            proration=cells["proration"],
+            billed_elsewhere_through=cells["billed_to"],
+            held=False,
+            tax_codes=self.catalogue.tax_codes(cells["tax_code"], cells["tax_rate"]),
+            places=currency_places(currency),
+            versions=(rules.Version(1, cells["start_date"], price),),
+        )

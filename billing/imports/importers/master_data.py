@@ -1,49 +1,29 @@
 """Companies, accounts and products: one row a record."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from django.db.models import Model
-
-from billing.db.sql import copy_rows, update_rows
+from billing.catalogue.records import save_records
 from billing.imports.faults import quoted
-from billing.imports.importers.base import Importer, Record, by_reference, values_in
+from billing.imports.importers.base import Importer, Record
 from billing.imports.reading import words
 from billing.imports.reading.columns import Column, Reference
-from billing.imports.summary import CREATED, UNCHANGED, UPDATED
 from billing.models import Account, Company, Product
-
-
-def insert_with_defaults(model: type[Model], columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    """The other columns get their fields' defaults."""
-    if not rows:
-        return
-    others = [field for field in model._meta.concrete_fields if field.column not in (*columns, "id")]
-    defaults = [field.get_default() for field in others]
-    names = " ".join([*columns, *(str(field.column) for field in others)])
-    copy_rows(model, names, ((*row, *defaults) for row in rows))
 
 
 class MasterData(Importer):
     """Columns are named as the model's fields. One that the file lacks stays as it is."""
 
     def take(self, records: list[Record]) -> None:
-        model, names = self.tables[0], [name for name in self.given if name != self.key]
-        known = by_reference(model, values_in(records, self.key), " ".join(["id", *names]))
-        created, updated = [], []
+        wanted = []
         for first, *repeats in records:
-            reference, values = first.cells[self.key], tuple(first.cells[name] for name in names)
             for row in repeats:
                 if name := first_difference(row.cells, first.cells):
-                    self.faults.add(row.number, name, f"Row {first.number} has {quoted(reference)} too, but differs.")
-            if reference not in known:
-                created.append((reference, *values))
-            elif known[reference][1:] != values:
-                updated.append((known[reference][0], *values))
-        insert_with_defaults(model, ["reference", *names], created)
-        update_rows(model, " ".join(names), updated)
-        unchanged = len(records) - len(created) - len(updated)
-        self.summary.counts.update({CREATED: len(created), UPDATED: len(updated), UNCHANGED: unchanged})
+                    message = f"Row {first.number} has {quoted(row.cells[self.key])} too, but differs."
+                    self.faults.add(row.number, name, message)
+            wanted.append({"reference" if name == self.key else name: value for name, value in first.cells.items()})
+        model: Any = self.tables[0]
+        self.report(save_records(model, wanted, self.actor), [{None: record[0]} for record in records])
 
 
 def first_difference(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:

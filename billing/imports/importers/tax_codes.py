@@ -1,21 +1,12 @@
 """Tax codes: one row a dated rate."""
 
 from datetime import date
-from decimal import Decimal
-from typing import Any
 
-from django.core.exceptions import ValidationError
-
+from billing.catalogue.tax_codes import DETAILS, GivenCode, Rate, save_tax_codes, stored_rates, usual_category
 from billing.imports.importers.base import Importer, Record, Row, values_in
-from billing.imports.reading import words
 from billing.imports.reading.columns import Choice, Column, Date, Percent, Reference
-from billing.imports.summary import CREATED, UNCHANGED, UPDATED
 from billing.models import TaxCode, TaxRate
-from billing.models.catalogue import TaxCategory
-
-
-def usual_category(rate: Decimal) -> str:
-    return TaxCategory.STANDARD.value if rate else TaxCategory.ZERO.value
+from billing.results import Effect, OperationResult
 
 
 class TaxCodes(Importer):
@@ -32,66 +23,33 @@ class TaxCodes(Importer):
         Column("ledger_account", TaxCode.ledger_account),
     ]
 
-    def __init__(self, **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self._verdicts: dict[tuple[bool, str], str] = {}
-        self._spellings = {words.code(code): code for code in TaxCode.objects.values_list("code", flat=True)}
-
     def take(self, records: list[Record]) -> None:
         codes = TaxCode.objects.filter(code__in=values_in(records, "tax_code")).prefetch_related("rates")
-        known = {code.code: code for code in codes}
-        new_codes, edited_codes, rates = [], [], []
-        for record in records:
-            details = self.agreed(record, "name", "exemption_reason", "ledger_account")
-            code = known.get(record[0].cells["tax_code"]) or TaxCode(code=record[0].cells["tax_code"])
-            edited = any(getattr(code, name) != value for name, value in details.items())
-            for name, value in details.items():
-                setattr(code, name, value)
-            if not code.pk:
-                # A new rate under a slip of the shift key would never reach the lines that it is meant for.
-                if (twin := self._spellings.setdefault(words.code(code.code), code.code)) != code.code:
-                    self.faults.add(record[0].number, "tax_code", f"{code} differs from {twin} only in its lettering.")
-                new_codes.append(code)
-            elif edited:
-                edited_codes.append(code)
-            rates += self._rates(code, record, edited=edited)
-        TaxCode.objects.bulk_create(new_codes)
-        TaxCode.objects.bulk_update(edited_codes, ["name", "exemption_reason", "ledger_account"])
-        TaxRate.objects.bulk_create(
-            rates, update_conflicts=True, unique_fields=["tax_code", "valid_from"], update_fields=["rate", "category"]
-        )
+        known = {code.code: (code, stored_rates(code)) for code in codes}
+        wanted, rows = [], [self._rows_by_date(record) for record in records]
+        for record, by_date in zip(records, rows, strict=True):
+            name, details = record[0].cells["tax_code"], self.agreed(record, *DETAILS)
+            code, stored = known.get(name, (None, {}))
+            rates = {since: self._rate(row, stored.get(since)) for since, row in by_date.items()}
+            wanted.append(GivenCode(name, details, rates))
+            edited = any(getattr(code, field, None) != value for field, value in details.items())
+            for since, rate in rates.items():
+                same = rate == stored.get(since) and not edited
+                self.summary.counts[
+                    Effect.UNCHANGED if same else Effect.UPDATED if since in stored else Effect.CREATED
+                ] += 1
+        # The summary counts rates, where the operation counts codes.
+        self.report(OperationResult(refused=save_tax_codes(wanted, self.actor).refused), rows)
 
-    def _rates(self, code: TaxCode, record: Record, *, edited: bool) -> list[TaxRate]:
-        """Those to write. Rates that the file does not mention stay."""
-        stored = {rate.valid_from: rate for rate in code.rates.all()} if code.pk else {}
-        seen: dict[date, Row] = {}
-        rates = []
+    def _rows_by_date(self, record: Record) -> dict[date, Row]:
+        rows: dict[date, Row] = {}
         for row in record:
-            valid_from, percent = row.cells["valid_from"], row.cells["rate"]
-            if (first := seen.setdefault(valid_from, row)) is not row:
-                if first.cells != row.cells:
-                    self.faults.add(row.number, "valid_from", f"Row {first.number} has {code} from this date too.")
-                continue
-            old = stored.get(valid_from)
-            kept = old.category if old and "category" not in self.given and bool(old.rate) == bool(percent) else ""
-            category = row.cells.get("category") or kept or usual_category(percent)
-            rate = TaxRate(tax_code=code, valid_from=valid_from, rate=percent, category=category)
-            if verdict := self._verdict(rate):
-                self.faults.add(row.number, "category", verdict)
-            elif old and (old.rate, old.category) == (percent, category):
-                self.summary.counts[UPDATED if edited else UNCHANGED] += 1
-            else:
-                self.summary.counts[UPDATED if old else CREATED] += 1
-                rates.append(rate)
-        return rates
+            if (first := rows.setdefault(row.cells["valid_from"], row)).cells != row.cells:
+                message = f"Row {first.number} has {row.cells['tax_code']} from this date too."
+                self.faults.add(row.number, "valid_from", message)
+        return rows
 
-    def _verdict(self, rate: TaxRate) -> str:
-        """What the model's constraints have against this category with such a rate. Asking takes queries."""
-        case = (bool(rate.rate), rate.category)
-        if case not in self._verdicts:
-            try:
-                rate.validate_constraints(exclude={"tax_code"})
-                self._verdicts[case] = ""
-            except ValidationError as error:
-                self._verdicts[case] = error.messages[0]
-        return self._verdicts[case]
+    def _rate(self, row: Row, old: Rate | None) -> Rate:
+        percent = row.cells["rate"]
+        kept = old.category if old and "category" not in self.given and bool(old.rate) == bool(percent) else ""
+        return Rate(percent, row.cells.get("category") or kept or usual_category(percent))

@@ -1,12 +1,9 @@
 """Usage: one row a measurement, counted once by its id."""
 
-from billing.calc.errors import RuleError
-from billing.calc.money import plain
-from billing.contracts.usage import add_usage, check_usage
-from billing.imports.faults import BadCell, quoted
-from billing.imports.importers.base import Books, Importer, Record, by_reference, line_numbered, values_in
+from billing.contracts.usage import GivenUsage, record_usage
+from billing.imports.faults import BadCell
+from billing.imports.importers.base import Importer, Record, contract_ids
 from billing.imports.reading.columns import Date, Number, Reference
-from billing.imports.summary import CREATED, UNCHANGED
 from billing.models import Contract, ContractLine, Usage
 
 
@@ -23,27 +20,14 @@ class UsageRecords(Importer):
     ]
 
     def take(self, records: list[Record]) -> None:
-        contracts, new = Books(records), []
-        known = by_reference(Usage, values_in(records, "usage_id"), "line_id date quantity")
+        contracts, given, rows = contract_ids(records), [], []
         for (row,) in records:
-            usage_id, contract, number, day, quantity = row.cells.values()
+            cells = row.cells
             try:
-                line = line_numbered(contracts[contract], number)
-                if usage_id not in known:
-                    check_usage(line, day)
-                    known[usage_id] = (line.id, day, quantity)
-                    new.append((usage_id, contracts[contract], line, day, quantity))
-                elif known[usage_id] != (line.id, day, quantity):
-                    line_id, first_day, first_quantity = known[usage_id]
-                    raise BadCell(
-                        f"{quoted(usage_id)} is already recorded, or earlier in this file, as {plain(first_quantity)} "
-                        f"on {first_day}{'' if line_id == line.id else ' for another line'}. "
-                        "To correct it, add the difference under a new usage_id.",
-                        "usage_id",
-                    )
+                contract_id = contracts[cells["contract"]]
             except BadCell as error:
                 self.refuse(row, error)
-            except RuleError as error:
-                self.faults.add(row.number, "date" if line.metered else "line", f"{contract}: {error}")
-        add_usage(new)
-        self.summary.counts.update({CREATED: len(new), UNCHANGED: len(records) - len(new)})
+                continue
+            given.append(GivenUsage(cells["usage_id"], contract_id, cells["line"], cells["date"], cells["quantity"]))
+            rows.append({None: row})
+        self.report(record_usage(given, self.actor), rows)

@@ -104,4 +104,4 @@ class Cells:
             if column in self._reported:
                 return
             self._reported.add(column)
-        self._faults.add(number, column.name, str(error))
+        self._faults.add(number, column.name, str(error), error.option)

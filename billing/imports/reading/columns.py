@@ -103,14 +103,14 @@ class TwoForms(Column):
         first, *others = found.values()
         if others and others != [first]:
             raise Ambiguous(
-                f"{quoted(text)} is ambiguous: it could be {self.shown(first)} or {self.shown(others[0])}. "
-                f"Say which with {' or '.join(f'{self.option} {form}' for form in self.forms)}."
+                f"{quoted(text)} is ambiguous: it could be {self.shown(first)} or {self.shown(others[0])}.",
+                option=self.option,
             )
         return first
 
 
 class Number(TwoForms):
-    forms, option, expected = DECIMAL_MARKS, "--decimal", "a number"
+    forms, option, expected = DECIMAL_MARKS, "decimal", "a number"
     unit = ""
 
     def readings(self, text: str) -> Mapping[str, Decimal]:
@@ -135,7 +135,7 @@ class Percent(Number):
 
 
 class Date(TwoForms):
-    forms, option, expected = DATE_ORDERS, "--date-order", "a date. Write it like 2026-12-31"
+    forms, option, expected = DATE_ORDERS, "date_order", "a date. Write it like 2026-12-31"
 
     def readings(self, text: str) -> Mapping[str, date]:
         return dates.readings(text)

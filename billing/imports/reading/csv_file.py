@@ -17,7 +17,6 @@ DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 # In order of preference: nearly any bytes are Windows-1252, but few are UTF-8 by chance.
 ENCODINGS = {"utf_16": "UTF-16", "utf_8": "UTF-8", "cp1252": "Windows-1252"}
 _SAMPLE_BYTES = 2**16
-_NAME_THE_ENCODING = "Save it as CSV UTF-8 or xlsx, or name its encoding with --encoding."
 
 
 @contextmanager
@@ -42,7 +41,7 @@ def _encoding_of(file: IO[bytes]) -> str:
 
     fitting = from_bytes(sample, cp_isolation=list(ENCODINGS), threshold=100, preemptive_behaviour=False)
     if not fitting:
-        raise BadFile.because(f"The file is not text in UTF-8, UTF-16 or Windows-1252. {_NAME_THE_ENCODING}")
+        raise BadFile.because("The file is not text in UTF-8, UTF-16 or Windows-1252.", option="encoding")
     return min((match.encoding for match in fitting), key=list(ENCODINGS).index)
 
 
@@ -66,7 +65,7 @@ def _lines(text: IO[str], encoding: str) -> Iterator[str]:
             yield line if number > 1 else line.removeprefix("\ufeff")
     except UnicodeError:
         name = ENCODINGS.get(encoding, encoding)
-        raise BadFile.because(f"The file is not {name} throughout. {_NAME_THE_ENCODING}") from None
+        raise BadFile.because(f"The file is not {name} throughout.", option="encoding") from None
 
 
 def _table(lines: Iterator[str], columns: Sequence[Column], encoding: str) -> Table:
@@ -81,7 +80,7 @@ def _table(lines: Iterator[str], columns: Sequence[Column], encoding: str) -> Ta
     number, delimiter, header = max(candidates, key=lambda candidate: likeness(candidate[2], columns))
     if not likeness(header, columns):
         if "\0" in head[0]:
-            raise BadFile.because(f"The file is not plain text. {_NAME_THE_ENCODING}")
+            raise BadFile.because("The file is not plain text.", option="encoding")
         raise no_header(columns)
     rows = _rows(chain(head[number:], lines), delimiter, after=number)
     return Table(number, header, rows, f"{encoding} text separated by {DELIMITERS[delimiter]}", delimiter)

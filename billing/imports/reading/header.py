@@ -48,7 +48,7 @@ def locate_columns(table: Table, columns: Sequence[Column], ignored: Sequence[st
         if not title or folded(title) in map(folded, ignored):
             continue
         if not (column := column_named(title, columns)):
-            faults.append(Fault(table.header_row, quoted(title), _unknown(title, columns)))
+            faults.append(Fault(table.header_row, quoted(title), _unknown(title, columns), "ignored_columns"))
         elif positions.setdefault(column, position) != position:
             faults.append(Fault(table.header_row, column.name, "The file has this column twice."))
     missing = [column.name for column in columns if column.required and column not in positions]
@@ -62,4 +62,4 @@ def _unknown(title: str, columns: Sequence[Column]) -> str:
     names = [column.name for column in columns]
     close = get_close_matches(title[:100].lower(), names, n=1)
     hint = f"Did you mean {close[0]}?" if close else f"The columns are {', '.join(names)}."
-    return f"There is no such column. {hint} To leave it out, name it with --ignore-column."
+    return f"There is no such column. {hint}"

@@ -2,6 +2,7 @@
 
 from django.contrib.messages import get_messages
 
+from billing.text.events import event_text
 from tests.admin.visitors import find, send
 
 
@@ -37,4 +38,4 @@ def act(client, model, action, *records, **more):
 
 
 def history(contract):
-    return list(contract.events.order_by("id").values_list("by", "what"))
+    return [(str(event.actor), event_text(event)) for event in contract.events.order_by("id")]

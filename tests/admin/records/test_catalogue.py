@@ -3,13 +3,13 @@
 from datetime import date
 
 import pytest
-from django.contrib.admin.models import LogEntry
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from billing.models import BillingSettings, NumberSeries, Pricing, TaxCode, Usage
-from tests.admin.records.pages import act, history, said, save, url
+from tests.admin.records.pages import act, said, save, url
 from tests.admin.visitors import find, text
 from tests.billing import office
+from tests.billing.imports.helpers import exported
 
 LOGO = b'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"><rect width="9" height="9"/></svg>'
 
@@ -18,7 +18,7 @@ def test_a_tax_code_that_lines_use_cannot_be_deleted(administrator):
     office.contract(tax_codes=[office.tax("USED", 19)])
     office.tax("SPARE", 7)
     used, spare = TaxCode.objects.order_by("id")
-    assert "In use by contract lines." in text(administrator.post(url(used, "delete"), {"post": "yes"}))
+    assert "In use by lines." in text(administrator.post(url(used, "delete"), {"post": "yes"}))
     act(administrator, "taxcode", "delete_selected", used, spare, post="yes")
     assert TaxCode.objects.count() == 2
 
@@ -50,7 +50,7 @@ def test_pricing_in_use_is_copied_and_not_changed(clerk):
     form = clerk.get(url(pricing))
     office.active(pricing=pricing)
 
-    assert "in use cannot change" in said(save(form, tiers__0__unit_price=1))
+    assert "in use, so it cannot change" in said(save(form, tiers__0__unit_price=1))
     assert not find(clerk.get(url(pricing)), "//input[contains(@name, 'unit_price')]")
     assert "2.000" not in text(clerk.get(url(pricing)))
     clerk.post(url(pricing, "copy"))
@@ -105,13 +105,15 @@ def test_late_usage_typed_in_is_billed_once(clerk):
     office.bill("2026-02-15")
 
     assert office.entries("net", document__date=date(2026, 2, 15)) == ["10"]
-    assert history(contract)[-1] == ("clerk", "Usage U1 of 5 on 2026-01-20 added to line 2")
+    assert exported("history", "who event record new").count("clerk,usage.recorded,U1,5") == 1
 
 
 def test_a_changed_setting_is_on_record_with_its_values(administrator):
     save(administrator.get("/admin/billing/billingsettings/", follow=True), changes_need_approval="on")
     assert BillingSettings.current().changes_need_approval
-    assert LogEntry.objects.get().get_change_message() == "Edited: changes need approval from no to yes"
+    assert "Edited: changes need approval from “no” to “yes” administrator" in text(
+        administrator.get(url(BillingSettings(), "history"))
+    )
 
 
 @pytest.mark.parametrize(("typed", "kept"), [("Germany", "DE"), ("austria", "AT"), ("fr", "FR"), ("", "")])

@@ -1,6 +1,8 @@
+import pytest
+
 from billing.models import BillingSettings, ChangeRequest
 from tests.admin.records.pages import act, history, listed, rows, said, save, url
-from tests.admin.visitors import landed_on, send, sign_in, text
+from tests.admin.visitors import find, landed_on, send, sign_in, text
 from tests.billing import office
 from tests.engine import drain
 
@@ -29,7 +31,7 @@ def test_a_request_is_prepared_approved_by_another_and_applied(clerk):
     page = clerk.get(url(contract))
     assert rows(page, "changes") == expected
     assert "1 × €100.00 from 1 Jan 2026 1 × €120.00 from 1 Mar 2026" in rows(page, "lines")[0]
-    assert [by for by, _ in history(contract)[1:]] == ["clerk", "clerk", "approver", "approver"]
+    assert [by for by, _ in history(contract)[1:]] == ["clerk", "clerk", "approver", "approver", "approver"]
 
 
 def test_a_line_is_added(clerk):
@@ -45,7 +47,7 @@ def test_whoever_edits_a_request_cannot_approve_it(administrator):
     change = office.request(office.active(), RISE, ready=False)
     save(administrator.get(url(change, "edit")), changed__0__unit_price=130)
     assert office.fresh(change).prepared_by == "administrator"
-    assert history(change.contract)[-1][1].endswith("unit price from 120 to 130")
+    assert history(change.contract)[-1][1].endswith("unit price from “120” to “130”")
 
     administrator.post(url(change, "ready"))
     assert "A second user must approve" in said(administrator.post(url(change, "approve")))
@@ -106,3 +108,49 @@ def test_a_new_tax_code_is_said_to_correct_no_invoice(clerk):
 
 def test_the_form_says_that_the_customer_may_read_the_reason(clerk):
     assert "Printed on the credit note" in text(new_request(clerk, office.active()))
+
+
+def prepared_by(client, quantity=2):
+    page = client.get("/admin/billing/changerequest/add/", {"contract": office.active().pk})
+    save(page, changed__0__line=1, changed__0__quantity=quantity)
+    return ChangeRequest.objects.get()
+
+
+def test_whoever_wrote_a_request_cannot_approve_it_though_another_made_it_ready(administrator, clerk):
+    change = prepared_by(administrator)
+    clerk.post(url(change, "ready"))
+    assert "A second user must approve" in said(administrator.post(url(change, "approve")))
+    assert office.fresh(change).approved_by == ""
+
+
+@pytest.mark.parametrize("from_list", [False, True])
+def test_what_was_edited_since_the_page_was_opened_is_not_approved(clerk, from_list):
+    change, approver = prepared_by(clerk), sign_in("approver")
+    clerk.post(url(change, "ready"))
+
+    def approve_from(page):
+        (seen_at,) = find(page, "//input[@name='seen_at']/@value")
+        if from_list:
+            return act(approver, "changerequest", "approve", change, seen_at=seen_at)
+        return approver.post(url(change, "approve"), {"seen_at": seen_at})
+
+    address = "/admin/billing/changerequest/" if from_list else url(change)
+    opened = approver.get(address)
+    clerk.post(url(change, "return"))
+    save(clerk.get(url(change, "edit")), changed__0__quantity=77)
+    clerk.post(url(change, "ready"))
+
+    assert "has changed since you opened the page" in said(approve_from(opened))
+    assert "77 ×" in text(approver.get(url(change)))
+    approve_from(approver.get(address))
+    assert office.fresh(change).approved_by == "approver"
+
+
+def test_an_approver_rejects_only_what_is_ready(clerk):
+    change, approver = prepared_by(clerk), sign_in("approver")
+    assert not find(approver.get(url(change)), "//button[.='Reject']")
+    assert "cannot be rejected by approver" in said(approver.post(url(change, "reject")))
+    assert "cannot be rejected by approver" in said(act(approver, "changerequest", "reject", change))
+    clerk.post(url(change, "ready"))
+    approver.post(url(change, "reject"))
+    assert office.fresh(change).status == "rejected"

@@ -6,6 +6,7 @@ import pytest
 from django.db import connection, transaction
 
 from billing.admin.contracts.contracts import ContractAdmin
+from billing.db.contracts import LoadedContract
 from billing.db.sql import fetch
 from billing.models import Contract, ContractLine
 from tests.admin.records.pages import act, history, rows, said, save, url
@@ -49,7 +50,7 @@ def test_a_soft_date_without_a_name_survives_the_next_edit(clerk):
         ({"unit_price": "NaN"}, "Enter a number."),
         ({"billing_term": "soon"}, "“soon” is not a term."),
         ({"billing_term": "+2M", "charge_term": "+3M"}, "one must be a whole multiple of the other"),
-        ({"start_date": "2026-02-01", "end_date": "2026-01-31"}, "The end date is before the start date."),
+        ({"start_date": "2026-02-01", "end_date": "2026-01-31"}, "before it starts"),
         ({"tax_codes": "NONE"}, "NONE is not one of the available choices."),
         ({"product": "9" * 30}, "Select a valid choice."),
         ({"quantity": "1e14", "unit_price": "1e14"}, "Check the quantity and the price."),
@@ -72,8 +73,9 @@ def test_an_edit_numbers_new_lines_and_records_the_values(clerk):
 
     assert list(contract.lines.order_by("number").values_list("number", "unit_price")) == [(2, 120), (3, 5)]
     assert office.fresh(contract).mrr == 125
-    what = "Edited: Line 2: unit price from 100 to 120; added “Line 3”; removed “Line 1”"
-    assert history(contract) == [("clerk", what)]
+    [(who, what)] = history(contract)
+    assert who == "clerk"
+    assert what.startswith("Edited: removed line 1; line 2: unit price from “100” to “120”; added line 3 (")
 
 
 @pytest.mark.parametrize("page", ["edit", "change"])
@@ -85,7 +87,7 @@ def test_a_form_left_open_cannot_change_a_contract_activated_since(clerk, page):
     # No trigger guards the end date, which change requests move.
     response = clerk.post(url(contract, page), {**dict(form.form_values()), "lines-0-end_date": "2026-01-31"})
 
-    assert said(response) == "Nothing was changed. The contract is active: it changes only through a change request."
+    assert said(response) == "Nothing was changed. C1 is active, and changes only through a change request."
     assert contract.lines.get().end_date is None
 
 
@@ -102,13 +104,14 @@ def test_a_save_waits_for_an_activation_under_way_and_is_then_refused(transactio
         response = pool.submit(saving)
         eventually(lambda: fetch("SELECT FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))"))
 
-    assert "The contract is active" in said(response.result())
+    assert "C1 is active" in said(response.result())
     assert contract.lines.get().end_date is None
 
 
 def test_a_refusal_by_the_database_is_a_message(clerk, monkeypatch):
     contract = office.active()
     monkeypatch.setattr(ContractAdmin, "why_fixed", lambda *_: "")
+    monkeypatch.setattr(LoadedContract, "is_draft", True)
     response = save(clerk.get(url(contract, "edit")), lines__0__unit_price="1")
     assert said(response) == "Nothing was changed. An active contract changes only through a change request."
 
@@ -122,8 +125,8 @@ def test_a_drafts_form_cannot_reach_the_line_of_another_contract(clerk):
 
 def test_only_drafts_are_deleted(clerk):
     active, draft = office.active("C1"), office.contract("C2")
-    assert "The contract is active" in said(clerk.post(url(active, "delete"), {"post": "yes"}))
-    assert "C1: The contract is active" in text(act(clerk, "contract", "delete_selected", active, draft, post="yes"))
+    assert "C1 is active" in said(clerk.post(url(active, "delete"), {"post": "yes"}))
+    assert "C1: C1 is active" in text(act(clerk, "contract", "delete_selected", active, draft, post="yes"))
     assert Contract.objects.count() == 2
 
     act(clerk, "contract", "delete_selected", draft, post="yes")
@@ -157,7 +160,11 @@ def test_holding_releasing_and_not_renewing_are_on_record(clerk):
     clerk.post(url(contract, "renewal"), {"do_not_renew": ""})
 
     assert office.fresh(contract).do_not_renew
-    assert [what for _, what in history(contract)[1:]] == ["Held line 1", "Released line 1", "Marked do-not-renew"]
+    assert [what for _, what in history(contract)[1:]] == [
+        "Edited: line 1: held from “no” to “yes”",
+        "Edited: line 1: held from “yes” to “no”",
+        "Edited: do not renew from “no” to “yes”",
+    ]
     assert clerk.get(url(contract, "hold"), {"hold": 1}).status_code == 405
     assert sign_in("viewer").post(url(contract, "hold"), {"hold": 1}).status_code == 403
 

@@ -4,7 +4,7 @@ from django.test.utils import CaptureQueriesContext
 
 from background.actors import Actor
 from billing.admin.common import lists, search
-from billing.history.trail import record
+from billing.history.trail import Fact, record
 from billing.models import Account, Contract, Document
 from tests.admin.records.pages import listed, url
 from tests.admin.visitors import find, text
@@ -27,7 +27,10 @@ def business(db):
     office.active("D-1", {"billing_term": "YB"}, buyer="OB", currency="USD")
     office.contract("E-1", buyer="OB")
     runs = office.do("billing", "2026-01-01"), office.do("complete_billing_document", "2026-01-01")
-    record(Actor("command", "root", run_id=runs[0].pk), [(Contract.objects.get(reference="D-1").pk, "Twice")] * 2)
+    record(
+        Actor("command", "root", run_id=runs[0].pk),
+        [Fact("contract", "edited", key := Contract.objects.get(reference="D-1").pk, "D-1", contract_id=key)] * 2,
+    )
     return runs
 
 

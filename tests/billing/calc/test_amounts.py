@@ -14,6 +14,7 @@ from billing.calc.periods import periods_starting
 from billing.calc.pricing import Structure, Tier, check_structure, price_of
 from billing.calc.tax import Tax, line_shares, tax_totals
 from billing.calc.valuation import fixed_parts, monthly_recurring_revenue, total_contract_value
+from billing.text.workings import working_text
 
 day = date.fromisoformat
 
@@ -25,7 +26,9 @@ def line(term, start, end, price, *, policy="actual_days", charge="", quantity=1
     defaults = {"anchor": None, "first_bill_date": None, "billed_elsewhere_through": None, "places": 2}
     defaults |= {"billing_type": "recurring", "timing": "advance", "held": False, "tax_codes": ()}
     return Line(
-        **{"id": 1, "number": 1, "product_id": 1, "product": "P", "description": "P"} | defaults | fields,
+        **{"id": 1, "number": 1, "product_id": 1, "product": "P", "product_name": "P"} | defaults | fields,
+        contract_id=1,
+        own_description="",
         start=day(start),
         end=end and day(end),
         billing_term=term,
@@ -128,9 +131,12 @@ def test_charge_terms():
 
 def test_each_amount_explains_itself():
     cut = line("MB", "2026-01-01", "2026-01-31", 100, later=[("2026-01-17", 110)])
-    assert [part.working for part in parts(cut)] == ["16 of 31 days × 100.00", "15 of 31 days × 110.00"]
+    assert [working_text(part.working, 2) for part in parts(cut)] == [
+        "16 of 31 days × 100.00",
+        "15 of 31 days × 110.00",
+    ]
     discounted = line("+3M", "2026-01-01", "2026-03-31", 10, charge="+1M", quantity=3, discount="12.5")
-    assert [(part.working, part.amount) for part in parts(discounted)] == [
+    assert [(working_text(part.working, 2), part.amount) for part in parts(discounted)] == [
         ("3 × (3 × 10.00 less 12.5%)", Decimal("78.75"))
     ]
 
@@ -160,7 +166,8 @@ PACKAGE = structure("package", (None, 100), package_size=Decimal(10), free_units
 )
 def test_price_models(pricing, quantity, amount, working):
     """The tiered and volume figures are from Lago's charge model specs."""
-    assert price_of(pricing, Decimal(quantity), 2) == (amount, working)
+    exact, how = price_of(pricing, Decimal(quantity))
+    assert (exact, working_text(how, 2)) == (amount, working)
 
 
 @pytest.mark.parametrize("pricing", [structure("tiered"), structure("volume", (5, 1)), structure("package", (None, 1))])

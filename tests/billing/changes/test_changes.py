@@ -2,7 +2,6 @@ from decimal import Decimal
 
 import pytest
 
-from background.actors import Actor
 from billing.calc.errors import RuleError
 from billing.changes.workflow import APPROVE, READY, REJECT, RETURN, expected_effect
 from billing.contracts.holds import set_hold
@@ -38,13 +37,14 @@ def test_a_price_rise_credits_the_old_terms_and_bills_the_new():
     bill("2026-01-01")
     do("amend_prices", "2026-01-10", percent=10, effective_date="2026-01-17")
     assert documents() == ["invoice 100"]
-    assert "open change request" in errors(attempt("amend_prices", "2026-01-10", percent=5))[0][1]
+    assert "is still open" in errors(attempt("amend_prices", "2026-01-10", percent=5))[0][1]
     do("apply_change_requests", "2026-01-10")
     bill("2026-02-01")
-    assert entries("period_start net working")[1:] == [
-        "2026-01-17 -48.39 100.00 billed, 51.61 kept (16 of 31 days × 100.00)",
-        "2026-01-17 53.23 15 of 31 days × 110.00",
-        "2026-02-01 110 110.00",
+    assert entries("period_start net")[1:] == ["2026-01-17 -48.39", "2026-01-17 53.23", "2026-02-01 110"]
+    assert office.workings()[1:] == [
+        "100.00 billed, 51.61 kept (16 of 31 days × 100.00)",
+        "15 of 31 days × 110.00",
+        "110.00",
     ]
     made = fresh(made)
     assert (made.total_billed, made.tcv, made.mrr) == (Decimal("214.84"), Decimal("1314.84"), 110)
@@ -164,17 +164,18 @@ def test_a_change_that_cannot_be_made_says_why(lines, end_date, message):
 
 def test_a_second_user_must_approve_where_that_is_set():
     BillingSettings.objects.create(changes_need_approval=True)
-    proposed = request(active(), end_date="2026-06-30")
+    proposed = request(active(), end_date="2026-06-30", ready=False)
+    office.move(proposed, READY, actor=office.user("administrator"))
     with pytest.raises(RuleError, match="second user"):
-        office.move(proposed, APPROVE, actor=office.CLERK)
-    office.move(proposed, APPROVE, actor=Actor("user", "approver"))
-    office.move(proposed, RETURN, actor=office.CLERK)
+        office.move(proposed, APPROVE, actor=office.user("administrator"))
+    office.move(proposed, APPROVE, actor=office.user("approver"))
+    office.move(proposed, RETURN, actor=office.user("clerk"))
     office.move(proposed, READY)
     assert "approval" in errors(attempt("apply_change_requests", "2026-01-01"))[0][1]
-    office.move(proposed, APPROVE, actor=Actor("user", "approver"))
+    office.move(proposed, APPROVE, actor=office.user("approver"))
     do("apply_change_requests", "2026-01-01")
     with pytest.raises(RuleError, match="is applied"):
-        office.move(proposed, REJECT, actor=office.CLERK)
+        office.move(proposed, REJECT, actor=office.user("clerk"))
 
 
 def test_the_effect_shown_beforehand_is_the_one_kept():
@@ -252,7 +253,7 @@ def test_ending_early_minds_usage_that_is_already_recorded():
     use(made, "2026-03-20", 1), use(Contract.objects.get(renews=made), "2026-04-02", 1)
     with pytest.raises(RuleError, match="C1-R1, which has usage"):
         request(made, end_date="2026-03-15")
-    office.move(ChangeRequest.objects.get(), REJECT, actor=office.CLERK)
+    office.move(ChangeRequest.objects.get(), REJECT, actor=office.user("clerk"))
     do("activate_contracts", "2026-04-01")
     warnings = change(made, "2026-04-01", end_date="2026-03-15").log.filter(level="warning")
     assert "Usage records dated after the new end, which are not billed: 1." in [line.message for line in warnings]
@@ -261,10 +262,10 @@ def test_ending_early_minds_usage_that_is_already_recorded():
 def test_a_held_line_is_credited_only_when_its_new_terms_can_be_billed():
     made = active()
     bill("2026-01-01")
-    set_hold(made.pk, 1, held=True, actor=office.CLERK)
+    set_hold(made.pk, 1, held=True, actor=office.user("clerk"))
     change(made, "2026-01-05", {"line": 1, "effective_date": "2026-01-01", "unit_price": 101})
     assert documents("net") == ["100"]
-    set_hold(made.pk, 1, held=False, actor=office.CLERK)
+    set_hold(made.pk, 1, held=False, actor=office.user("clerk"))
     do("billing", "2026-01-06")
     assert entries("net") == ["100", "-100", "101"]
 

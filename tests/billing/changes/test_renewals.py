@@ -61,7 +61,7 @@ def test_an_expired_contract_still_pays_its_arrears():
     do("expire_contract", "2026-02-01")
     do("billing", "2026-02-01")
     assert (fresh(made).status, fresh(made).mrr, documents("net")) == ("expired", 0, ["100"])
-    assert list(made.events.order_by("id").values_list("what", flat=True)) == ["Activated", "Expired"]
+    assert list(made.events.order_by("id").values_list("action", flat=True)) == ["activated", "expired"]
 
 
 def test_an_early_set_up_fee_does_not_lengthen_the_renewal():

@@ -6,7 +6,7 @@ from django.test.utils import CaptureQueriesContext
 
 from background.selection import Selection
 from billing.imports import importing
-from billing.models import Account, Company, Contract, ContractEvent, ContractLine, Product, TaxCode
+from billing.models import Account, Company, Contract, ContractLine, Event, Product, TaxCode
 from tests.billing.imports.helpers import HEADER, counts, exported, faults, load, places
 from tests.engine import run
 
@@ -70,7 +70,7 @@ def test_faults_come_together_and_nothing_is_kept(monkeypatch):
     assert places("contracts", content) == [
         *[(3, "currency"), (3, "start_date"), (3, "unit_price"), (4, "end_date"), (5, "quantity"), (5, "unit_price")],
         *[(6, ""), (7, "unit_price"), (8, "tax_code"), (9, "line"), (9, "billing_term"), (10, ""), (11, "start_date")],
-        *[(12, "account"), (12, "currency"), (12, "line")],
+        *[(12, "line"), (12, "account"), (12, "currency")],
     ]
     assert not any(model.objects.exists() for model in (Contract, Account, Product))
 
@@ -91,7 +91,7 @@ def test_the_company_is_optional_only_while_there_is_one(company):
 
 def test_with_no_company_it_says_how_to_add_one(company):
     company.delete()
-    assert "import_data companies" in faults("contracts", BOOK)[0].message
+    assert "import a file of companies" in faults("contracts", BOOK)[0].message
 
 
 def test_a_draft_follows_the_file_and_keeps_what_the_file_has_no_column_for():
@@ -104,7 +104,7 @@ def test_a_draft_follows_the_file_and_keeps_what_the_file_has_no_column_for():
     line.refresh_from_db()
     assert (line.unit_price, line.quantity, line.tax_codes, line.held) == (150, 2, ["20%"], True)
     assert (line.contract.tcv, line.contract.account.reference) == (Decimal(3600), "B")
-    assert [event.what for event in line.contract.events.order_by("id")] == ["Imported", "Updated by import"]
+    assert [event.action for event in line.contract.events.order_by("id")] == ["created", "edited"]
     assert counts(load("contracts", BOOK)) == (0, 1, 1)
     assert exported("contracts", "tcv")[0] == "2460.00"
 
@@ -126,9 +126,9 @@ def test_the_same_file_changes_nothing_whatever_has_happened_since():
     load("changes", "contract,line,effective_date,unit_price,end_date\nC1,1,2026-01-01,90,\nC1,,,,2026-09-30")
     run("apply_change_requests")
     run("assign_proration", params={"policy": "none"}, selection=Selection.everything())
-    before = exported("contract_lines"), ContractEvent.objects.count()
+    before = exported("contract_lines"), Event.objects.count()
     assert counts(load("contracts", BOOK.replace(",", ";").replace(";100;", ";100,00;"))) == (0, 0, 2)
-    assert (exported("contract_lines"), ContractEvent.objects.count()) == before
+    assert (exported("contract_lines"), Event.objects.count()) == before
 
 
 def test_a_row_that_would_alter_an_active_contract_points_to_change_requests():

@@ -134,7 +134,7 @@ def test_an_old_changes_file_does_not_undo_a_later_change(active):
         ("C1,,2026-02-01,3,", "which line"),
         ("C1,1,2026-02-01,,", "changes nothing"),
         ("C1,2,2026-02-01,3,", "billed by usage"),
-        ("C1,1,2026-02-01,3,\nC1,1,2026-02-01,4,", "Use one row"),
+        ("C1,1,2026-02-01,3,\nC1,1,2026-02-01,4,", "Give both changes together"),
         ("C1,,,,2026-05-31\nC1,,,,2026-06-30", "An earlier row"),
         ("DRAFT,1,2026-02-01,3,", "is a draft"),
     ],

@@ -84,8 +84,8 @@ def test_an_ambiguous_column_is_refused_once_and_an_option_settles_it():
     content = f'{HEADER}\nC1,A,EUR,03/04/2026,P,"1,234"\nC2,A,EUR,05/04/2026,P,"2,345"\n'
     day, price = faults("contracts", content)
     assert (day.row, day.column, price.row, price.column) == (2, "start_date", 2, "unit_price")
-    assert "--date-order dmy" in day.message
-    assert "--decimal comma" in price.message
+    assert "--date-order dmy" in str(day)
+    assert "--decimal comma" in str(price)
     load("contracts", content, decimal="comma", date_order="mdy")
     assert exported("contract_lines", "start_date unit_price") == ["2026-03-04,1.234", "2026-05-04,2.345"]
 

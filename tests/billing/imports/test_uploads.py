@@ -49,7 +49,7 @@ def press(client, page, act, **options):
 
 def test_a_file_is_checked_settled_and_imported_by_a_worker(company, client, idle_workers, monkeypatch):
     monkeypatch.setattr(uploads, "PIECE_BYTES", 16)
-    user = sign_in(client, "add_contract", "change_contract")
+    user = sign_in(client, "add_contract", "change_contract", "add_account", "add_product")
     page = send(client, "contracts", f"{HEADER}\nC1,<i>,EUR,03/04/2026,Plan,10").url
     assert "Reading the file" in client.get(page).text
     idle_workers.start(1)

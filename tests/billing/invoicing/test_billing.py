@@ -6,7 +6,7 @@ from django.db import IntegrityError, transaction
 from background.errors import Refused
 from billing.calc.errors import RuleError
 from billing.contracts.holds import set_hold
-from billing.invoicing.numbering import start_series
+from billing.invoicing.series import save_series
 from billing.models import Contract, Document, DocumentLine, DocumentTax, LineTax, NumberSeries, Schedule, TaxCode
 from tests.billing import office
 from tests.billing.office import active, attempt, bill, complete, contract, do, documents, entries, errors, fresh, use
@@ -103,13 +103,13 @@ def test_a_negative_draft_is_a_credit_note():
 
 def test_a_held_line_catches_up_on_release():
     made = active("C1", {}, {"unit_price": 7})
-    set_hold(made.pk, 2, held=True, actor=office.CLERK)
+    set_hold(made.pk, 2, held=True, actor=office.user("clerk"))
     bill("2026-02-01")
-    set_hold(made.pk, 2, held=False, actor=office.CLERK)
+    set_hold(made.pk, 2, held=False, actor=office.user("clerk"))
     bill("2026-02-02")
     assert documents("net") == ["200", "14"]
     with pytest.raises(RuleError, match="not on hold"):
-        set_hold(made.pk, 2, held=False, actor=office.CLERK)
+        set_hold(made.pk, 2, held=False, actor=office.user("clerk"))
 
 
 def test_late_usage_is_priced_again_with_its_period():
@@ -120,7 +120,7 @@ def test_late_usage_is_priced_again_with_its_period():
     use(made, "2026-02-10", 7)
     do("billing", "2026-03-01")
     assert entries("period_start quantity net") == ["2026-01-01 80 80", "2026-01-01 40 30", "2026-02-01 7 7"]
-    assert entries("working")[1] == "100 × 1.00 + 20 × 0.50, less 80.00 already billed"
+    assert office.workings()[1] == "100 × 1.00 + 20 × 0.50, less 80.00 already billed"
 
 
 def test_late_usage_that_lowers_the_price_is_credited_once_the_invoice_is_complete():
@@ -210,8 +210,8 @@ def test_a_new_series_takes_over_but_never_repeats_a_number():
     bill("2026-01-01")
     fields = {"company": office.company(), "type": "invoice"}
     with pytest.raises(RuleError, match="are taken"):
-        start_series(NumberSeries(**fields, format="INV-{number:06}", first_number=1))
-    start_series(NumberSeries(**fields, format="{year}/{number}", first_number=500))
+        save_series(NumberSeries(**fields, format="INV-{number:06}", first_number=1), office.COMMAND)
+    save_series(NumberSeries(**fields, format="{year}/{number}", first_number=500), office.COMMAND)
     bill("2026-02-01")
     assert documents("number") == ["INV-000001", "2026/500"]
 

@@ -8,9 +8,8 @@ from tests.billing import office
 from tests.billing.office import active, bill, credit, do, faults
 
 FIRST = "(SELECT id FROM billing_document WHERE number = 'INV-000001')"
-ENTRY = (
-    "line_id period version kind period_start period_end days quantity net proration product description working taxes"
-)
+ENTRY = "line_id period version kind period_start period_end days quantity unit_price net proration product taxes"
+ENTRY += " description"
 ENTRY = ", ".join(ENTRY.split())
 
 CORRUPTIONS = {

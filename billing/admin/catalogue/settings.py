@@ -1,0 +1,38 @@
+from collections.abc import Sequence
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from background.actors import Actor
+from background.admin.access import require
+from billing.admin.common.base import RecordAdmin, page_url
+from billing.admin.common.inlines import form_values
+from billing.catalogue.records import save_settings
+from billing.models import BillingSettings
+
+
+@admin.register(BillingSettings)
+class BillingSettingsAdmin(RecordAdmin):
+    fieldsets = [
+        ("Change requests", {"fields": ["changes_need_approval"]}),
+        ("Ledger accounts in the journal", {"fields": ["receivable_account", "revenue_account", "tax_account"]}),
+    ]
+
+    def save(self, form: Any, formsets: Sequence[Any], actor: Actor) -> None:
+        save_settings(form_values(form), actor)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> BillingSettings | None:
+        """The defaults stand in for the row until it is first saved."""
+        return BillingSettings.current() if object_id == "1" else None
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        require(self.has_view_permission(request))
+        return redirect(page_url(BillingSettings()))

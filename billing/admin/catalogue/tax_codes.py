@@ -1,0 +1,55 @@
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from background.actors import Actor
+from billing.admin.common.base import RecordAdmin, today
+from billing.admin.common.inlines import TableInline, rows_after
+from billing.admin.files.exports import export_action
+from billing.calc.tax import Tax, rate_in_force
+from billing.catalogue.tax_codes import DETAILS, GivenCode, Rate, save_tax_codes, stored_rates
+from billing.models import TaxCode, TaxRate
+from billing.models.catalogue import TaxCategory
+from billing.results import OperationResult, Saved
+from billing.templatetags.billing_pages import day, number
+
+
+class TaxRateInline(TableInline):
+    model = TaxRate
+    fields = ("valid_from", "rate", "category")
+    verbose_name, verbose_name_plural = "rate", "Rates"
+
+
+@admin.register(TaxCode)
+class TaxCodeAdmin(RecordAdmin):
+    list_display = ("code", "name", "rate_today", "next_rate", "ledger_account")
+    search_fields = ["code", "name"]
+    ordering = ["code"]
+    actions = [export_action("tax_codes")]
+    fields = ("code", "name", "exemption_reason", "ledger_account")
+    inlines = [TaxRateInline]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[TaxCode]:
+        return super().get_queryset(request).prefetch_related("rates")
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
+        return ("code",) if obj else ()
+
+    def save(self, form: Any, formsets: Sequence[Any], actor: Actor) -> OperationResult[Saved]:
+        code, (formset,) = form.instance, formsets
+        rates: dict[date, Rate | None] = {row.initial["valid_from"]: None for row in formset.initial_forms}
+        for rate, row in rows_after(formsets, [row.instance for row in formset.initial_forms]):
+            rates[rate.valid_from], row.part = Rate(rate.rate, rate.category), rate.valid_from
+        return save_tax_codes([GivenCode(code.code, {name: getattr(code, name) for name in DETAILS}, rates)], actor)
+
+    def rate_today(self, code: TaxCode) -> str:
+        tax = rate_in_force(((since, Tax(code.code, *rate)) for since, rate in stored_rates(code).items()), today())
+        return f"{number(tax.rate)}% · {TaxCategory(tax.category).label}" if tax else "None in force"
+
+    def next_rate(self, code: TaxCode) -> str:
+        coming = (rate for rate in code.rates.all() if rate.valid_from > today())
+        return next((f"{number(rate.rate)}% from {day(rate.valid_from)}" for rate in coming), "–")

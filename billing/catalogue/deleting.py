@@ -1,0 +1,66 @@
+"""Deleting records of the catalogue that nothing uses."""
+
+from collections.abc import Collection
+from typing import Any
+
+from django.db import models, transaction
+
+from background.actors import Actor
+from billing.calc.errors import RuleError
+from billing.catalogue.records import columns_of
+from billing.catalogue.structures import load_structures, structure_values, why_locked
+from billing.catalogue.tax_codes import code_values, stored_rates
+from billing.db.sql import lock_rows
+from billing.history.permissions import check_may
+from billing.history.trail import Values, edit, record, subject_of
+from billing.models import ChangeLine, ChangeRequest, ContractLine, DocumentTax, Pricing, TaxCode
+
+
+def check_unused(model: type[models.Model], ids: Collection[int]) -> None:
+    """Django would load every record that uses them in order to say so."""
+    relations: Any = (
+        field for field in model._meta.get_fields(include_hidden=True) if isinstance(field, models.ManyToOneRel)
+    )
+    users: list[models.QuerySet[Any]] = [
+        relation.related_model._default_manager.filter(**{f"{relation.field.name}__pk__in": ids})
+        for relation in relations
+        if relation.on_delete is models.PROTECT
+    ]
+    if model is TaxCode:  # These name a code by its text, so no foreign key protects it.
+        codes = list(TaxCode.objects.filter(id__in=ids).values_list("code", flat=True))
+        requested = ChangeLine.objects.filter(tax_codes__overlap=codes).values("request")
+        users += [
+            ContractLine.objects.filter(tax_codes__overlap=codes),
+            ChangeRequest.objects.filter(id__in=requested, status__in=ChangeRequest.OPEN),
+            DocumentTax.objects.filter(code__in=codes),
+        ]
+    for found in users:
+        if found.exists():
+            raise RuleError(f"In use by {found.model._meta.verbose_name_plural}.")
+
+
+@transaction.atomic
+def delete_records(model: type[models.Model], ids: Collection[int], actor: Actor) -> None:
+    """All of them or, raising RuleError, none."""
+    check_may(actor, "delete", model)
+    lock_rows(model, ids)
+    check_unused(model, ids)
+    doomed = model._default_manager.filter(pk__in=ids)
+    if model is Pricing and (reason := next(filter(None, (why_locked(each.pk) for each in doomed)), "")):
+        raise RuleError(reason)
+    record(
+        actor,
+        [
+            edit(subject_of(model), each.pk, getattr(each, "reference", str(each)), _values(each), None)
+            for each in doomed
+        ],
+    )
+    doomed.delete()
+
+
+def _values(stored: models.Model) -> Values:
+    if isinstance(stored, TaxCode):
+        return code_values(stored, stored_rates(stored))
+    if isinstance(stored, Pricing):
+        return structure_values(load_structures([stored.pk])[stored.pk])
+    return {name: getattr(stored, name) for name in columns_of(type(stored))}

@@ -1,0 +1,130 @@
+"""Saving tax codes with their dated rates."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from datetime import date
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from django.db import transaction
+
+from background.actors import Actor
+from billing.calc.errors import RuleError
+from billing.calc.money import plain
+from billing.calc.terms import EARLIEST_DATE
+from billing.db.sql import execute
+from billing.history.permissions import NotPermitted, check_may, permission
+from billing.history.trail import Values, edit, record
+from billing.models import TaxCode, TaxRate
+from billing.models.catalogue import TAXED_CATEGORIES, TaxCategory
+from billing.results import Effect, OperationResult, Saved
+
+DETAILS = ("name", "exemption_reason", "ledger_account")
+_WRITER_LOCK = int.from_bytes(b"taxcodes")
+
+
+class Rate(NamedTuple):
+    rate: Decimal
+    category: str
+
+
+class GivenCode(NamedTuple):
+    code: str
+    details: Values  # those that are left out stay
+    rates: Mapping[date, Rate | None]  # by the day from which they are valid; None removes one, and the others stay
+
+
+def usual_category(rate: Decimal) -> str:
+    return TaxCategory.STANDARD.value if rate else TaxCategory.ZERO.value
+
+
+def stored_rates(code: TaxCode) -> dict[date, Rate]:
+    return {rate.valid_from: Rate(rate.rate, rate.category) for rate in code.rates.all()} if code.pk else {}
+
+
+def code_values(code: TaxCode, rates: Mapping[date, Rate]) -> dict[str, Any]:
+    details = {name: getattr(code, name) for name in DETAILS}
+    return details | {f"rate from {since}": rate._asdict() for since, rate in rates.items()}
+
+
+@transaction.atomic
+def save_tax_codes(wanted: Sequence[GivenCode], actor: Actor) -> OperationResult[Saved]:
+    execute("SELECT pg_advisory_xact_lock(%s)", _WRITER_LOCK)  # No index could keep `vat` from arriving beside `VAT`.
+    spellings = {_lettering(code): code for code in TaxCode.objects.values_list("code", flat=True)}
+    found = TaxCode.objects.filter(code__in=[given.code for given in wanted]).prefetch_related("rates")
+    known = {code.code: code for code in found}
+    result: OperationResult[Saved] = OperationResult()
+    sound = []
+    for position, given in enumerate(wanted):
+        code = known.get(given.code) or TaxCode(code=given.code)
+        old = code_values(code, stored_rates(code)) if code.pk else None
+        rates = {since: rate for since, rate in {**stored_rates(code), **given.rates}.items() if rate}
+        vars(code).update(given.details)
+        if code_values(code, rates) == old:
+            result.done.append(Saved(position, code.pk, Effect.UNCHANGED))
+        elif errors := _errors(code, rates, spellings, actor):
+            result.refused += [(position, error) for error in errors]
+        else:
+            sound.append((position, code, old, rates))
+    codes = [code for _, code, _, _ in sound]
+    TaxCode.objects.bulk_update([code for code in codes if code.pk], DETAILS)
+    TaxCode.objects.bulk_create([code for code in codes if not code.pk])
+    _save_rates([(code, rates) for _, code, _, rates in sound])
+    record(
+        actor, (edit("tax_code", code.pk, code.code, old, code_values(code, rates)) for _, code, old, rates in sound)
+    )
+    result.done += [
+        Saved(position, code.pk, Effect.UPDATED if old else Effect.CREATED) for position, code, old, _ in sound
+    ]
+    return result
+
+
+def _lettering(code: str) -> str:
+    return unicodedata.normalize("NFKC", code).casefold()
+
+
+def _errors(code: TaxCode, rates: Mapping[date, Rate], spellings: dict[str, str], actor: Actor) -> list[RuleError]:
+    try:
+        check_may(actor, "change" if code.pk else "add", TaxCode)
+    except RuleError as error:
+        return [error]
+    errors = [
+        RuleError("This category charges no tax, so its rate must be 0.", "category", since)
+        for since, (rate, category) in rates.items()
+        if rate and category not in TAXED_CATEGORIES
+    ]
+    if not rates:
+        errors.append(RuleError(f"{code} has no rate, so nothing could be billed with it. Add one."))
+    # A new rate under a slip of the shift key would never reach the lines that it is meant for.
+    if not code.pk and (twin := spellings.setdefault(_lettering(code.code), code.code)) != code.code:
+        errors.append(RuleError(f"{code} differs from {twin} only in its lettering.", "code"))
+    return errors
+
+
+def _save_rates(codes: Sequence[tuple[TaxCode, Mapping[date, Rate]]]) -> None:
+    kept = TaxRate.objects.bulk_create(
+        (
+            TaxRate(tax_code=code, valid_from=since, **rate._asdict())
+            for code, rates in codes
+            for since, rate in rates.items()
+        ),
+        update_conflicts=True,
+        unique_fields=["tax_code", "valid_from"],
+        update_fields=Rate._fields,
+    )
+    TaxRate.objects.filter(tax_code__in=[code for code, _ in codes]).exclude(id__in=[rate.pk for rate in kept]).delete()
+
+
+def code_for_rate(rate: Decimal, actor: Actor) -> tuple[str, bool]:
+    """The code that stands for a bare rate, such as 19%, and whether it had to be made."""
+    code = f"{plain(rate)}%"
+    if rates := set(TaxRate.objects.filter(tax_code__code=code).values_list("rate", flat=True)):
+        if rates != {rate}:
+            raise RuleError(f"The tax code {code} has another rate too. Name a tax code instead.")
+        return code, False
+    if not actor.may(permission("add", TaxCode)):
+        raise NotPermitted(
+            f"There is no tax code {code}, and {actor} may not add one. Name a tax code, or ask an administrator."
+        )
+    save_tax_codes([GivenCode(code, {}, {EARLIEST_DATE: Rate(rate, usual_category(rate))})], actor).required()
+    return code, True

@@ -1,0 +1,224 @@
+"""Saving and deleting draft contracts."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import fields, replace
+from datetime import date
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Max, Min
+
+from background.actors import Actor
+from billing.calc.errors import RuleError
+from billing.calc.lines import Line, check_line
+from billing.calc.periods import MOST_PERIODS
+from billing.calc.terms import days_in
+from billing.catalogue.deleting import check_unused
+from billing.catalogue.tax_table import known_tax_codes
+from billing.contracts.events import happened
+from billing.contracts.figures import set_figures
+from billing.contracts.lines import insert_lines, line_values, update_lines, values_by_line
+from billing.contracts.loading import load_contracts, load_headers
+from billing.contracts.usage import check_usage
+from billing.db.contracts import CONTRACTS, DraftContract, LoadedContract
+from billing.db.sql import references_of, update_rows
+from billing.history.permissions import check_may
+from billing.history.trail import edit, record
+from billing.models import Account, Company, Contract, ContractLine, Usage
+from billing.results import Effect, OperationResult, Saved
+
+_GIVEN = [field.name for field in fields(DraftContract) if not field.kw_only and field.name != "id"]
+
+
+class ContractValues:
+    """Contracts as the trail shows them, with the parties by their references."""
+
+    def __init__(self, contracts: Collection[DraftContract]) -> None:
+        self._accounts = references_of(Account, {contract.account_id for contract in contracts})
+        self._companies = references_of(Company, {contract.company_id for contract in contracts})
+
+    def own(self, contract: DraftContract) -> dict[str, Any]:
+        values = {name: getattr(contract, name) for name in _GIVEN}
+        values["account"] = self._accounts[values.pop("account_id")]
+        values["company"] = self._companies[values.pop("company_id")]
+        return values
+
+    def whole(self, contract: DraftContract) -> dict[str, Any]:
+        return self.own(contract) | values_by_line(contract.lines)
+
+
+def why_fixed(contract: LoadedContract | Contract) -> str:
+    if contract.status == Contract.Status.DRAFT:
+        return ""
+    return f"{contract.reference} is {contract.status}, and changes only through a change request."
+
+
+@transaction.atomic
+def save_drafts(drafts: Sequence[DraftContract], *, today: date, actor: Actor) -> OperationResult[Saved]:
+    """A stored draft gets exactly the lines given, which keep their identity by number.
+
+    A contract that is no longer a draft may be given as it stands, and is left unchanged.
+    """
+    stored = load_contracts((draft.id for draft in drafts if draft.id), lock=True)
+    values, tax_codes = ContractValues([*drafts, *stored.values()]), known_tax_codes()
+    used = _days_used(stored.values())
+    result: OperationResult[Saved] = OperationResult()
+    sound: list[tuple[int, LoadedContract]] = []
+    for position, draft in enumerate(drafts):
+        old = stored.get(draft.id)
+        if draft.id and not old:
+            errors = [RuleError(f"{draft.reference} has been deleted.")]
+        elif old and not old.is_draft:
+            errors = list(_alterations(draft, old, values))
+        elif old and values.whole(draft) == values.whole(old):
+            errors = []
+        elif not (errors := list(_errors(draft, old, used, tax_codes, today, actor))):
+            sound.append((position, _as_loaded(draft, old)))
+            continue
+        result.refused += [(position, error) for error in errors]
+        if not errors:
+            result.done.append(Saved(position, draft.id, Effect.UNCHANGED))
+    write_drafts([contract for _, contract in sound], stored, actor, values)
+    for position, contract in sound:
+        result.done.append(Saved(position, contract.id, Effect.UPDATED if contract.id in stored else Effect.CREATED))
+    return result
+
+
+def _days_used(contracts: Collection[LoadedContract]) -> dict[int, list[date]]:
+    """The first and the last day of each line's usage."""
+    metered = [line.id for contract in contracts if contract.is_draft for line in contract.lines if line.metered]
+    spans = Usage.objects.filter(line__in=metered).values_list("line").annotate(Min("date"), Max("date"))
+    return {line_id: days for line_id, *days in spans}
+
+
+def _errors(
+    draft: DraftContract,
+    old: LoadedContract | None,
+    used: dict[int, list[date]],
+    tax_codes: set[str],
+    today: date,
+    actor: Actor,
+) -> Iterator[RuleError]:
+    try:
+        check_may(actor, "change" if old else "add", Contract)
+    except RuleError as error:
+        yield error
+    for line in draft.lines:
+        try:
+            check_line(line, draft.currency, tax_codes)
+            _check_backlog(line, today)
+        except RuleError as error:
+            yield RuleError(str(error), error.field, line.number)
+    lines = {line.number: line for line in draft.lines} if old else {}
+    for stored in old.lines if old else ():
+        try:
+            for day in used.get(stored.id, ()):
+                if stored.number not in lines:
+                    raise RuleError(f"Line {stored.number} cannot be removed.")
+                check_usage(lines[stored.number], day)
+        except RuleError as error:
+            message = f"{draft.reference} has usage on {day} that would never be billed. {error}"
+            yield RuleError(message, part=stored.number)
+
+
+def _check_backlog(line: Line, today: date) -> None:
+    """A line with no end escapes the limit on periods, so it is held to those that it is behind by."""
+    if line.end or days_in(line.start, today) <= MOST_PERIODS:
+        return
+    current = line.timeline.nearest(today)
+    if current and (count := current.number - line.timeline.numbers[0]) > MOST_PERIODS:
+        raise RuleError(
+            f"{count:,} periods would be due at once, and the limit is {MOST_PERIODS:,}. "
+            "Check the date, or say through when it was billed elsewhere.",
+            "start_date",
+        )
+
+
+def _alterations(draft: DraftContract, old: LoadedContract, values: ContractValues) -> Iterator[RuleError]:
+    """Lines that are left out are no alteration: a change request may have added them."""
+    advice, before = why_fixed(old), values.own(old)
+    for name, value in values.own(draft).items():
+        if value != before[name]:
+            yield RuleError(f"This would alter the contract. {advice}", name)
+    for line in draft.lines:
+        if not (stored := old.line(line.number)):
+            yield RuleError(f"This would add line {line.number}. {advice}", "number", line.number)
+            continue
+        before = line_values(stored)
+        if name := next((name for name, value in line_values(line).items() if value != before[name]), ""):
+            yield RuleError(f"This would alter line {line.number}. {advice}", name, line.number)
+
+
+def _as_loaded(draft: DraftContract, old: LoadedContract | None) -> LoadedContract:
+    given: dict[str, Any] = {name: getattr(draft, name) for name in _GIVEN} | {"import_digest": draft.import_digest}
+    contract = replace(old, **given) if old else LoadedContract(**given)
+    contract.lines = sorted(draft.lines, key=lambda line: line.number)
+    for line in contract.lines:
+        stored = old and old.line(line.number)
+        line.id, line.held = (stored.id, stored.held) if stored else (0, False)
+        if line.own_description == line.product_name:
+            line.own_description = ""  # so that it follows the product's name
+    return contract
+
+
+def write_drafts(
+    drafts: Sequence[LoadedContract],
+    stored: dict[int, LoadedContract],
+    actor: Actor,
+    values: ContractValues | None = None,
+) -> None:
+    """Drafts that have been checked. `stored` holds those that exist already, as they were when they were locked."""
+    if not drafts:
+        return
+    values = values or ContractValues([*drafts, *stored.values()])
+    new, edited = [draft for draft in drafts if not draft.id], [draft for draft in drafts if draft.id]
+    CONTRACTS.give_ids(new)
+    for draft in drafts:
+        set_figures(draft)
+        for line in draft.lines:
+            line.contract_id = draft.id
+    CONTRACTS.insert(new, import_digest=[draft.import_digest for draft in new])
+    CONTRACTS.update(edited)
+    imported = [draft for draft in edited if draft.import_digest]
+    update_rows(Contract, ["import_digest"], [(draft.id, draft.import_digest) for draft in imported])
+    before = {line.id: line for draft in edited for line in stored[draft.id].lines}
+    lines = [line for draft in drafts for line in draft.lines]
+    if removed := before.keys() - {line.id for line in lines}:
+        ContractLine.objects.filter(id__in=removed).delete()
+    update_lines([line for line in lines if line.id and line != before[line.id]])
+    insert_lines([line for line in lines if not line.id])
+    facts = []
+    for draft in drafts:
+        old = values.whole(stored[draft.id]) if draft.id in stored else None
+        facts.append(edit("contract", draft.id, draft.reference, old, values.whole(draft), draft.id))
+    record(actor, facts)
+
+
+def check_deletable(contract_ids: Collection[int]) -> None:
+    check_unused(Contract, contract_ids)
+    if Usage.objects.filter(line__contract__in=contract_ids).exists():
+        raise RuleError("In use by usage records.")
+
+
+@transaction.atomic
+def delete_drafts(contract_ids: Collection[int], actor: Actor) -> None:
+    """All of them or, raising RuleError, none."""
+    check_may(actor, "delete", Contract)
+    drafts = list(load_contracts(contract_ids, lock=True).values())
+    if reason := next(filter(None, map(why_fixed, drafts)), ""):
+        raise RuleError(reason)
+    check_deletable(contract_ids)
+    remove_drafts(drafts, actor)
+
+
+def remove_drafts(drafts: Sequence[LoadedContract], actor: Actor) -> None:
+    if not drafts:
+        return
+    values = ContractValues(drafts)
+    renewed = load_headers(draft.renews_id for draft in drafts if draft.renews_id)
+    facts = [edit("contract", draft.id, draft.reference, values.whole(draft), None, draft.id) for draft in drafts]
+    for draft in drafts:
+        if draft.renews_id:
+            facts.append(happened(renewed[draft.renews_id], "renewal_deleted", old={"renewal": draft.reference}))
+    record(actor, facts)
+    Contract.objects.filter(id__in=[draft.id for draft in drafts]).delete()

@@ -1,0 +1,79 @@
+"""A contract's way from draft to active to expired."""
+
+from collections.abc import Collection, Sequence
+from datetime import date
+
+from django.db import transaction
+
+from background.actors import Actor
+from billing.calc.errors import NotEligible, NothingToDo, RuleError
+from billing.calc.lines import check_lines
+from billing.calc.money import ZERO
+from billing.calc.terms import add_months
+from billing.catalogue.tax_table import known_tax_codes
+from billing.contracts.events import happened
+from billing.contracts.figures import FIGURES, advance_mrr, set_figures
+from billing.contracts.loading import load_contracts, load_headers
+from billing.contracts.reopening import first_billing_date
+from billing.contracts.schedules import extend_schedules
+from billing.db.contracts import CONTRACTS, LoadedContract
+from billing.history.trail import record
+from billing.results import OperationResult
+
+
+def check_activation(draft: LoadedContract, tax_codes: Collection[str]) -> None:
+    if not draft.lines:
+        raise RuleError("The contract has no lines. Add at least one.")
+    check_lines(draft.lines, draft.currency, tax_codes)
+
+
+@transaction.atomic
+def activate(contract_ids: Sequence[int], *, day: date, actor: Actor) -> OperationResult[LoadedContract]:
+    result: OperationResult[LoadedContract] = OperationResult()
+    found, tax_codes = load_contracts(contract_ids, lock=True), known_tax_codes()
+    for contract in result.eligible(contract_ids, found, "draft", otherwise="It is already {status}."):
+        try:
+            check_activation(contract, tax_codes)
+        except RuleError as error:
+            result.refuse(contract.id, error)
+            continue
+        contract.status, contract.next_billing_date = "active", first_billing_date(contract.lines)
+        set_figures(contract, day)
+        result.done.append(contract)
+    CONTRACTS.update(result.done, "status", "next_billing_date", *FIGURES)
+    record(actor, (happened(each, "activated", {"status": "draft"}, {"status": "active"}) for each in result.done))
+    return result
+
+
+@transaction.atomic
+def expire(contract_ids: Sequence[int], *, day: date, actor: Actor) -> OperationResult[LoadedContract]:
+    result: OperationResult[LoadedContract] = OperationResult()
+    refusal = "Only an active contract can expire, and this one's status is {status}."
+    for contract in result.eligible(contract_ids, load_headers(contract_ids, lock=True), "active", otherwise=refusal):
+        if contract.end and contract.end < day:
+            contract.status, contract.mrr, contract.mrr_changes_on = "expired", ZERO, None
+            result.done.append(contract)
+        else:
+            result.refuse(
+                contract.id, NotEligible(f"It has not ended before {day}. To end it early, use a change request.")
+            )
+    CONTRACTS.update(result.done, "status", "mrr", "mrr_changes_on")
+    record(actor, (happened(each, "expired", {"status": "active"}, {"status": "expired"}) for each in result.done))
+    return result
+
+
+@transaction.atomic
+def generate_schedules(contract_ids: Sequence[int], *, day: date, months: int) -> OperationResult[int]:
+    """Returns how many each contract gained."""
+    result: OperationResult[int] = OperationResult()
+    refusal = "Only an active contract gets schedules, and this one's status is {status}."
+    contracts = result.eligible(contract_ids, load_contracts(contract_ids, lock=True), "active", otherwise=refusal)
+    horizon = add_months(day, months)
+    added = extend_schedules([(contract, horizon) for contract in contracts])
+    advance_mrr(contracts, day)
+    for contract in contracts:
+        if count := added.get(contract.id):
+            result.done.append(count)
+        else:
+            result.refuse(contract.id, NothingToDo(f"It has all its schedules up to {horizon}."))
+    return result

@@ -1,0 +1,128 @@
+"""The column maps of contracts, their lines, prices, schedules and usage."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import date
+from decimal import Decimal
+from typing import NamedTuple
+from uuid import UUID
+
+from billing.calc.lines import Line, Price
+from billing.calc.money import ZERO
+from billing.calc.pricing import Structure
+from billing.db.table import Column, Table
+from billing.models import Contract, ContractLine, LineVersion, Usage
+
+
+@dataclass(slots=True)
+class DraftContract:
+    """A contract as a user gives it. One that is stored already has its id, and so have its stored lines."""
+
+    reference: str
+    company_id: int
+    account_id: int
+    currency: str
+    do_not_renew: bool = False
+    id: int = 0
+    _: KW_ONLY
+    lines: list[Line] = field(default_factory=list)
+    import_digest: UUID | None = None
+
+
+@dataclass(slots=True)
+class LoadedContract(DraftContract):
+    """A contract as the operations work on it."""
+
+    status: str = "draft"
+    renews_id: int | None = None
+    start: date | None = None
+    end: date | None = None
+    tcv: Decimal | None = None
+    mrr: Decimal = ZERO
+    mrr_changes_on: date | None = None
+    next_billing_date: date | None = None
+    scheduled_through: date | None = None
+    payment_terms: str = ""
+    consolidate: bool = False
+
+    @property
+    def is_draft(self) -> bool:
+        return self.status == "draft"
+
+    def line(self, number: int) -> Line | None:
+        if 0 < number <= len(self.lines) and self.lines[number - 1].number == number:
+            return self.lines[number - 1]
+        return next((line for line in self.lines if line.number == number), None)
+
+
+class StoredPrice(NamedTuple):
+    quantity: Decimal
+    unit_price: Decimal | None
+    pricing_id: int | None
+    discount_percent: Decimal
+
+    @classmethod
+    def of(cls, price: Price) -> "StoredPrice":
+        return cls(price.quantity, price.unit_price, price.pricing_id, price.discount_percent)
+
+    def given(self, structures: Mapping[int | None, Structure]) -> Price:
+        return Price(self.quantity, self.unit_price, structures.get(self.pricing_id), self.discount_percent)
+
+
+class StoredVersion(NamedTuple):
+    line_id: int
+    number: int
+    effective_date: date
+
+
+class ScheduledPeriod(NamedTuple):
+    """Named as the columns of a schedule, and streamed to them as it is."""
+
+    line_id: int
+    period_start: date
+    period_end: date
+    billing_date: date
+    amount: Decimal | None
+
+
+@dataclass(slots=True)
+class StoredUsage:
+    reference: str
+    line_id: int
+    date: date
+    quantity: Decimal
+    id: int = 0
+
+
+# `a` is the contract's account, and `p` the line's product.
+CONTRACTS = Table(
+    Contract,
+    LoadedContract,
+    "c",
+    start=Column("start_date"),
+    end=Column("end_date"),
+    payment_terms=Column(sql="a.payment_terms"),
+    consolidate=Column(sql="a.consolidate"),
+)
+LINES = Table(
+    ContractLine,
+    Line,
+    "l",
+    product=Column(sql="p.reference"),
+    product_name=Column(sql="p.name"),
+    own_description=Column("description"),
+    start=Column("start_date"),
+    end=Column("end_date"),
+    anchor=Column("billing_anchor"),
+    tax_codes=Column(
+        "tax_codes",
+        sql="array_to_string(l.tax_codes, '+')",  # quicker to read than an array, and no code holds a plus
+        decode=lambda line: tuple(line.tax_codes.split("+")) if line.tax_codes else (),
+        encode=lambda line: list(line.tax_codes),
+    ),
+)
+VERSIONS = Table(LineVersion, StoredVersion, "v")
+# A line's first price stands in its own row, and each later one in that of its version.
+FIRST_PRICES = Table(ContractLine, StoredPrice, "l")
+LATER_PRICES = Table(LineVersion, StoredPrice, "v")
+USAGE = Table(Usage, StoredUsage, "u")

@@ -1,0 +1,97 @@
+"""The column maps of documents, their lines and their tax."""
+
+import datetime
+import json
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+from typing import NamedTuple
+
+from billing.calc.entries import Entry
+from billing.calc.money import ZERO, plain
+from billing.calc.tax import Tax, Taxes
+from billing.calc.workings import Working
+from billing.db.table import Column, Table
+from billing.models import Document, DocumentLine, DocumentTax, LineTax
+
+
+@dataclass(slots=True)
+class Header:
+    """A document without its lines."""
+
+    company_id: int
+    account_id: int
+    contract_id: int | None
+    currency: str
+    date: datetime.date
+    due_date: datetime.date
+    origin: str
+    reason: str = ""
+    credits_id: int | None = None
+    id: int = 0
+    type: str = "invoice"
+    status: str = "draft"
+    net: Decimal = ZERO
+    tax: Decimal = ZERO
+    total: Decimal = ZERO
+
+
+class StoredTax(NamedTuple):
+    """A document's tax at one rate, or one line's share of that."""
+
+    document_id: int | None
+    code: str
+    rate: Decimal
+    category: str
+    taxable: Decimal
+    tax: Decimal
+
+    @property
+    def applied(self) -> Tax:
+        return Tax(self.code, self.rate, self.category)
+
+
+class StoredShare(NamedTuple):
+    entry_id: int | None
+
+
+@lru_cache(maxsize=1024)
+def _taxes_as_json(taxes: Taxes) -> str:
+    return json.dumps([[code, plain(rate), category] for code, rate, category in taxes])
+
+
+@lru_cache(maxsize=1024)
+def _taxes_from_json(text: str) -> Taxes:
+    return tuple(Tax(code, Decimal(rate), category) for code, rate, category in json.loads(text))
+
+
+def _working_as_json(entry: Entry) -> str | None:
+    return None if entry.working.repeats(entry.quantity, entry.unit_price) else json.dumps(entry.working.as_stored())
+
+
+DOCUMENTS = Table(Document, Header, "d")
+ENTRIES = Table(
+    DocumentLine,
+    Entry,
+    "e",
+    start=Column("period_start"),
+    end=Column("period_end"),
+    working=Column(
+        "calculation",
+        sql="(CASE e.working WHEN '' THEN e.calculation ELSE to_jsonb(e.working) END)::text",
+        decode=lambda entry: Working.from_stored(
+            entry.working and json.loads(entry.working), entry.quantity, entry.unit_price
+        ),
+        encode=_working_as_json,
+    ),
+    taxes=Column(
+        "taxes",
+        sql="e.taxes::text",
+        decode=lambda entry: _taxes_from_json(entry.taxes),
+        encode=lambda entry: _taxes_as_json(entry.taxes),
+    ),
+    complete=Column(sql="(SELECT status = 'complete' FROM billing_document WHERE id = e.document_id)"),
+)
+DOCUMENT_TAXES = Table(DocumentTax, StoredTax, "t")
+LINE_TAXES = Table(LineTax, StoredTax, "t")
+SHARES = Table(LineTax, StoredShare, "t")

@@ -1,0 +1,106 @@
+"""The trail, for an auditor: a row for each value that was written, in the order of time."""
+
+from collections.abc import Iterator
+from datetime import date, datetime
+from heapq import merge
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from background.models import Run, SettingChange
+from billing.db.sql import as_array, fetch
+from billing.exports.base import Export, Out
+from billing.models import Event
+from billing.text.events import changed_values, headline
+
+_READ_AT_ONCE = 200  # An event may name thousands of records.
+
+
+class HistoryRow(NamedTuple):
+    at: datetime
+    who: str
+    event: str
+    record: str
+    field: str = ""
+    old: str = ""
+    new: str = ""
+    contract: str = ""
+    run: UUID | None = None
+    text: str = ""
+
+
+def _between(records: QuerySet[Any], field: str, since: date | None, through: date | None) -> Iterator[Any]:
+    limits = {f"{field}__date__{comparison}": day for comparison, day in (("gte", since), ("lte", through)) if day}
+    return records.filter(**limits).order_by(field, "pk").iterator(_READ_AT_ONCE)
+
+
+def _of_events(events: Iterator[Any]) -> Iterator[HistoryRow]:
+    for event in events:
+        shared = HistoryRow(event.at, str(event.actor), event.type, event.record)._replace(
+            contract=event.contract_reference or "", run=event.run_id, text=headline(event)
+        )
+        if event.record_ids:
+            values = _USAGE if event.subject == "usage" else _DOCUMENTS
+            for name, field, new, contract in fetch(values, as_array(event.record_ids)):
+                yield shared._replace(record=name, field=field, new=new, contract=contract or "")
+        else:
+            changes = [shared._replace(**value._asdict()) for value in changed_values(event.old, event.new)]
+            yield from changes or [shared]
+
+
+_DOCUMENTS = """
+    SELECT COALESCE(NULLIF(number, ''), d.id::text), 'total', trim_scale(total) || ' ' || d.currency, c.reference
+    FROM billing_document d LEFT JOIN billing_contract c ON c.id = contract_id
+    WHERE d.id = ANY (%s::bigint[]) ORDER BY d.id
+"""
+_USAGE = """
+    SELECT u.reference, 'line ' || number || ': quantity on ' || date, trim_scale(u.quantity)::text, c.reference
+    FROM billing_usage u JOIN billing_contractline l ON l.id = line_id JOIN billing_contract c ON c.id = contract_id
+    WHERE u.id = ANY (%s::bigint[]) ORDER BY u.id
+"""
+
+
+def _of_settings(changes: Iterator[SettingChange]) -> Iterator[HistoryRow]:
+    for change in changes:
+        yield HistoryRow(
+            change.at, change.who, "setting.edited", change.subject, change.setting, change.before, change.after
+        )
+
+
+def _of_runs(runs: Iterator[Run]) -> Iterator[HistoryRow]:
+    for run in runs:
+        yield HistoryRow(
+            run.created_at,
+            run.started_by,
+            "run.submitted",
+            str(run),
+            "status",
+            new=run.status,
+            run=run.id,
+            text=run.message,
+        )
+
+
+def _rows(since: date | None, through: date | None) -> Iterator[HistoryRow]:
+    events = Event.objects.annotate(contract_reference=F("contract__reference"))
+    return merge(
+        _of_runs(_between(Run.objects.light().filter(preview=False), "created_at", since, through)),
+        _of_settings(_between(SettingChange.objects.all(), "at", since, through)),
+        _of_events(_between(events, "at", since, through)),
+        key=lambda row: row.at,
+    )
+
+
+HISTORY = Export(
+    name="history",
+    description="Who changed what, with old and new values, by day",
+    model=Event,
+    reveals=[Event, SettingChange, Run],
+    computed=_rows,
+    columns=[
+        Out("at", written=lambda moment: timezone.localtime(moment).isoformat(timespec="seconds")),
+        *map(Out, HistoryRow._fields[1:]),
+    ],
+)

@@ -1,0 +1,18 @@
+from django.db.models import Model
+
+from background.actors import Actor
+from billing.calc.errors import RuleError
+
+
+class NotPermitted(RuleError):
+    pass
+
+
+def permission(action: str, model: type[Model]) -> str:
+    return f"{model._meta.app_label}.{action}_{model._meta.model_name}"
+
+
+def check_may(actor: Actor, action: str, model: type[Model]) -> None:
+    """A door checks who may use it. An operation checks again, since one write can bring others with it."""
+    if not actor.may(permission(action, model)):
+        raise NotPermitted(f"{actor} may not {action} {model._meta.verbose_name_plural}.")

@@ -1,0 +1,64 @@
+"""Giving contracts' lines another proration policy."""
+
+from collections.abc import Sequence
+from datetime import date
+
+from django.db import transaction
+
+from background.actors import Actor
+from billing.calc.entries import kept_policy
+from billing.calc.errors import NothingToDo
+from billing.calc.lines import Line
+from billing.contracts.billed import histories_around, load_entries
+from billing.contracts.events import happened
+from billing.contracts.figures import revalue
+from billing.db.capacity import unlimited
+from billing.db.contracts import LINES
+from billing.db.sql import as_array, fetch_set
+from billing.history.trail import record
+from billing.invoicing.discarding import discard
+from billing.invoicing.documents import DRAFTS_OF_CONTRACTS, lock_with_drafts
+from billing.results import OperationResult
+
+
+@transaction.atomic
+def assign_proration(contract_ids: Sequence[int], policy: str, *, day: date, actor: Actor) -> OperationResult[int]:
+    """Returns the ids of the drafts that were discarded, to be billed again under it."""
+    result: OperationResult[int] = OperationResult()
+    contracts, touched, facts = lock_with_drafts(contract_ids), [], []
+    for contract in result.eligible(contract_ids, contracts):
+        if not (lines := [line for line in contract.lines if line.proration != policy]):
+            result.refuse(contract.id, NothingToDo("All its lines already have this policy."))
+            continue
+        old = {f"line {line.number}": {"proration": line.proration} for line in lines}
+        facts.append(happened(contract, "edited", old, {name: {"proration": policy} for name in old}))
+        touched += [(contract, line) for line in lines]
+    for _, line in touched:
+        line.proration = policy
+    LINES.update([line for _, line in touched], "proration")
+    outdated = _drafts_to_redo({contract.id for contract, _ in touched}, {line.id for _, line in touched})
+    result.done = discard(outdated, contracts, actor)
+    revalue([(contract, line, _first_partial_period(line)) for contract, line in touched], day)
+    record(actor, facts)
+    return result
+
+
+def _first_partial_period(line: Line) -> date:
+    """Only a partial period's worth depends on the policy."""
+    ends = (line.timeline.nearest(day) for day in (line.start, line.end or line.start))
+    return next((period.start for period in ends if period and period.days < period.full_days), date.max)
+
+
+def _drafts_to_redo(contract_ids: set[int], line_ids: set[int]) -> set[int]:
+    """Those that hold a period of these lines which no complete document has billed."""
+    with unlimited():
+        drafts = load_entries(fetch_set(DRAFTS_OF_CONTRACTS, as_array(contract_ids)))
+    drafted = [(key, entry) for key, entries in drafts.items() for entry in entries if entry.line_id in line_ids]
+    histories = histories_around(entry for _, entry in drafted)
+    return {
+        key
+        for key, entry in drafted
+        if not kept_policy(
+            [other for other in histories.get(entry.line_id, {}).get(entry.period, ()) if other.complete]
+        )
+    }

@@ -1,0 +1,11 @@
+from typing import Any
+
+from django.contrib.auth.management.commands import changepassword
+
+from billing.history.access import recording_command
+
+
+class Command(changepassword.Command):
+    @recording_command()
+    def handle(self, *args: Any, **options: Any) -> Any:
+        return super().handle(*args, **options)

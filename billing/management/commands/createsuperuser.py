@@ -1,0 +1,11 @@
+from typing import Any
+
+from django.contrib.auth.management.commands import createsuperuser
+
+from billing.history.access import recording_command
+
+
+class Command(createsuperuser.Command):
+    @recording_command()
+    def handle(self, *args: Any, **options: Any) -> Any:
+        return super().handle(*args, **options)

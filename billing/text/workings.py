@@ -1,0 +1,71 @@
+"""Workings as sentences."""
+
+from decimal import Decimal
+from typing import Any
+
+from billing.calc.money import plain
+from billing.calc.workings import Working
+
+# `factor` is put in brackets where it is a sum or a difference; `of` never is.
+SENTENCES = {
+    "text": "{text}",
+    "price": "{price}",
+    "units": "{quantity} × {price}",
+    "band": "{quantity} × {price}",
+    "package": "{count} package of {size} × {price}",
+    "packages": "{count} packages of {size} × {price}",
+    "with_fee": "{of} + {amount} flat",
+    "after_free": "{of} after {quantity} free",
+    "sum": "{terms}",
+    "discounted": "{factor} less {percent}%",
+    "times": "{count} × {factor}",
+    "fraction": "1/{count} × {factor}",
+    "instalment": "part {part} of {whole} of {factor}",
+    "share_of_days": "{part} of {whole} days × {factor}",
+    "share_of_30_day_months": "{part} of {whole} days (30-day months) × {factor}",
+    "share_of_months": "{part} of {whole} whole months × {factor}",
+    "share_of_units": "{part} of {whole} units × {factor}",
+    "remainder": "{price} less {amount} for the first period",
+    "less_forgiven": "{factor} less {amount} credited for good",
+    "less_billed": "{of}, less {amount} already billed",
+    "less_credited": "{of}, less {amount} credited earlier",
+    "part_kept": "{billed} billed, {amount} kept ({of})",
+    "nothing_kept": "{billed} billed, nothing kept",
+    "rest_of_concession": "the rest of an earlier credit for good",
+    "what_is_left": "what is left of {billed}",
+    "part_of_billed": "{amount} of {billed} billed",
+}
+_MONEY = {"price", "amount", "billed"}
+_SUMS_AND_DIFFERENCES = {"sum", "with_fee", "discounted", "less_forgiven"}
+
+
+def working_text(working: Working, places: int) -> str:
+    """`places` are those of the currency."""
+    code, values = working.code, working.values
+    if code == "units" and values["quantity"] == 1:
+        code = "price"
+    elif code == "packages" and values["count"] == 1:
+        code = "package"
+    return SENTENCES[code].format_map({name: _value_text(name, value, places) for name, value in values.items()})
+
+
+def adds_nothing(working: Working, quantity: Decimal, unit_price: Decimal | None, places: int) -> bool:
+    """Whether a reader who sees the line's quantity and unit price can do without it."""
+    if working.code != "text" or unit_price is None:
+        return working.repeats(quantity, unit_price)
+    return working.values["text"] == working_text(Working.from_stored(None, quantity, unit_price), places)
+
+
+def _value_text(name: str, value: Any, places: int) -> str:
+    if isinstance(value, Working):
+        text = working_text(value, places)
+        return f"({text})" if name == "factor" and _needs_brackets(value) else text
+    if isinstance(value, list):
+        return " + ".join(working_text(term, places) for term in value)
+    return plain(value, places if name in _MONEY else 0) if isinstance(value, Decimal) else str(value)
+
+
+def _needs_brackets(working: Working) -> bool:
+    if working.code == "after_free":
+        return _needs_brackets(working.values["of"])
+    return working.code in _SUMS_AND_DIFFERENCES

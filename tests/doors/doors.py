@@ -1,0 +1,127 @@
+"""The ways into the books. Each takes rows in a file's columns, and returns why it refused them, if it did."""
+
+import csv
+import io
+from tempfile import NamedTemporaryFile
+
+from django.core.management import CommandError, call_command
+
+from billing.models import Account, ChangeRequest, Company, Contract, Pricing, Product, TaxCode, Upload
+from tests.admin.records.pages import said, save, url, words
+from tests.admin.visitors import find, send
+from tests.engine import drain
+
+
+def as_csv(rows):
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(column for row in rows for column in row)))
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().encode()
+
+
+def command(client, kind, rows):
+    with NamedTemporaryFile() as file:
+        file.write(as_csv(rows))
+        file.flush()
+        try:
+            call_command("import_data", kind, file.name, stdout=io.StringIO())
+        except CommandError as refusal:
+            return str(refusal)
+    return ""
+
+
+def upload(client, kind, rows):
+    file = io.BytesIO(as_csv(rows))
+    file.name = f"{kind}.csv"
+    page = client.post("/admin/billing/upload/add/", {"kind": kind, "file": file}).url
+    drain()
+    if Upload.objects.first().status == "checked":
+        send(client.get(page), "//form[@id='upload']", act="import")
+        drain()
+    return " ".join(words(row) for row in find(client.get(page), "//*[@id='faults']//tr"))
+
+
+def _id(model, reference):
+    return model.objects.get(reference=reference).pk if reference else ""
+
+
+def _form_for(client, model, **lookup):
+    stored = model.objects.filter(**lookup).first()
+    if stored is None:
+        return client.get(f"/admin/billing/{model._meta.model_name}/add/")
+    return client.get(url(stored, "edit" if model is Contract else "change"), follow=True)
+
+
+def _inline(prefix, rows, page):
+    """The fields of a formset's rows, over the defaults that the page gives a new one."""
+    (stored,) = find(page, f"//input[@name='{prefix}-INITIAL_FORMS']/@value") or [0]
+    parent = {"rates": "tax_code", "tiers": "pricing", "lines": "contract"}.get(prefix)
+    defaults = {"quantity": 1, "discount_percent": 0, "billing_type": "recurring", "billing_term": "+1M"}
+    defaults |= {"timing": "advance", "proration": "actual_days", "flat_fee": 0, "category": "S"}
+    fields = {f"{prefix}-TOTAL_FORMS": max(len(rows), int(stored))}
+    for number, row in enumerate(rows):
+        given = defaults | row if number >= int(stored) and prefix != "changed" else row
+        fields |= {f"{prefix}-{number}-{name}": value for name, value in given.items() if name != parent}
+    return fields
+
+
+def _line(row):
+    renamed = {"tax_code": "tax_codes", "billed_to": "billed_elsewhere_through"}
+    fields = {renamed.get(name, name): value for name, value in row.items()}
+    return fields | {
+        name: _id(model, row[name]) for name, model in (("product", Product), ("pricing", Pricing)) if name in row
+    }
+
+
+def _filled_in(client, kind, rows):
+    first = rows[0]
+    match kind:
+        case "companies" | "accounts" | "products":
+            model = {"companies": Company, "accounts": Account, "products": Product}[kind]
+            reference = first[model._meta.model_name]
+            return _form_for(client, model, reference=reference), first | {"reference": reference}
+        case "tax_codes":
+            page = _form_for(client, TaxCode, code=first["tax_code"])
+            return page, {"code": first["tax_code"]} | _inline("rates", [row for row in rows if row["rate"]], page)
+        case "pricing":
+            page = _form_for(client, Pricing, reference=first["pricing"])
+            return page, first | {"reference": first["pricing"]} | _inline("tiers", rows, page)
+        case "contracts":
+            page = _form_for(client, Contract, reference=first["contract"])
+            whole = first | {"reference": first["contract"], "account": _id(Account, first["account"])}
+            return page, whole | _inline("lines", list(map(_line, rows)), page)
+        case "usage":
+            names = {"reference": first["usage_id"], "contract": _id(Contract, first["contract"])}
+            return client.get("/admin/billing/usage/add/"), first | names | {"line_number": first["line"]}
+        case "changes":
+            page = client.get(
+                "/admin/billing/changerequest/add/", {"contract": _id(Contract, first["contract"])}, follow=True
+            )
+            if page.redirect_chain:
+                return page, {}
+            whole = next((row for row in rows if not row.get("line") and not row.get("product")), {})
+            changed, added = ([_line(row) for row in rows if row.get(name)] for name in ("line", "product"))
+            return page, whole | _inline("changed", changed, page) | _inline("added", added, page)
+
+
+def _notices(page):
+    return " ".join(map(str, page.context["messages"]))
+
+
+def form(client, kind, rows):
+    page, fields = _filled_in(client, kind, rows)
+    if page.status_code == 200 and getattr(page, "redirect_chain", None):
+        return _notices(page)
+    response = save(page, **fields)
+    if response.status_code == 200:
+        return " ".join(map(str, response.context["errors"]))
+    if kind == "changes":  # A file's requests are ready at once, and one that cannot be is not kept.
+        request = ChangeRequest.objects.latest("id")
+        response = client.post(url(request, "ready"))
+        if ChangeRequest.objects.get(pk=request.pk).status == "draft":
+            request.delete()
+    return message if (message := said(response)).startswith("Nothing was changed") else ""
+
+
+DOORS = [command, upload, form]

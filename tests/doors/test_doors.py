@@ -1,0 +1,118 @@
+"""The same input has the same outcome through every door: the same books, the same trail, or the same refusal."""
+
+import pytest
+from django.db import transaction
+
+from billing.models import ChangeRequest
+from tests.admin.visitors import sign_in
+from tests.billing import office
+from tests.billing.imports.helpers import exported, load
+from tests.doors.doors import DOORS, form, upload
+
+LINE = {"account": "A", "currency": "EUR", "product": "Plan", "start_date": "2026-01-01", "unit_price": "10"}
+NEW, DRAFT, METERED = (LINE | {"contract": reference} for reference in ("NEW", "DRAFT", "METERED"))
+METERED |= {"billing_type": "usage"}
+SELLER = {"company": "MAIN", "name": "Example Services GmbH"}
+RATE = {"tax_code": "LOW", "rate": "7", "valid_from": "2026-01-01"}
+TIER = {"pricing": "FRESH", "currency": "EUR", "model": "tiered", "unit_price": "2"}
+USED = {"usage_id": "u9", "contract": "METERED", "line": "1", "date": "2026-01-20", "quantity": "4"}
+CHANGE = {"contract": "ACTIVE", "line": "1", "effective_date": "2026-03-01"}
+
+# By name: the kind, its rows, and what the refusal says if there is one.
+CASES = {
+    "bank details": ("companies", [SELLER | {"iban": "DE89370400440532013000", "bic": "COBADEFFXXX"}], ""),
+    "wrong IBAN": ("companies", [SELLER | {"iban": "DE89370400440532013001"}], "not a valid IBAN"),
+    "wrong BIC": ("companies", [SELLER | {"bic": "nonsense"}], "not a BIC"),
+    "new account": ("accounts", [{"account": "B", "name": "Basalt", "country": "Germany"}], ""),
+    "renamed account": ("accounts", [{"account": "A", "name": "Alder"}], ""),
+    "wrong e-mail": ("accounts", [{"account": "A", "name": "Alder", "email": "alder"}], "valid email"),
+    "tab in a reference": ("accounts", [{"account": "B\t1", "name": "Basalt"}], "line break"),
+    "new product": ("products", [{"product": "Seat", "name": "Seat", "revenue_account": "4000"}], ""),
+    "new tax code": ("tax_codes", [RATE], ""),
+    "twin tax code": ("tax_codes", [RATE | {"tax_code": "vat"}], "only in its lettering"),
+    "rate on an exempt code": ("tax_codes", [RATE | {"category": "E"}], "charges no tax"),
+    "tax code with no rate": ("tax_codes", [RATE | {"rate": ""}], "rate"),
+    "new pricing": ("pricing", [TIER | {"up_to": "5"}, TIER], ""),
+    "pricing under a draft": ("pricing", [TIER | {"pricing": "P", "unit_price": "3"}], ""),
+    "no open tier": ("pricing", [TIER | {"up_to": "5"}], "exactly one open tier"),
+    "currency under a draft": ("pricing", [TIER | {"pricing": "P", "currency": "USD"}], "Draft contracts in EUR"),
+    "new contract": ("contracts", [NEW, NEW | {"tax_code": "VAT", "billing_term": "MB"}], ""),
+    "edited draft": ("contracts", [DRAFT | {"pricing": "", "quantity": "3"}], ""),
+    "ends before it starts": ("contracts", [NEW | {"end_date": "2025-12-31"}], "before it starts"),
+    "too far behind": ("contracts", [NEW | {"start_date": "2001-01-01", "billing_term": "+1d"}], "due at once"),
+    "odd charge term": ("contracts", [NEW | {"billing_term": "+3M", "charge_term": "+2M"}], "whole multiple"),
+    "pricing in euros": ("contracts", [NEW | {"currency": "USD", "unit_price": "", "pricing": "P"}], "is in EUR"),
+    "start past its usage": ("contracts", [METERED | {"start_date": "2026-02-01"}], "would never be billed"),
+    "active contract": ("contracts", [LINE | {"contract": "ACTIVE"}], "only through a change request"),
+    "usage": ("usage", [USED], ""),
+    "usage before the start": ("usage", [USED | {"date": "2025-12-31"}], "after this usage"),
+    "usage on a flat line": ("usage", [USED | {"contract": "ACTIVE"}], "not a usage line"),
+    "more seats": ("changes", [CHANGE | {"quantity": "5"}], ""),
+    "early end": ("changes", [{"contract": "ACTIVE", "end_date": "2026-06-30", "reason": "Notice"}], ""),
+    "change of a draft": ("changes", [CHANGE | {"contract": "DRAFT", "quantity": "5"}], "needs no change request"),
+    "empty change": ("changes", [CHANGE], "changes nothing"),
+    "two changes a day": ("changes", [CHANGE | {"quantity": "5"}, CHANGE | {"quantity": "6"}], "same date"),
+    "tax dated ahead": ("changes", [CHANGE | {"tax_code": "VAT"}], "cannot be dated ahead"),
+}
+
+
+@pytest.fixture
+def client(db):
+    office.tax("VAT", 19)
+    office.active("ACTIVE")
+    office.contract("DRAFT", pricing=office.pricing("tiered", (None, 1)))
+    office.use(office.contract("METERED", billing_type="usage"), "2026-01-10", 2)
+    return sign_in("administrator")
+
+
+def books():
+    kinds = ("companies", "accounts", "products", "tax_codes", "pricing", "contract_lines", "contracts", "usage")
+    requests = [row | {"request": ""} for row in exported("changes")]
+    return [exported(kind) for kind in kinds], requests
+
+
+def trail():
+    return [
+        row
+        for row in exported("history", "event record field old new")
+        if not row.startswith(("run.", "change_request."))
+    ]
+
+
+@pytest.mark.parametrize(("kind", "rows", "refusal"), CASES.values(), ids=CASES)
+def test_every_door_has_the_same_outcome(client, kind, rows, refusal):
+    before, outcomes = (books(), trail()), []
+    for door in DOORS:
+        with transaction.atomic():
+            said = door(client, kind, rows)
+            assert refusal in said if refusal else not said, (door.__name__, said)
+            outcomes.append((books(), trail()))
+            transaction.set_rollback(True)
+    assert all(outcome == outcomes[0] for outcome in outcomes)
+    assert (outcomes[0] == before) == bool(refusal)
+
+
+def test_a_clerks_file_makes_no_tax_code(client):
+    clerk, rows = sign_in("clerk"), [NEW | {"tax_rate": "3.3"}]
+    assert "There is no tax code 3.3%, and clerk may not add one" in upload(clerk, "contracts", rows)
+    assert not upload(client, "contracts", rows)
+    assert not upload(clerk, "contracts", [rows[0] | {"contract": "SECOND"}])
+
+
+def test_a_file_makes_no_account_for_a_user_who_may_not(client):
+    user = sign_in(permissions=["add_contract", "change_contract"])
+    assert "There is no account “B”. You may not add one." in upload(user, "contracts", [NEW | {"account": "B"}])
+
+
+@pytest.mark.parametrize("door", [upload, form])
+def test_a_structure_is_locked_while_a_ready_request_names_it(client, door):
+    load("changes", "contract,line,pricing\nACTIVE,1,P")
+    rows = [TIER | {"pricing": "P", "unit_price": "0.01"}]
+    if door is upload:
+        assert "which names it, is ready" in door(client, "pricing", rows)
+    else:
+        assert not client.get(
+            f"/admin/billing/pricing/{ChangeRequest.objects.get().lines.get().pricing_id}/change/"
+        ).context["has_change_permission"]
+    client.post(f"/admin/billing/changerequest/{ChangeRequest.objects.get().pk}/return/")
+    assert not door(client, "pricing", rows)
