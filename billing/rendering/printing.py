@@ -59,6 +59,7 @@ def _sum(items: list[Item]) -> Item:
         product=product or "",
         description=_shared(item.description for item in items) or product or "Various products",
         working=f"{count}, listed in the attached {LINES_FILE}",
+        working_repeats_columns=False,
         start=min(item.start for item in items),
         end=max(item.end for item in items),
         quantity=sum((item.quantity for item in items), ZERO) if product else ONE,

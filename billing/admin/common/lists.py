@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.contrib.admin import SimpleListFilter
+from django.contrib.admin.views.main import ORDER_VAR
 from django.db import transaction
 from django.db.models import BooleanField, QuerySet
 from django.db.models.expressions import RawSQL
@@ -42,7 +43,12 @@ class BigList(ChangeList):
             query,
             Search(query.strip()),
         )
-        return self.model_admin.found_by(self.search, records)
+        records = self.model_admin.found_by(self.search, records)
+        return (
+            records.order_by(self.search.index_order)
+            if self.search.index_order and ORDER_VAR not in self.params
+            else records
+        )
 
     def get_filters(self, request: HttpRequest) -> Any:
         found = super().get_filters(request)

@@ -88,7 +88,7 @@ def _find_header(workbook: Any, columns: Sequence[Column], sheet_name: str, kind
     complete = [candidate for candidate in found if likeness(candidate[2], required) == len(required)]
     if len(complete) > 1:
         names = ", ".join(quoted(sheet.title) for sheet, _, _ in complete)
-        raise BadFile.because(f"Several sheets have these columns: {names}. Choose one with --sheet.")
+        raise BadFile.because(f"Several sheets have these columns: {names}.", option="sheet")
     return complete[0] if complete else max(found, key=lambda candidate: likeness(candidate[2], columns))
 
 

@@ -161,7 +161,7 @@ def test_the_sheet_is_found_by_its_columns_or_chosen():
 
         return workbook([["Read me"]], edit=edit)
 
-    assert "--sheet" in faults("accounts", add("North", "South"))[0].message
+    assert "--sheet" in str(faults("accounts", add("North", "South"))[0])
     assert "no sheet" in faults("accounts", add("North"), sheet="West")[0].message
     load("accounts", add("North"))
     load("accounts", add("North", "South"), sheet="south")

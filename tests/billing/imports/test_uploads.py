@@ -71,7 +71,7 @@ def test_a_file_is_checked_settled_and_imported_by_a_worker(company, client, idl
     idle_workers.wait()
     assert Run.objects.filter(process="import_upload").count() == 1
     assert exported("contracts", "contract start_date") == ["C1,2026-04-03"]
-    assert Contract.objects.get().events.get().by == user.username
+    assert Contract.objects.get().events.get().actor_name == user.username
     assert Upload.objects.values_list("status", "rows_done", "rows_in_all").get() == ("imported", 1, 1)
     assert not UploadPiece.objects.exists()
     assert "Contracts: 1 created" in client.get(reverse("admin:billing_upload_changelist")).text
