@@ -1,6 +1,8 @@
 import pytest
 
+from config import environment
 from tests.engine import Workers
+from tests.inbox import serving
 
 
 @pytest.fixture
@@ -16,3 +18,21 @@ def workers(idle_workers):
     """Two real workers, already running."""
     idle_workers.start()
     return idle_workers
+
+
+@pytest.fixture
+def use_mail_server(settings):
+    """Sets mail up as an EMAIL_URL would."""
+
+    def use(url):
+        for name, value in (environment.mail_server(url) | {"EMAIL_CONFIGURED": True}).items():
+            setattr(settings, name, value)
+
+    return use
+
+
+@pytest.fixture
+def inbox(use_mail_server):
+    with serving() as inbox:
+        use_mail_server(inbox.url)
+        yield inbox

@@ -42,14 +42,20 @@ def parse_url(url: str) -> dict[str, Any]:
 def with_defaults(database: dict[str, Any]) -> dict[str, Any]:
     """Add our connection options, except where the user has chosen otherwise."""
     given = database.get("OPTIONS", {})
-    chosen = str(given.get("options", os.environ.get("PGOPTIONS", "")))
-    ours = [f"-c {name}={value}" for name, value in SESSION_SETTINGS.items() if f"{name}=" not in chosen]
     options = {"application_name": APPLICATION_NAME, "connect_timeout": 10}
     if sys.platform == "darwin":
         options["gssencmode"] = "disable"  # Looking for Kerberos credentials crashes a forked process.
-    options |= given | {"options": " ".join([*ours, chosen]).strip()}
+    options |= given
     # No pool: it does not survive the fork of a worker.
     return {"ENGINE": ENGINE, "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True} | database | {"OPTIONS": options}
+
+
+def set_up_session(connection: Any, **signal: Any) -> None:
+    """Apply our settings, but for those the user has chosen. Not at start-up, where PgBouncer would refuse them."""
+    chosen = str(connection.settings_dict["OPTIONS"].get("options", os.environ.get("PGOPTIONS", "")))
+    ours = [f"SET {name} = '{value}'" for name, value in SESSION_SETTINGS.items() if f"{name}=" not in chosen]
+    with connection.wrap_database_errors:
+        connection.connection.execute("; ".join(ours))
 
 
 def libpq_parameters(database: dict[str, Any]) -> dict[str, str]:

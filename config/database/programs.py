@@ -26,7 +26,8 @@ def installed(program: str) -> dict[int, Path]:
     if chosen := os.environ.get("POSTGRES_BIN"):
         folders = [chosen]
     else:
-        folders = [*os.get_exec_path(), *(folder for pattern in PACKAGE_FOLDERS for folder in glob.glob(pattern))]
+        # PATH comes last: on Debian it has a wrapper, which chooses a version anew at each call.
+        folders = [*(folder for pattern in PACKAGE_FOLDERS for folder in glob.glob(pattern)), *os.get_exec_path()]
     found: dict[int, Path] = {}
     for file in (Path(folder, program) for folder in folders):
         if os.access(file, os.X_OK):
@@ -45,11 +46,13 @@ def newest(program: str) -> Path:
 
 
 def for_server(program: str, version: int) -> Path:
-    """A client as near to the server's version as may be: an older one refuses, and a newer one writes newer SQL."""
-    suitable = {found: folder for found, folder in installed(program).items() if found >= version}
-    if not suitable:
-        raise SetupError(f"The server runs PostgreSQL {version}: install that version's {program}.")
-    return suitable[min(suitable)] / program
+    """A client of the server's own version: an older one refuses, and a newer one writes what it cannot restore."""
+    if not (folder := installed(program).get(version)):
+        raise SetupError(
+            f"The server runs PostgreSQL {version}, and that version's {program} was not found. Install it "
+            f"(on Debian, postgresql-client-{version}), or name its folder in POSTGRES_BIN."
+        )
+    return folder / program
 
 
 def _advice() -> str:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from django.conf import settings
 from django.core.management import call_command
-from django.db import DatabaseError, NotSupportedError, OperationalError, connection
+from django.db import DatabaseError, NotSupportedError, OperationalError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 
@@ -18,6 +18,8 @@ from config.database.programs import OLDEST_VERSION
 from config.errors import SetupError, one_line
 
 SCHEMA_LOCK = int.from_bytes(b"tallyrun")
+# An empty table that a restore commits with the books. Whichever command comes next, no work starts while it is there.
+JUST_RESTORED = "tallyrun_just_restored"
 
 
 def private_server() -> PrivateServer | None:
@@ -70,16 +72,17 @@ def stop_private_server_if_idle() -> None:
 
 def require_schema(*, may_migrate: bool) -> None:
     """Refuse to go on while a migration is pending. A new private database is migrated in any case."""
-    if not _pending_migrations():
+    if not _pending_migrations() and not _is_just_restored():
         return
     with schema_lock():
-        if not _pending_migrations():
-            return
-        applied = MigrationRecorder(connection).applied_migrations()
-        if not (may_migrate or (settings.PRIVATE_DATABASE and not applied)):
-            raise SetupError(f"The database is not up to date. Run `{command_line('migrate')}`.")
-        print("Updating the database..." if applied else "Creating the database...", file=sys.stderr)
-        call_command("migrate", interactive=False, verbosity=0)
+        if _pending_migrations():
+            applied = MigrationRecorder(connection).applied_migrations()
+            if not (may_migrate or (settings.PRIVATE_DATABASE and not applied)):
+                raise SetupError(f"The database is not up to date. Run `{command_line('migrate')}`.")
+            print("Updating the database..." if applied else "Creating the database...", file=sys.stderr)
+            call_command("migrate", interactive=False, verbosity=0)
+        if _is_just_restored():
+            _stand_down()
 
 
 @contextmanager
@@ -103,3 +106,23 @@ def command_line(command: str) -> str:
 def _pending_migrations() -> bool:
     executor = MigrationExecutor(connection)
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+def _is_just_restored() -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT to_regclass(%s)", [JUST_RESTORED])
+        return cursor.fetchone() != (None,)
+
+
+def _stand_down() -> None:
+    """What the backup's runs and routines were about to do may have been done since, and mail cannot be unsent."""
+    from background.actors import Actor
+    from background.standing_down import stand_down
+
+    with transaction.atomic(), connection.cursor() as cursor:
+        aborted, switched_off = stand_down(actor=Actor.of_command())
+        cursor.execute(f"DROP TABLE {JUST_RESTORED}")
+    for what, names in (("Aborted the runs that were unfinished", aborted), ("Switched off routines", switched_off)):
+        if names:
+            print(f"{what}: {', '.join(map(str, names))}.", file=sys.stderr)
+    print("Mail sent since the backup counts as not sent. Check that before you send any more.", file=sys.stderr)

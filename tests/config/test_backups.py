@@ -1,3 +1,4 @@
+import re
 import stat
 import subprocess
 
@@ -5,8 +6,12 @@ import psycopg
 import pytest
 from django.core.management import call_command
 
-from config.database import programs
-from tests.engine import run
+from background.models import Routine
+from background.runs import submit
+from config.database import programs, readiness
+from tests.billing import office
+from tests.billing.delivery import desk
+from tests.engine import DATE, run
 
 GROUPS = "SELECT name FROM auth_group WHERE name LIKE 'é%' ORDER BY id"
 AUDIT_AND_EXPORT = """
@@ -95,3 +100,77 @@ def test_dump_of_something_else_is_refused(private, tmp_path):
 def test_restore_is_refused_while_tallyrun_is_connected(private, dump):
     with psycopg.connect(private.server.url, application_name="tallyrun"):
         assert "in use" in private.refusal("database", "restore", dump, "--replace")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_restore_stops_the_backups_work_and_keeps_the_later_books(own_blank, inbox, tmp_path):
+    earlier, later = tmp_path / "earlier.dump", tmp_path / "later.dump"
+    desk.invoices(2)
+    Routine.objects.create(name="nightly", label="Nightly", time_of_day="01:00", enabled=True)
+    sending = submit("send_documents", date=DATE)
+    call_command("database", "backup", str(earlier))
+    office.bill("2026-02-01")
+    call_command("database", "backup", str(later))
+    assert len(inbox) == 2
+    assert "Backed up" not in own_blank.run("database", "restore", later).stderr
+
+    said = own_blank.run("database", "restore", earlier, "--replace").stderr
+    assert "\n  MAIN: INV-000003 to INV-000004 (2 documents)\n" in said
+    assert f"Aborted the runs that were unfinished: {sending}.\nSwitched off routines: Nightly.\n" in said
+    assert own_blank.sql("SELECT count(*) FROM background_routine WHERE enabled") == [(0,)]
+    own_blank.using(EMAIL_URL=inbox.url).run("run_process", "billing", "--preview", "--date", DATE)
+    assert own_blank.sql(f"SELECT status FROM background_run WHERE id = '{sending.id}'") == [("aborted",)]
+    assert len(inbox) == 2
+
+    copy = re.search(r"Backed up the present books to (.*)\.", said)[1]
+    assert "numbers" not in own_blank.run("database", "restore", copy, "--replace").stderr
+    assert own_blank.sql("SELECT max(number) FROM billing_document") == [("INV-000004",)]
+
+
+def test_a_restore_that_was_cut_short_is_finished_by_the_next_command(own):
+    own.sql(f"CREATE TABLE {readiness.JUST_RESTORED} (); UPDATE background_routine SET enabled = true")
+    assert "Switched off routines: Start of Day" in own.run("clearsessions").stderr
+    assert own.sql(f"SELECT bool_or(enabled), to_regclass('{readiness.JUST_RESTORED}') FROM background_routine") == [
+        (False, None)
+    ]
+
+
+def clients(folder, **scripts):
+    """A POSTGRES_BIN of the real programs, with some replaced by these shell scripts."""
+    for name in ("pg_dump", "pg_restore", "psql"):
+        (folder / name).write_text("#!/bin/sh\n" + scripts.get(name, f'exec {programs.newest(name)} "$@"'))
+        (folder / name).chmod(0o755)
+    return str(folder)
+
+
+def test_a_client_of_a_later_version_makes_no_backup(private, tmp_path):
+    newer = private.using(POSTGRES_BIN=clients(tmp_path, pg_dump="echo 'pg_dump (PostgreSQL) 99.1'"))
+    assert "that version's pg_dump was not found" in newer.refusal("database", "backup", tmp_path / "books.dump")
+    assert not (tmp_path / "books.dump").exists()
+
+
+def test_books_that_cannot_be_backed_up_are_replaced_only_when_told_to(dump, own, tmp_path):
+    failing = f'[ "$1" = --version ] && exec {programs.newest("pg_dump")} "$1"; echo "invalid page" >&2; exit 1'
+    damaged = own.using(POSTGRES_BIN=clients(tmp_path, pg_dump=failing))
+    assert re.search("--no-backup.*invalid page", damaged.run("database", "restore", dump, "--replace", exits=1).stderr)
+    assert own.sql(GROUPS) == [("édité",)]
+    damaged.run("database", "restore", dump, "--replace", "--no-backup")
+    assert own.sql(GROUPS) == [("équipe",)]
+
+
+def test_an_owner_who_is_no_superuser_restores_around_an_administrators_extensions(dump, own_blank, tmp_path):
+    administrator, file = own_blank, tmp_path / "books.dump"
+    administrator.sql("CREATE ROLE bookkeeper LOGIN; ALTER DATABASE own OWNER TO bookkeeper")
+    owner = own_blank.using(DATABASE_URL=own_blank.variables["DATABASE_URL"].replace("tallyrun@", "bookkeeper@"))
+    owner.run("database", "restore", dump)
+    administrator.sql("CREATE EXTENSION pg_stat_statements; CREATE EXTENSION pg_buffercache; CREATE EXTENSION pg_trgm")
+    owner.run("database", "backup", file)
+    administrator.sql("DROP EXTENSION pg_buffercache, pg_trgm")
+    said = owner.run("database", "restore", file, "--replace").stderr
+    assert re.findall(r"Left out the extension (\w+)", said) == ["pg_buffercache"]
+    assert owner.sql("SELECT extname FROM pg_extension ORDER BY 1") == [
+        ("pg_stat_statements",),
+        ("pg_trgm",),
+        ("plpgsql",),
+    ]
+    assert owner.sql(GROUPS) == [("équipe",)]

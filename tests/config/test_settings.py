@@ -4,6 +4,7 @@ import os
 import runpy
 import stat
 import sys
+from contextlib import closing
 from unittest import mock
 
 import pytest
@@ -102,9 +103,7 @@ def test_options_in_the_database_url_win_over_ours(load):
     url = "postgres://me:p%40ss@localhost:6000/books?sslmode=require&connect_timeout=3&options=-c%20jit%3Don"
     parameters = libpq_parameters(load(DATABASE_URL=url)["DATABASES"]["default"])
     assert parameters.items() >= {"password": "p@ss", "sslmode": "require", "connect_timeout": "3"}.items()
-    assert "jit=on" in parameters["options"]
-    assert "jit=off" not in parameters["options"]
-    assert "client_connection_check_interval" in parameters["options"]
+    assert parameters["options"] == "-c jit=on"
 
 
 @pytest.mark.parametrize("url", ["postgres:///books?host=/run/My%20pg", "postgres://%2Frun%2FMy%20pg/books"])
@@ -117,6 +116,15 @@ def test_sessions_have_our_options():
     with connection.cursor() as cursor:
         cursor.execute("SELECT current_setting('jit'), current_setting('client_connection_check_interval')")
         assert cursor.fetchone() == ("off", "1s")
+
+
+@pytest.mark.django_db
+def test_a_setting_of_the_users_wins_over_ours():
+    with closing(connection.copy()) as session:
+        session.settings_dict["OPTIONS"]["options"] = "-c jit=on"
+        with session.cursor() as cursor:
+            cursor.execute("SELECT current_setting('jit'), current_setting('client_connection_check_interval')")
+            assert cursor.fetchone() == ("on", "1s")
 
 
 def test_demo_has_neither_the_users_database_nor_their_mail(load, tmp_path):

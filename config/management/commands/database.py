@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError
 from django.utils import timezone
 
-from config.database import dumps, readiness
+from config.database import dumps, readiness, restoring
 from config.database.private import PrivateServer
 from config.errors import SetupError
 
@@ -22,6 +22,7 @@ class Command(BaseCommand):
         restore = actions.add_parser("restore", help="load a backup, all or nothing")
         restore.add_argument("file", type=Path)
         restore.add_argument("--replace", action="store_true", help="overwrite a database that is not empty")
+        restore.add_argument("--no-backup", action="store_true", help="do not back up what --replace overwrites")
 
     def handle(self, *, action: str, **options: Any) -> None:
         try:
@@ -33,7 +34,7 @@ class Command(BaseCommand):
                 case "backup":
                     self.backup(options["file"] or Path(f"tallyrun-{timezone.localtime():%Y%m%d-%H%M%S}.dump"))
                 case "restore":
-                    self.restore(options["file"], replace=options["replace"])
+                    self.restore(options["file"], replace=options["replace"], keep_copy=not options["no_backup"])
         except dumps.DumpError as error:
             raise CommandError(error) from error
 
@@ -46,11 +47,9 @@ class Command(BaseCommand):
         dumps.backup(file)
         self.stdout.write(str(file))
 
-    def restore(self, file: Path, *, replace: bool) -> None:
+    def restore(self, file: Path, *, replace: bool, keep_copy: bool) -> None:
         readiness.connect()
-        dumps.restore(file, replace=replace)
-        readiness.require_schema(may_migrate=True)
-        self.say(f"Restored {file}.")
+        restoring.restore(file, replace=replace, keep_copy=keep_copy, say=self.say)
 
     def say(self, message: str) -> None:
         self.stderr.write(message, style_func=str)

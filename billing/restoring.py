@@ -1,0 +1,42 @@
+"""What `database restore --replace` takes from the books. In plain SQL, as those may be of an earlier release."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryFile
+
+from django.db import connection, transaction
+
+ISSUED = """
+    SELECT company.reference, document.id, series_id, serial, number
+    FROM billing_document document JOIN billing_company company ON company.id = company_id WHERE number <> ''
+"""
+LOST = f"""
+    SELECT reference, count(*), (array_agg(number ORDER BY serial))[1], (array_agg(number ORDER BY serial DESC))[1]
+    FROM (TABLE issued_before EXCEPT {ISSUED}) lost GROUP BY reference, series_id ORDER BY reference, series_id
+"""
+
+
+@contextmanager
+def losses() -> Iterator[list[str]]:
+    """Around a restore. Afterwards the list names the document numbers that the backup does not know."""
+    lost: list[str] = []
+    if "billing_document" not in connection.introspection.table_names():
+        yield lost
+        return
+    with TemporaryFile() as issued:
+        with connection.cursor() as cursor, cursor.copy(f"COPY ({ISSUED}) TO STDOUT") as rows:
+            issued.writelines(rows)
+        yield lost
+        issued.seek(0)
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute(f"CREATE TEMPORARY TABLE issued_before ON COMMIT DROP AS {ISSUED} WITH NO DATA")
+            with cursor.copy("COPY issued_before FROM STDIN") as rows:
+                while block := issued.read(2**20):
+                    rows.write(block)
+            cursor.execute(LOST)
+            ranges = cursor.fetchall()
+    if ranges:
+        lost.append("These numbers were issued in the replaced books, and are not in the backup:")
+        for company, count, first, last in ranges:
+            lost.append(f"  {company}: {first}" + (f" to {last} ({count:,} documents)" if count > 1 else ""))
+        lost.append("Before completing anything, start new number series past them, or they will be issued again.")
