@@ -1,38 +1,100 @@
-"""Changes to settings, checked and put on record. The admin and the command both come through here."""
+"""Changes to settings, limits and routines, checked and put on record. Every door comes through here."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db import transaction
+from django.db import models, transaction
 from django.utils import timezone
 
 from background.errors import Refused
-from background.models import Limits, ProcessSettings, Routine, SettingChange
+from background.models import Limits, ProcessSettings, Routine, RoutineStep, SettingChange
 from background.parameters import explain
+
+SCHEDULE = {"enabled", "time_of_day", "cron"}
 
 
 def save_changes(row: ProcessSettings | Limits | Routine, *, who: str) -> list[SettingChange]:
     """Save the editable fields in which an existing row differs from the database, or raise Refused."""
-    try:
-        row.full_clean()
-    except ValidationError as error:
-        raise Refused(explain(error.message_dict)) from None
     model: Any = type(row)
     with transaction.atomic():
         stored = model.objects.select_for_update(no_key=True).get(pk=row.pk)
-        editable = (field.name for field in model._meta.concrete_fields if field.editable)
-        changed = {name: getattr(row, name) for name in editable if getattr(row, name) != getattr(stored, name)}
-        changes = [
-            SettingChange(
-                who=who, subject=str(row), setting=name, before=_text(getattr(stored, name)), after=_text(new)
-            )
-            for name, new in changed.items()
-        ]
-        if isinstance(row, Routine) and "enabled" in changed:
-            # The days on which it was off are not missed days, to be caught up.
-            changed["next_date"] = row.next_date = timezone.localdate() if row.enabled else None
+        before, after = _settings_of(stored), _settings_of(row)
+        changed = {name: new for name, new in after.items() if new != before[name]}
+        _check(row, exclude=after.keys() - changed.keys())  # A routine can always be switched off.
+        if isinstance(row, Routine) and changed:
+            changed["as_shipped"] = False
+            if SCHEDULE & changed.keys():
+                changed["next_date"] = row.next_date = _next_date(row, stored)
         model.objects.filter(pk=row.pk).update(**changed)
-        return SettingChange.objects.bulk_create(changes)
+        return _record(row, before, after, who)
+
+
+@transaction.atomic
+def add_routine(routine: Routine, *, who: str) -> None:
+    _check(routine)
+    routine.next_date = _next_date(routine, Routine())
+    routine.save()
+    _record(routine, {}, _settings_of(routine), who)
+
+
+@transaction.atomic
+def delete_routine(routine: Routine, *, who: str) -> None:
+    _record(routine, _settings_of(routine) | _steps_of(routine), {}, who)
+    routine.delete()
+
+
+@contextmanager
+def changing_steps(routine: Routine, *, who: str) -> Iterator[None]:
+    """Put on record whatever the block does to the routine's steps."""
+    with transaction.atomic():
+        before = _steps_of(routine)
+        yield
+        if _record(routine, before, _steps_of(routine), who):
+            Routine.objects.filter(pk=routine.pk).update(as_shipped=False)
+
+
+def change_progress(routine: Routine, field: str, value: Any, *, who: str) -> None:
+    """A person's say in which days the schedule covers."""
+    Routine.objects.filter(pk=routine.pk).update(**{field: value})
+    _record(routine, {field: getattr(routine, field)}, {field: value}, who)
+
+
+def _next_date(routine: Routine, stored: Routine) -> Any:
+    """A schedule counts from now: times that passed before it was set are not missed runs. Those that are stay so."""
+    now = timezone.make_naive(timezone.now())
+    if not routine.enabled:
+        return None
+    return due.date() if (due := stored.next_due) and due <= now else routine.first_date_after(now)
+
+
+def _check(row: models.Model, exclude: set[str] | None = None) -> None:
+    try:
+        row.clean_fields(exclude)
+        row.clean()
+        row.validate_unique()
+        row.validate_constraints()
+    except ValidationError as error:
+        raise Refused(explain(ValidationError(error.update_error_dict({})).message_dict)) from None
+
+
+def _settings_of(row: models.Model) -> dict[str, Any]:
+    fields = (field for field in row._meta.concrete_fields if field.editable and not field.primary_key)
+    return {field.name: getattr(row, field.name) for field in fields}
+
+
+def _steps_of(routine: Routine) -> dict[str, str]:
+    return {"steps": "; ".join(step.in_full for step in RoutineStep.objects.filter(routine=routine))}
+
+
+def _record(row: models.Model, before: Mapping[str, Any], after: Mapping[str, Any], who: str) -> list[SettingChange]:
+    texts = ((name, _text(before.get(name)), _text(after.get(name))) for name in {**before, **after})
+    return SettingChange.objects.bulk_create(
+        SettingChange(who=who, subject=str(row), setting=name, before=old, after=new)
+        for name, old, new in texts
+        if old != new
+    )
 
 
 def _text(value: Any) -> str:

@@ -12,6 +12,7 @@ from uuid import UUID
 
 from background.actors import Actor
 from background.keys import identity
+from background.locks import keep_transaction_alive
 from background.selection import Selection
 from background.workers import pulse
 
@@ -63,6 +64,9 @@ class Context:
     params: dict[str, Any]
     preview: bool = False
     named: bool = False
+    selected: bool = False
+    from_list_view: bool = False
+    in_routine: bool = False
     actor: Actor = field(default_factory=Actor.of_command)
     chunk_id: int | None = None
     divisible: bool = False
@@ -81,7 +85,7 @@ class Context:
 
     @property
     def run_ids(self) -> list[UUID]:
-        """This run and the runs that it retries, whose follow-ons may never have started."""
+        """This run and the runs that it retries, since a `finish` that failed started no follow-on."""
         return [self.run_id, *self.retried_run_ids]
 
     def reject(self, key: Any, reason: str) -> None:
@@ -93,7 +97,7 @@ class Context:
         self._judge(key, Verdict.INELIGIBLE if self.named else Verdict.SKIPPED, reason)
 
     def skip(self, key: Any, reason: str = "") -> None:
-        """There was nothing to do. The reason is logged if the record was named outright."""
+        """There was nothing to do. The reason goes in the log."""
         self._judge(key, Verdict.SKIPPED, reason)
 
     def warn(self, key: Any, message: str) -> None:
@@ -111,7 +115,7 @@ class Context:
     def follow_on(
         self, process_name: str, selection: Selection | None = None, params: Mapping[str, Any] | None = None
     ) -> None:
-        """Submit another run as this one ends, unless this is a preview or was aborted."""
+        """Submit another run as this one ends, unless this is a preview, or was aborted with nothing done."""
         if not self.finishing:
             raise RuntimeError("Only finish may ask for a follow-on run.")
         self.report.follow_ons.append(FollowOn(process_name, selection, params))
@@ -119,6 +123,7 @@ class Context:
     def keep_alive(self) -> None:
         """Start the time limit afresh. For a hook that is slow by nature, after each piece of progress."""
         pulse.current.renew()
+        keep_transaction_alive()
 
     def _judge(self, key: Any, verdict: Verdict, reason: str) -> None:
         if self.chunk_id is None:

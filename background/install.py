@@ -1,13 +1,15 @@
-"""The rows that `migrate` adds for registered processes and shipped routines. Existing rows are left alone."""
+"""The rows that `migrate` adds for registered processes and shipped routines. Rows in use are left alone."""
 
 from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.models import Permission
 from django.contrib.contenttypes.models import ContentType
-from django.db import connection
+from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
+from background.actors import Actor
+from background.configuration import changing_steps
 from background.models import ProcessSettings, Routine, RoutineStep, Run
 from background.process import permission_codename, public_processes, registry
 
@@ -21,13 +23,26 @@ def install(**signal: Any) -> None:
         ProcessSettings.of(process)
     routines: dict[str, Any] = settings.BACKGROUND_ROUTINES
     for name, shipped in routines.items():
-        fields = {field: value for field, value in shipped.items() if field != "steps"}
-        routine, created = Routine.objects.get_or_create(name=name, defaults=fields)
-        if created:
-            RoutineStep.objects.bulk_create(
-                RoutineStep(routine=routine, position=position, process=process)
-                for position, process in enumerate(shipped["steps"], start=1)
-            )
+        install_routine(name, **shipped)
+
+
+@transaction.atomic
+def install_routine(name: str, *, steps: list[Any], **fields: Any) -> None:
+    """A step is the name of a process, or a dictionary of `process` and perhaps `params` and `select_all`."""
+    routine, created = Routine.objects.get_or_create(name=name, defaults={**fields, "as_shipped": True})
+    given = ({"process": step} if isinstance(step, str) else step for step in steps)
+    wanted = [RoutineStep(routine=routine, position=place, **step) for place, step in enumerate(given, start=1)]
+    if created:
+        RoutineStep.objects.bulk_create(wanted)
+    elif _is_untouched(routine) and [step.in_full for step in routine.steps.all()] != [step.in_full for step in wanted]:
+        with changing_steps(routine, who=str(Actor.of_command())):
+            routine.steps.all().delete()
+            RoutineStep.objects.bulk_create(wanted)
+        Routine.objects.filter(pk=routine.pk).update(as_shipped=True)
+
+
+def _is_untouched(routine: Routine) -> bool:
+    return routine.as_shipped and not routine.enabled and not routine.routine_runs.exists()
 
 
 def install_permissions() -> None:

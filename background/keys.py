@@ -20,6 +20,12 @@ def identity(key: Any) -> Hashable:
     return json.loads(stored) if stored.startswith('"') else (stored,)
 
 
+def as_text(key: Any) -> str:
+    """A primary key as the database prints it, and any other key as JSON."""
+    same = identity(key)
+    return same[0] if isinstance(same, tuple) else str(same)
+
+
 def flatten(groups: list[Group]) -> tuple[list[Any], list[int] | None]:
     """The keys in order, and the size of each group unless all are single."""
     keys = [key for group in groups for key in group]

@@ -1,13 +1,19 @@
 """PostgreSQL's advisory locks. A claim lasts as long as its session, so a dead worker's claims free themselves."""
 
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
 from django.db import connection
+from psycopg.pq import TransactionStatus
 
 SCHEDULING = int.from_bytes(b"schedule")
+LOCK_TIMEOUT_SECONDS = 10
+FROZEN_AFTER_SECONDS = 30
+PING_SECONDS = 5
+_last_ping = 0.0
 
 
 def run_key(run_id: UUID) -> int:
@@ -31,6 +37,26 @@ def held_keys() -> set[int]:
         AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
     )
     return {key for (key,) in rows}
+
+
+def set_timeouts(time_limit: int) -> None:
+    """Waiting for a lock never passes for a hang. If a whole machine freezes, PostgreSQL ends its transactions."""
+    _query(
+        """SELECT set_config('lock_timeout', %s::text, false),
+        set_config('idle_in_transaction_session_timeout', %s::text, false)""",
+        round(1000 * min(LOCK_TIMEOUT_SECONDS, time_limit / 3)),
+        min(round(1000 * (time_limit + FROZEN_AFTER_SECONDS)), 2**31 - 1),
+    )
+
+
+def keep_transaction_alive() -> None:
+    """Show PostgreSQL that a worker which has long sent it nothing is not frozen."""
+    global _last_ping
+    session = connection.connection
+    if time.monotonic() - _last_ping > PING_SECONDS and session:
+        _last_ping = time.monotonic()
+        if session.info.transaction_status == TransactionStatus.INTRANS:  # And not in the middle of a COPY.
+            session.execute("")
 
 
 class SessionLost(Exception):

@@ -8,9 +8,10 @@ from typing import Any
 from django import forms
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
+from django.utils.text import capfirst
 
 from background.errors import Refused
-from background.process import Process
+from background.process import Process, registry
 
 YES, NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
@@ -33,6 +34,20 @@ def cleaned(process: Process, stored: Mapping[str, Any]) -> dict[str, Any]:
     if not form.is_valid():
         raise Refused(explain(form.errors))
     return form.cleaned_data
+
+
+def in_words(process_name: str, stored: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Stored parameters under their form's labels, without those that were left empty."""
+    shown = []
+    for name, value in stored.items():
+        field = registry.get(process_name, Process).Parameters.base_fields.get(name)
+        if isinstance(value, bool):
+            value = "yes" if value else "no"
+        elif isinstance(value, list):
+            value = ", ".join(map(str, value))
+        if value not in (None, ""):
+            shown.append((str((field and field.label) or capfirst(name.replace("_", " "))), str(value)))
+    return shown
 
 
 def explain(errors: Mapping[str, Any]) -> str:

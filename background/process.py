@@ -55,6 +55,9 @@ class Process:
     internal = False
     listed = True  # Whether the admin's lists show its runs.
     time_limit: int | None = None
+    runs_ahead = True  # Whether its business date may be in the future.
+    days_ahead: Mapping[str, int] = {}  # How far ahead each of these date parameters may be. The admin asks first.
+    must_choose: tuple[str, ...] = ()  # Parameters that the admin offers as radio buttons, with none chosen.
 
     # The first values of the process's row in Background Settings.
     default_mode: Mode | None = None
@@ -111,6 +114,8 @@ def register(process: ProcessClass) -> ProcessClass:
         raise ImproperlyConfigured(f"Two processes are named {process.name}.")
     if not {process.default_mode, process.list_view_mode} <= {None, *process.modes}:
         raise ImproperlyConfigured(f"{process.name} defaults to a mode that it does not have.")
+    if unknown := {*process.days_ahead, *process.must_choose} - process.Parameters.base_fields.keys():
+        raise ImproperlyConfigured(f"{process.name} has no parameter {min(unknown)}.")
     registry[process.name] = process
     return process
 

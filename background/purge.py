@@ -5,7 +5,7 @@ import datetime
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 
-from background import locks, run_log
+from background import attention, leftovers, locks, run_log
 from background.engine.sources import holds_left_over
 from background.models import Chain, Chunk, Limits, LogEntry, Run
 from background.process import registry
@@ -21,6 +21,7 @@ def purge(now: datetime.datetime, *, at_most: int = 5) -> int:
         except Exception:  # One process's bug must not take the workers' supervisor down.
             run_log.logger.exception("The purge of %s failed", process.name)
 
+    attention.forget_what_is_mended()
     kept = Run.objects.filter(purged_at=None).order_by("finished_at")
     # A retry reads the chunks of the run before it when it starts, and so does the retry of one that never started.
     awaited = Run.objects.filter(retry_of=OuterRef("pk"), prepared_at=None, purged_at=None)
@@ -31,7 +32,7 @@ def purge(now: datetime.datetime, *, at_most: int = 5) -> int:
         Chunk.objects.filter(~holds_left_over(run) | Q(chain__run__preview=True), chain__run=run).delete()
         Run.objects.filter(pk=run.id).update(chunks_purged=True)
 
-    expired = kept.filter(~Exists(awaited), finished_at__lt=now - log_life)
+    expired = kept.filter(~Exists(awaited), finished_at__lt=now - log_life).exclude(pk__in=leftovers.unsettled())
     run_ids = list(expired.values_list("pk", flat=True)[:at_most])
     for run_id in run_ids:
         with transaction.atomic():

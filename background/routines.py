@@ -1,54 +1,52 @@
-"""Runs a routine's steps one after another, once per business date, by hand or on schedule."""
+"""Runs a routine's steps one after another, once per business date."""
 
 import datetime
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Max
-from django.utils import timezone
+from django.db.models import Max, Min
 
-from background import locks, run_log, runs
-from background.actors import Actor, ActorKind
+from background import business_dates, leftovers, locks, run_log, runs
+from background.actors import Actor
 from background.errors import Refused, Unavailable
-from background.models import Routine, RoutineRun, Run, Status
+from background.models import Routine, RoutineRun, Run
+from background.process import label_of
 from background.selection import Selection
 
-ONE_DAY = datetime.timedelta(days=1)
+Step = dict[str, Any]
+"""A step's process, params and select_all, as a routine's run keeps them."""
 
 
 def open_date(today: datetime.date) -> datetime.date:
-    """The business date: the day after the last one closed, but never ahead of the calendar."""
-    closed = RoutineRun.objects.filter(routine__closes_date=True, status=RoutineRun.Status.COMPLETED)
-    last = closed.filter(date__lte=today).aggregate(last=Max("date"))["last"]
-    return min(last + ONE_DAY, today) if last else today
+    """The business date: the first that has yet to be closed, but never ahead of the calendar."""
+    if held := RoutineRun.objects.holding():
+        return min(held.date, today)
+    closing = RoutineRun.objects.filter(routine__closes_date=True, date__lte=today)
+    if last := closing.filter(status=RoutineRun.Status.COMPLETED).aggregate(date=Max("date"))["date"]:
+        return min(last + datetime.timedelta(days=1), today)
+    return closing.aggregate(date=Min("date"))["date"] or today
 
 
-def start(
-    routine: Routine,
-    *,
-    date: datetime.date,
-    today: datetime.date,
-    actor: Actor | None = None,
-    allow_future: bool = False,
-) -> RoutineRun:
-    """Start a routine for a date, or resume it at the step where it failed on that date."""
-    if date > today and not allow_future:
-        raise Refused(f"{date} is in the future, and only the run_routine command runs ahead of the calendar.")
-    runs.check_date(date)
+def start(routine: Routine, *, date: datetime.date, today: datetime.date, actor: Actor | None = None) -> RoutineRun:
+    """Start a routine for a date, or resume it with what was left when it failed on that date."""
+    business_dates.check_year(date)
+    if date > today:
+        raise Refused(f"{date} is in the future, and a routine never runs ahead of the calendar.")
     actor = actor or Actor.of_command()
     with transaction.atomic():
         locks.lock_scheduling()
-        steps = list(routine.steps.values("process", "params", "select_all"))
+        steps: list[Any] = list(routine.steps.values("process", "params", "select_all"))
         routine_run, created = RoutineRun.objects.get_or_create(
-            routine=routine, date=date, defaults={"steps_left": steps, "actor": actor}
+            routine=routine, date=date, defaults={"steps_left": steps, "actor": actor, "first_started_by": str(actor)}
         )
-        if not created:
-            if routine_run.status != RoutineRun.Status.FAILED:
-                raise Refused(f"{routine} runs once a date, and for {date} it is already {routine_run.status}.")
-            # The steps as they stand now, since mending one may be how the failure was dealt with.
-            routine_run.steps_left = _not_yet_done(steps, routine_run.steps_done)
-            routine_run.status, routine_run.finished_at, routine_run.actor = RoutineRun.Status.RUNNING, None, actor
-        _submit_next_step(routine_run)
+        if created:
+            _submit_next_step(routine_run)
+        elif routine_run.status == RoutineRun.Status.FAILED:
+            routine_run.actor = actor
+            routine_run.reopen(f"Resumed by {actor}.")
+            _resume(routine_run, steps)
+        else:
+            raise Refused(f"{routine} runs once a date, and for {date} it is already {routine_run.status}.")
     return routine_run
 
 
@@ -56,85 +54,113 @@ def advance(routine_run_id: int) -> None:
     """Called as a run ends. A step is over when its run and all that followed on from it are."""
     locks.lock_scheduling()
     routine_run = RoutineRun.objects.get(pk=routine_run_id)
-    assert routine_run.step_run is not None
-    family = list(Run.objects.family(routine_run.step_run))
-    if not all(run.is_finished for run in family):
+    if not all(run.is_finished for run in routine_run.runs_of_step()):
         return
-    if stopped := next((run for run in family if run.status != Status.COMPLETED), None):
-        _end(routine_run, RoutineRun.Status.FAILED, f"Stopped at {stopped}: {stopped.message}")
+    if stopped := routine_run.stopped_runs():
+        _stop(routine_run, stopped[0].name or stopped[0].label, stopped[0].message)
     else:
-        routine_run.steps_done.append(routine_run.steps_left.pop(0)["process"])
+        _leave_step(routine_run)
         _submit_next_step(routine_run)
 
 
-def start_due(now: datetime.datetime) -> RoutineRun | None:
-    """Start the routine that has been due longest, unless one is running. Missed days thus come in order."""
-    wall_clock = timezone.make_naive(now)
-    Routine.objects.filter(enabled=False, next_date__isnull=False).update(next_date=None)
-    Routine.objects.filter(enabled=True, next_date=None).update(next_date=wall_clock.date())
-    if not _longest_due(wall_clock):
-        return None
-    with transaction.atomic():
-        locks.lock_scheduling()
-        if RoutineRun.objects.filter(status=RoutineRun.Status.RUNNING).exists():
-            return None
-        while due := _longest_due(wall_clock):
-            date, routine = due
-            earlier = routine.routine_runs.filter(date=date).first()
-            if earlier is None:
-                return start(routine, date=date, today=wall_clock.date(), actor=Actor(ActorKind.ROUTINE, routine.name))
-            if routine.closes_date and earlier.status == RoutineRun.Status.FAILED:
-                return None  # The date is still open, so nothing later may run until this is resumed.
-            Routine.objects.filter(pk=routine.pk).update(next_date=date + ONE_DAY)
-    return None
+def _resume(routine_run: RoutineRun, steps: list[Step]) -> None:
+    """Takes the steps as they stand now, since mending one may be how the failure was dealt with."""
+    stopped_at, left = routine_run.steps_left[0], _without(steps, routine_run.steps_done)
+    others = _without(left, [stopped_at])
+    if routine_run.step_run is None or len(others) == len(left):  # It was refused, or has since been removed.
+        routine_run.steps_left, routine_run.step_run = left, None
+    else:
+        routine_run.steps_left = [*_without(left, others), *others]
+        try:
+            if _take_up_what_is_left(routine_run):
+                return
+        except Exception as error:
+            if not _skip_or_stop(routine_run, error):
+                return
+        _leave_step(routine_run)
+    _submit_next_step(routine_run)
 
 
-def _longest_due(wall_clock: datetime.datetime) -> tuple[datetime.date, Routine] | None:
-    scheduled = [(routine.next_due, routine) for routine in Routine.objects.filter(enabled=True)]
-    due = [(at, routine) for at, routine in scheduled if at and at <= wall_clock]
-    if not due:
-        return None
-    at, routine = min(due, key=lambda pair: pair[0])
-    return at.date(), routine
+@transaction.atomic
+def _take_up_what_is_left(routine_run: RoutineRun) -> bool:
+    """Retry the step's runs that stopped: starting afresh would do some records twice. False if nothing is left."""
+    step, retried = routine_run.steps_left[0], False
+    for run in routine_run.stopped_runs():
+        if not leftovers.not_done_over().filter(pk=run.pk).exists():
+            Run.objects.filter(pk=run.pk).update(settled=True)
+            continue
+        if run.process == step["process"]:
+            _submit(routine_run, run.process, step["params"], _selection(step), retry_of=run)
+        else:
+            _submit(routine_run, run.process, run.params, run.selection, retry_of=run)
+        retried = True
+    routine_run.save()
+    return retried
 
 
 def _submit_next_step(routine_run: RoutineRun) -> None:
     while routine_run.steps_left:
         step = routine_run.steps_left[0]
         try:
-            routine_run.step_run = runs.submit(
-                step["process"],
-                date=routine_run.date,
-                params=step["params"],
-                selection=Selection.everything() if step["select_all"] else None,
-                actor=routine_run.actor,
-                routine_run=routine_run,
-            )
-        except Unavailable as reason:
-            routine_run.log += f"Skipped {step['process']}: {reason}\n"
-            routine_run.steps_done.append(routine_run.steps_left.pop(0)["process"])
-        except Exception as error:
-            # Also a bug in the process's own check, which would otherwise undo the end of the step before.
-            why = str(error) if isinstance(error, Refused) else run_log.cause(error)
-            _end(routine_run, RoutineRun.Status.FAILED, f"Stopped at {step['process']}: {why}")
-            return
+            routine_run.step_run = _submit(routine_run, step["process"], step["params"], _selection(step))
+        except Exception as error:  # Also a bug in the process's check, which would undo the end of the step before.
+            if not _skip_or_stop(routine_run, error):
+                return
+            _leave_step(routine_run)
         else:
             routine_run.save()
             return
-    _end(routine_run, RoutineRun.Status.COMPLETED)
+    routine_run.end(RoutineRun.Status.COMPLETED)
 
 
-def _end(routine_run: RoutineRun, status: RoutineRun.Status, reason: str = "") -> None:
-    routine_run.status, routine_run.finished_at = status, timezone.now()
-    if reason:
-        routine_run.log += f"{reason}\n"
-        run_log.logger.error("%s. %s", routine_run, reason)
-    routine_run.save()
+def _submit(
+    routine_run: RoutineRun, process: str, params: Any, selection: Selection | None, retry_of: Run | None = None
+) -> Run:
+    return runs.submit(
+        process,
+        date=routine_run.date,
+        params=params,
+        selection=selection,
+        actor=routine_run.actor,
+        routine_run=routine_run,
+        retry_of=retry_of,
+    )
 
 
-def _not_yet_done(steps: list[Any], done: list[str]) -> list[Any]:
-    left = list(steps)
-    for process in done:
-        if step := next((step for step in left if step["process"] == process), None):
+def _selection(step: Step) -> Selection | None:
+    return Selection.everything() if step["select_all"] else None
+
+
+def _skip_or_stop(routine_run: RoutineRun, error: Exception) -> bool:
+    """Deal with a step that could not be submitted. True if the routine goes on without it."""
+    label = label_of(routine_run.steps_left[0]["process"])
+    if isinstance(error, Unavailable):
+        routine_run.note(f"Skipped {label}: {error}")
+        return True
+    _stop(routine_run, label, str(error) if isinstance(error, Refused) else run_log.cause(error))
+    return False
+
+
+def _leave_step(routine_run: RoutineRun) -> None:
+    routine_run.steps_done.append(routine_run.steps_left.pop(0))
+    routine_run.step_run = None
+
+
+def _stop(routine_run: RoutineRun, step: str, why: str) -> None:
+    routine_run.note(f"Stopped at {step}: {why}")
+    routine_run.end(RoutineRun.Status.FAILED)
+    run_log.logger.error("%s. %s", routine_run, routine_run.reason)
+
+
+def _without(steps: list[Step], gone: list[Step]) -> list[Step]:
+    """A process may be in a routine twice, so a step is known by its parameters too, unless those were edited."""
+    left, edited = list(steps), []
+    for step in gone:
+        if step in left:
             left.remove(step)
+        else:
+            edited.append(step["process"])
+    for process in edited:
+        if same := next((step for step in left if step["process"] == process), None):
+            left.remove(same)
     return left

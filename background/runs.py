@@ -9,25 +9,29 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
-from background import broker, locks, naming, parameters, run_log
+from background import broker, business_dates, locks, naming, parameters, run_log
 from background.actors import Actor
 from background.errors import Refused, Unavailable
 from background.keys import identity
-from background.models import Level, Limits, ProcessSettings, RoutineRun, Run, Status
+from background.models import Level, Limits, ProcessSettings, RoutineRun, Run, Status, Transition
 from background.process import Process, get_process
 from background.selection import Selection, SelectionKind
 from background.workers.heartbeat import workers_alive
 
-__all__ = ["SwitchedOff", "abort", "admit", "find", "retry", "settings_for", "submit", "workers_alive"]
+__all__ = ["SwitchedOff", "abort", "admit", "dismiss", "find", "retry", "settings_for", "submit", "workers_alive"]
 
 SHORTEST_ID_PREFIX = 6
-BUSINESS_YEARS = range(1900, 2200)
 
 
 class SwitchedOff(Unavailable):
     """The process is switched off in Background Settings."""
+
+
+class NeedsSelection(Refused):
+    """Each door has its own way to say "all"."""
 
 
 def submit(
@@ -50,7 +54,7 @@ def submit(
 ) -> Run:
     """Make a run and queue it, or raise Refused and change nothing. The same token gives the same run."""
     process = get_process(process_name)
-    check_date(date)
+    business_dates.check_year(date)
     with transaction.atomic():
         locks.lock_scheduling()
         if token and (earlier := Run.objects.filter(token=token).first()):
@@ -61,9 +65,12 @@ def submit(
         if not chosen.enabled:
             raise SwitchedOff(f"{process.label} is switched off. Switch it on in Background Settings.")
         if selection is None and process.needs_selection:
-            raise Refused(f"{process.label} needs a selection: choose records, or say --all.")
+            raise NeedsSelection(f"{process.label} needs a selection: choose its records, or all of them on purpose.")
         stored_params = parameters.storable(process, params or {})
-        process.check(parameters.cleaned(process, stored_params), date)
+        cleaned_params = parameters.cleaned(process, stored_params)
+        if not (preview or follows or routine_run):  # Those have the date of what they are part of.
+            business_dates.check_not_too_far_ahead(process, date, cleaned_params)
+        process.check(cleaned_params, date)
         selection = selection or Selection(SelectionKind.EVERYTHING)
         limits = Limits.current()
         run = Run(
@@ -91,13 +98,8 @@ def submit(
         run.name = _name(run, given=(name or "").strip(), template=chosen.name_template)
         run.save(force_insert=True)
         if run.id in admit():
-            run.status = Status.QUEUED
+            run.move(Transition.ADMIT)
     return run
-
-
-def check_date(date: datetime.date) -> None:
-    if date.year not in BUSINESS_YEARS:
-        raise Refused(f"{date} is not a business date: the years run from {BUSINESS_YEARS[0]} to {BUSINESS_YEARS[-1]}.")
 
 
 def settings_for(
@@ -129,19 +131,19 @@ def admit() -> list[uuid.UUID]:
         holding = Run.objects.unfinished().filter(status=Status.HOLDING).order_by("created_at")
         room = max(0, Limits.current().concurrent_runs - Run.objects.at_work().count())
         admitted = list(holding.select_for_update(no_key=True, skip_locked=True).values_list("pk", flat=True)[:room])
-        Run.objects.filter(pk__in=admitted).update(status=Status.QUEUED)
+        Run.objects.filter(pk__in=admitted).move(Transition.ADMIT)
         for run_id in admitted:
             broker.wake(run_id)
     return admitted
 
 
 def abort(run: Run, *, actor: Actor | None = None) -> None:
-    """Start no more chunks. Those committed or under way stay; `finish` still runs, but starts no follow-on."""
+    """Start no more chunks. Those committed or under way stay; `finish` still runs, and may follow them up."""
     with transaction.atomic():
         current = Run.objects.locked(run.id)
-        if not current.can_abort:
+        if not current.move(Transition.ABORT):
             raise Refused(f"{current} cannot be aborted: it is already {current.status}.")
-        run.status, run.message = Status.ABORTED, f"Aborted by {actor or Actor.of_command()}."
+        run.status, run.message = current.status, f"Aborted by {actor or Actor.of_command()}."
         run.save(update_fields=["status", "message"])
         run_log.entry(run, Level.WARNING, run.message).save()
         broker.wake(run.id)
@@ -157,7 +159,11 @@ def retry(
     name: str | None = None,
     token: str | None = None,
 ) -> Run:
-    """Run the failed and unreached records again, as a linked run with the same date and parameters."""
+    """Run the failed and unreached records again, as a linked run with the same date and parameters.
+
+    If a routine has stopped at the run, it goes on once the retry has completed.
+    """
+    actor = actor or Actor.of_command()
     with transaction.atomic():
         locks.lock_scheduling()
         if token and (earlier := Run.objects.filter(token=token).first()):
@@ -165,6 +171,11 @@ def retry(
         run = Run.objects.get(pk=run.id)
         if not run.can_retry:
             raise Refused(f"{run} cannot be retried: {run.why_no_retry}.")
+        routine_run = run.routine_run if run.routine_run and run in run.routine_run.stopped_runs() else None
+        if routine_run:
+            if run.date > timezone.localdate():
+                raise Refused(f"{run.date} is in the future, and a routine never runs ahead of the calendar.")
+            routine_run.reopen(f"{run.name or run.label} was retried by {actor}.")
         return submit(
             run.process,
             date=run.date,
@@ -178,24 +189,48 @@ def retry(
             from_list_view=run.from_list_view,
             token=token,
             retry_of=run,
+            routine_run=routine_run,
         )
+
+
+def dismiss(run: Run, *, actor: Actor | None = None) -> None:
+    """Leave undone what the run failed on or did not reach. It needs no more attention, and can still be retried."""
+    with transaction.atomic():
+        current = Run.objects.locked(run.id)
+        if not current.can_dismiss:
+            raise Refused(f"{current} has left nothing to dismiss.")
+        Run.objects.filter(pk=run.id).update(settled=True)
+        current.failures.all().delete()
+        run_log.entry(run, Level.WARNING, f"What it left was dismissed by {actor or Actor.of_command()}.").save()
 
 
 def find(reference: str) -> Run:
     """The run with this name, id or start of an id."""
     if reference and (named := Run.objects.filter(name=reference).first()):
         return named
-    digits = reference.replace("-", "")
-    try:
-        bounds = (uuid.UUID(digits.ljust(32, "0")), uuid.UUID(digits.ljust(32, "f")))
-    except ValueError:
-        bounds = None
-    matches = list(Run.objects.filter(id__range=bounds)[:2]) if bounds and len(digits) >= SHORTEST_ID_PREFIX else []
+    matches = list(Run.objects.filter(by_id(reference))[:2])
     if not matches:
         raise Refused(f"No run has the name or id {reference!r}.")
     if len(matches) > 1:
         raise Refused(f"More than one run's id starts with {reference}. Give more of it.")
     return matches[0]
+
+
+def by_id(start: str) -> Q:
+    """Finds the runs whose id starts with these digits."""
+    digits = start.replace("-", "")
+    try:
+        bounds = (uuid.UUID(digits.ljust(32, "0")), uuid.UUID(digits.ljust(32, "f")))
+    except ValueError:
+        return Q(pk__in=[])
+    return Q(id__range=bounds) if len(digits) >= SHORTEST_ID_PREFIX else Q(pk__in=[])
+
+
+def check_name(name: str) -> None:
+    if not naming.is_valid(name):
+        raise Refused(naming.RULE)
+    if name and Run.objects.filter(name=name).exists():
+        raise Refused(f"A run named {name!r} already exists. Choose another name.")
 
 
 def _name(run: Run, *, given: str, template: str) -> str:
@@ -212,8 +247,5 @@ def _name(run: Run, *, given: str, template: str) -> str:
         if (run.follows or run.retry_of or run.routine_run) and Run.objects.filter(name=name).exists():
             # Nobody is there to choose another name, and the run must not be lost.
             name = f"{name} ({run.short_id})"
-    if not naming.is_valid(name):
-        raise Refused(naming.RULE)
-    if name and Run.objects.filter(name=name).exists():
-        raise Refused(f"A run named {name!r} already exists. Choose another name.")
+    check_name(name)
     return name

@@ -8,6 +8,8 @@ from typing import Any
 
 from django.core.exceptions import EmptyResultSet
 from django.db import connection, models
+from django.db.models.expressions import RawSQL
+from psycopg import ClientCursor
 
 
 class SelectionKind(models.TextChoices):
@@ -36,9 +38,25 @@ class Selection:
             sql, params = keys.query.sql_with_params()
         except EmptyResultSet:
             return cls(SelectionKind.NAMED, label)
-        return cls(SelectionKind.MATCHING, label, sql=connection.ops.compose_sql(sql, params))  # type: ignore[attr-defined]
+        connection.ensure_connection()
+        return cls(SelectionKind.MATCHING, label, sql=ClientCursor(connection.connection).mogrify(sql, params))
 
     @classmethod
     def everything(cls) -> Selection:
         """Every eligible record, said on purpose."""
         return cls(SelectionKind.EVERYTHING, "all")
+
+    def narrow(self, eligible: models.QuerySet[Any]) -> models.QuerySet[Any]:
+        """Those of the records that are in this selection."""
+        if self.kind == SelectionKind.NAMED:
+            return eligible.filter(pk__in=self.keys)
+        if self.kind == SelectionKind.MATCHING:
+            return eligible.filter(pk__in=RawSQL(self.sql.replace("%", "%%"), []))
+        return eligible
+
+
+def filterable(records: models.QuerySet[Any]) -> models.QuerySet[Any]:
+    """The same records in a query that takes a filter, as a slice or a union does not."""
+    if records.query.is_sliced or records.query.combinator:
+        return records.model._base_manager.filter(pk__in=records.values("pk"))
+    return records

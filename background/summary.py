@@ -1,16 +1,12 @@
 """A run in words: for the log, for commands and for the summary e-mail."""
 
-import logging
 from typing import Any
 
-from django.core.mail import send_mail
-from django.db.models import Count, Min
-
-from background import run_log
-from background.models import Level, Notify, ProcessSettings, Run
-from background.models.settings import split_addresses
+from background import causes
+from background.models import Level, Run
 
 CAUSES_SHOWN = 10
+ENTRIES_GROUPED = 50_000
 
 
 def headline(run: Run) -> str:
@@ -21,10 +17,11 @@ def headline(run: Run) -> str:
     return f"{run.get_status_display()}: {run.selected:,} selected, {outcomes}"
 
 
-def causes(run: Run, level: Level = Level.ERROR) -> Any:
-    """What is logged of records by message, commonest first: rows of `message`, `count` and an `example` record."""
-    entries = run.log.filter(level=level).exclude(record="")
-    return entries.values("message").annotate(count=Count("*"), example=Min("record")).order_by("-count", "example")
+def _causes(run: Run, level: Level) -> list[dict[str, Any]]:
+    """Commonest first, each with an example record and what that one was told."""
+    found = causes.logged(run, level, first=ENTRIES_GROUPED) if run.failed or level != Level.ERROR else []
+    examples = ((cause, min(cause.remarks, key=lambda remark: remark.record)) for cause in found)
+    return [{"message": one.message, "count": cause.count, "example": one.record} for cause, one in examples]
 
 
 def _cause_line(level: Level, cause: dict[str, Any]) -> str:
@@ -40,11 +37,11 @@ def as_text(run: Run) -> str:
     for name, amounts in run.totals.items():
         shown = ", ".join(f"{amount:,f} {currency}".strip() for currency, amount in amounts.items())
         lines.append(f"  {name}: {shown}")
-    commonest = list(causes(run)[:CAUSES_SHOWN]) if run.failed else []
+    commonest = _causes(run, Level.ERROR)[:CAUSES_SHOWN]
     lines += [_cause_line(Level.ERROR, cause) for cause in commonest]
     if commonest and (unlisted := run.failed - sum(cause["count"] for cause in commonest)):
         lines.append(f"  The log names {unlisted:,} more.")
-    warnings = list(causes(run, Level.WARNING)[: CAUSES_SHOWN + 1])
+    warnings = _causes(run, Level.WARNING)
     lines += [_cause_line(Level.WARNING, cause) for cause in warnings[:CAUSES_SHOWN]]
     if len(warnings) > CAUSES_SHOWN:
         lines.append("  The log has more warnings.")
@@ -64,22 +61,6 @@ def as_data(run: Run) -> dict[str, Any]:
         "seconds": round(run.seconds, 3),
         "follows": run.follows_id,
         "retry_of": run.retry_of_id,
-        "errors": list(causes(run)[:CAUSES_SHOWN]) if run.failed else [],
-        "warnings": list(causes(run, Level.WARNING)[:CAUSES_SHOWN]),
+        "errors": _causes(run, Level.ERROR)[:CAUSES_SHOWN],
+        "warnings": _causes(run, Level.WARNING)[:CAUSES_SHOWN],
     }
-
-
-def mail_summary(run: Run) -> None:
-    """Sent after the run's end has committed, so that no trouble with mail can touch it."""
-    wanted = [Notify.ALWAYS, Notify.ERRORS] if run.has_errors else [Notify.ALWAYS]
-    chosen = ProcessSettings.objects.filter(process=run.process, notify__in=wanted).first()
-    if run.preview or chosen is None:
-        return
-    starter = [run.user.email] if run.user and run.user.email else []
-    if recipients := list(dict.fromkeys([*starter, *split_addresses(chosen.recipients)])):
-        try:
-            send_mail(f"{run}: {headline(run)}", as_text(run), None, recipients)
-        except Exception as error:
-            message = f"The summary was not mailed. {run_log.cause(error)}"
-            run_log.entry(run, Level.WARNING, message).save()
-            run_log.announce(run, message, level=logging.WARNING)

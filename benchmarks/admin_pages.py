@@ -13,7 +13,7 @@ from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 from benchmarks.scratch import Failure, Scratch, wait_until
 
 SEARCHES = ("C1234", "A77", "INV-0000", "INV-000777", "nothing+matches")
-TYPED_FILTERS = ("currency=USD", "currency=EUR", "date_from=2027-01-01&date_to=2027-01-31")
+TYPED_FILTERS = ("currency=USD", "currency=EUR", "date_from=2023-01-01&date_to=2023-01-31")
 REPEATS, SLOWEST_SHOWN, GOAL_SECONDS = 3, 12, 0.3
 
 

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from random import Random
 
-FIRST_MONTH = "2027-01-01"
+FIRST_MONTH = "2023-01-01"
 PRODUCTS = 40
 TAX_CODES = ["tax_code,rate,valid_from", "VAT,20,2020-01-01", "CITY,1.5,2020-01-01", "LATE,20,2099-01-01"]
 
@@ -69,8 +69,8 @@ class MixedBook:
             "billing_type,quantity,unit_price,pricing,discount_percent,tax_code"
         )
         for number in range(self.contracts):
-            currency, start = self.CURRENCIES[number // 3 % 4], f"2026-12-{chance.randint(1, 28):02}"
-            term = chance.choice(["MB,", f"+1M,{date(2022, 1, 1) + timedelta(days=chance.randrange(1800))}"])
+            currency, start = self.CURRENCIES[number // 3 % 4], f"2022-12-{chance.randint(1, 28):02}"
+            term = chance.choice(["MB,", f"+1M,{date(2018, 1, 1) + timedelta(days=chance.randrange(1800))}"])
             for line in range(1, min(int(chance.paretovariate(1)), 50) + 1):
                 pricing, quantity = f"{chance.choice(['tiered', 'volume'])}{currency}", chance.randint(1, 200)
                 price = chance.choice(
@@ -89,4 +89,4 @@ class MixedBook:
         yield "usage_id,contract,line,date,quantity"
         for number, line in self._meters:
             for day in (29, 30, 31):
-                yield f"{number}/{line}/{day},C{number},{line},2026-12-{day},{1 + (number + day) % 70}"
+                yield f"{number}/{line}/{day},C{number},{line},2022-12-{day},{1 + (number + day) % 70}"

@@ -14,7 +14,7 @@ SCOPES, QUEUES = (50, 200, 500, 1000, 2000), (500, 2000, 10_000, 50_000)
 
 
 def month(number: int) -> str:
-    return f"{2027 + (number - 1) // 12}-{(number - 1) % 12 + 1:02}-01"
+    return f"{2023 + (number - 1) // 12}-{(number - 1) % 12 + 1:02}-01"
 
 
 def report(what: str, count: int, seconds: float, unit: str = "invoices") -> None:
@@ -24,7 +24,7 @@ def report(what: str, count: int, seconds: float, unit: str = "invoices") -> Non
 def processes(contracts: int) -> None:
     """All 13 processes in each of their modes, then exports and verify."""
     for mode in ("--mode=queueable", "--mode=batch"):
-        book = PlainBook(contracts, end="2027-12-15")
+        book = PlainBook(contracts, end="2023-12-15")
         with Bench.of(book, mode) as bench:
             bench.scratch.run("background_settings", "update_total_billed", mode)  # for the follow-on run
             report(f"Bill run, {mode}", contracts, bench.bill_run(FIRST_MONTH, mode))
@@ -44,13 +44,13 @@ def processes(contracts: int) -> None:
 
 def _rest_of_the_year(bench: Bench, mode: str) -> None:
     bench.process("assign_proration", FIRST_MONTH, mode, "--all", "--param=policy=thirty_day_months")
-    bench.process("amend_prices", "2027-01-17", "--all", "--param=percent=5")
-    bench.process("apply_change_requests", "2027-01-17")
-    bench.process("discard_billing_document", "2027-01-17", mode, "--all")
-    bench.process("convert_invoice", "2027-01-17", mode, "--all")
-    bench.process("complete_billing_document", "2027-01-17", quietly=True)
-    bench.process("renew_contracts", "2027-12-01", mode)
-    bench.process("expire_contract", "2028-01-01", mode)
+    bench.process("amend_prices", "2023-01-17", "--all", "--param=percent=5")
+    bench.process("apply_change_requests", "2023-01-17")
+    bench.process("discard_billing_document", "2023-01-17", mode, "--all")
+    bench.process("convert_invoice", "2023-01-17", mode, "--all")
+    bench.process("complete_billing_document", "2023-01-17", quietly=True)
+    bench.process("renew_contracts", "2023-12-01", mode)
+    bench.process("expire_contract", "2024-01-01", mode)
 
 
 def pages(contracts: int) -> None:
@@ -74,7 +74,7 @@ def mixed(contracts: int) -> None:
     with Bench.of(MixedBook(contracts)) as bench:
         seconds = bench.bill_run(FIRST_MONTH)
         report("Mixed", bench.scratch.sql("SELECT count(*) FROM billing_documentline")[0][0], seconds, "lines")
-        bench.expect("count(*) FROM billing_contract WHERE next_billing_date <= '2027-01-01'", 0)
+        bench.expect("count(*) FROM billing_contract WHERE next_billing_date <= '2023-01-01'", 0)
         bench.time("verify", "verify")
 
 

@@ -14,10 +14,12 @@ from django.db import connection
 from django_q.brokers import get_broker
 from django_q.signing import SignedPackage
 
+from background import summary_mail
 from background.models import Run
 from background.runs import submit
 from background.workers.heartbeat import live_clusters
 from benchmarks.scratch import cluster_pids
+from tests.calendar import not_before
 
 ROOT = Path(__file__).resolve().parent.parent
 DATE = datetime.date(2026, 1, 1)
@@ -27,8 +29,9 @@ def run(process_name, date=DATE, *, allow_faults=False, **options):
     """Submit a run, and work it and its follow-ons to the end. A bug in a hook fails the test with its traceback."""
     if isinstance(date, str):
         date = datetime.date.fromisoformat(date)
-    submitted = submit(process_name, date=date, **options)
-    drain()
+    with not_before(date):
+        submitted = submit(process_name, date=date, **options)
+        drain()
     if not allow_faults:
         for member in Run.objects.family(submitted):
             fault = member.log.exclude(traceback="").first()
@@ -38,10 +41,11 @@ def run(process_name, date=DATE, *, allow_faults=False, **options):
 
 
 def drain():
-    """Do what a django-q2 worker does with each message, until the queue is empty."""
+    """Do what a django-q2 worker does with each message, until the queue is empty, and mail the summaries."""
     while messages := get_broker().take():
         task = SignedPackage.loads(messages[0][1])
         pydoc.locate(task["func"])(*task["args"])
+    summary_mail.send_due()
 
 
 def errors(run):
@@ -106,6 +110,7 @@ class Workers:
             each.refresh_from_db()
 
     def run(self, process_name, date=DATE, **options):
-        submitted = submit(process_name, date=date, **options)
+        with not_before(date):
+            submitted = submit(process_name, date=date, **options)
         self.wait(submitted)
         return submitted

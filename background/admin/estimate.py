@@ -5,12 +5,9 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-from django.db import transaction
-from django.db.models import QuerySet
-from django.db.models.expressions import RawSQL
-
 from background.admin.counting import AtLeast, count_within
 from background.context import Context
+from background.eligibility import eligible_now
 from background.models import ProcessSettings
 from background.planning import plan
 from background.process import Process
@@ -20,34 +17,41 @@ QUICK_SECONDS, PATIENT_SECONDS = 0.1, 20
 
 
 def count_records(
-    process: Process, selection: Selection, *, date: datetime.date, params: Mapping[str, Any], patient: bool = False
+    process: Process,
+    selection: Selection,
+    *,
+    date: datetime.date,
+    params: Mapping[str, Any],
+    from_list_view: bool = False,
+    patient: bool = False,
 ) -> int | None:
     """None if that cannot be told: not in the time, not without running it, or not without a missing parameter."""
     if selection.kind == SelectionKind.NAMED:
         return len(selection.keys)
-    if process.model is None:
+    ctx = Context(
+        run_id=uuid.uuid4(),
+        run_name="",
+        date=date,
+        params=dict(params),
+        selected=selection.kind != SelectionKind.EVERYTHING,
+        from_list_view=from_list_view,
+    )
+    try:
+        eligible = eligible_now(process, ctx)
+    except KeyError as missing:
+        if missing.args[0] not in process.Parameters.base_fields:
+            raise
         return None
-    ctx = Context(run_id=uuid.uuid4(), run_name="", date=date, params=dict(params), preview=True)
-    with transaction.atomic():
-        try:
-            eligible = process.start(ctx)
-        except KeyError as missing:
-            if missing.args[0] not in process.Parameters.base_fields:
-                raise
-            eligible = ()
-        transaction.set_rollback(True)
-    if not isinstance(eligible, QuerySet):
+    if eligible is None:
         return None
-    if eligible.query.is_sliced or eligible.query.combinator or len(eligible.query.alias_map) > 1:
-        eligible = eligible.model._base_manager.filter(pk__in=eligible.values("pk"))  # A join can repeat a record.
-    if selection.kind == SelectionKind.MATCHING:
-        eligible = eligible.filter(pk__in=RawSQL(selection.sql.replace("%", "%%"), []))
-    return count_within(eligible, PATIENT_SECONDS if patient else QUICK_SECONDS)
+    if len(eligible.query.alias_map) > 1:  # A join can repeat a record.
+        eligible = eligible.model._base_manager.filter(pk__in=eligible.values("pk"))
+    return count_within(selection.narrow(eligible), PATIENT_SECONDS if patient else QUICK_SECONDS)
 
 
-def default_params(process: Process) -> dict[str, Any]:
-    """The parameters that have a usable default."""
-    blank = process.Parameters()
+def default_params(process: Process, given: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The parameters that are given, or have a usable default."""
+    blank = process.Parameters(initial=dict(given or {}))
     form = process.Parameters({name: blank[name].initial for name in blank.fields})
     form.full_clean()
     return form.cleaned_data

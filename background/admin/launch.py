@@ -1,23 +1,24 @@
 """The confirmation page that stands between a click and a run."""
 
+import datetime
 import hashlib
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from django import forms
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils import timezone
 
-from background import naming, runs
+from background import business_dates, naming, runs
 from background.actors import Actor
 from background.admin import estimate
 from background.admin.access import may_run, require
 from background.admin.base import FastModelAdmin
-from background.admin.widgets import answers, business_date_field, with_admin_widgets
+from background.admin.widgets import answers, business_date_field, with_admin_widgets, without_default
 from background.errors import Refused
 from background.models import Run
 from background.process import Process
@@ -41,29 +42,31 @@ class Launch:
     carried: Sequence[tuple[str, str]] = ()
     """Hidden fields that bring a post back to the same action and selection."""
 
+    options: Mapping[str, Any] = field(default_factory=dict)
+    params: Mapping[str, Any] = field(default_factory=dict)
+    """What the form starts with, in place of the defaults."""
+    token: str = ""
+    replaces: Run | None = None
+
     def respond(self, admin: FastModelAdmin, request: HttpRequest) -> HttpResponse:
         require(may_run(request, self.process.name))
         step = request.POST.get("_step")
-        data = request.POST if step else None
-        options = with_admin_widgets(RunOptions(data, initial={"date": timezone.localdate(), "page_id": uuid.uuid4()}))
-        parameters = with_admin_widgets(self.process.Parameters(data, prefix="param"))
+        options, parameters = self._forms(request.POST if step else None)
         valid = all([options.is_valid(), parameters.is_valid()])
-        refusal = None
+        refusal, ahead = None, ""
         if valid and step in ("run", "preview"):
             try:
-                run = self._submit(request, options.cleaned_data, answers(parameters), preview=step == "preview")
+                ahead = self._to_confirm(options.cleaned_data["date"], parameters.cleaned_data) if step == "run" else ""
+                if not ahead or request.POST.get("_ahead") == ahead:
+                    return self._submit(request, options.cleaned_data, answers(parameters), preview=step == "preview")
             except Refused as error:
                 refusal = error
-            else:
-                # A name is used once, so a preview only carries it along to the real run.
-                name = options.cleaned_data["name"] if run.preview else ""
-                query = {"name": name} if name else {}
-                return redirect(reverse("admin:background_run_change", args=[run.pk], query=query))
         records = estimate.count_records(
             self.process,
             self.selection,
-            date=(options.cleaned_data.get("date") if step else None) or timezone.localdate(),
-            params=parameters.cleaned_data if step else estimate.default_params(self.process),
+            date=(options.cleaned_data.get("date") if step else None) or options.initial["date"],
+            params=parameters.cleaned_data if step else estimate.default_params(self.process, self.params),
+            from_list_view=self.from_list_view,
             patient=step == "count",
         )
         return admin.page(
@@ -74,14 +77,33 @@ class Launch:
             options=options,
             parameters=parameters,
             refusal=refusal,
+            ahead=ahead,
             counted=step == "count",
             **self._outlook(records),
         )
 
-    def _submit(self, request: HttpRequest, options: dict[str, Any], params: dict[str, Any], *, preview: bool) -> Run:
+    def _forms(self, data: QueryDict | None) -> tuple[forms.Form, forms.Form]:
+        initial = {"date": timezone.localdate(), "page_id": uuid.uuid4(), **self.options}
+        parameters = self.process.Parameters(data, prefix="param", initial=dict(self.params))
+        for name in self.process.must_choose:
+            without_default(parameters, name)
+        return with_admin_widgets(RunOptions(data, initial=initial)), with_admin_widgets(parameters)
+
+    def _to_confirm(self, date: datetime.date, params: dict[str, Any]) -> str:
+        """The page sends this text back as its yes, so that a yes holds for these dates only."""
+        business_dates.check_not_too_far_ahead(self.process, date, params)
+        return " ".join(business_dates.in_the_future(self.process, date, params))
+
+    def _submit(
+        self, request: HttpRequest, options: dict[str, Any], params: dict[str, Any], *, preview: bool
+    ) -> HttpResponse:
         # The same page with the same answers is the same run, however often it is sent.
         sent = sorted((name, values) for name, values in request.POST.lists() if name != "csrfmiddlewaretoken")
-        return runs.submit(
+        token = hashlib.sha256(repr((request.user.pk, request.get_full_path(), sent)).encode()).hexdigest()
+        # A name is used once, so a preview only carries it along to the real run.
+        carried = {"name": options["name"]} if preview and options["name"] else {}
+        runs.check_name(carried.get("name", ""))
+        run = runs.submit(
             self.process.name,
             date=options["date"],
             params=params,
@@ -90,8 +112,10 @@ class Launch:
             preview=preview,
             actor=Actor.of_user(request.user),
             from_list_view=self.from_list_view,
-            token=hashlib.sha256(repr((request.user.pk, request.get_full_path(), sent)).encode()).hexdigest(),
+            token=token if preview else self.token or token,
+            retry_of=None if preview else self.replaces,
         )
+        return redirect(reverse("admin:background_run_change", args=[run.pk], query=carried))
 
     def _outlook(self, records: int | None) -> dict[str, Any]:
         chosen = runs.settings_for(self.process, from_list_view=self.from_list_view)

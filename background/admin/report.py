@@ -1,15 +1,13 @@
 """The parts of a run's page: its totals, its errors by cause, and what it made."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from django.http import HttpRequest
 from django.utils import timezone
-from django.utils.text import capfirst
 
+from background import causes
 from background.admin.access import may_view
 from background.admin.counting import count_within
 from background.admin.links import list_url, record_url
@@ -20,26 +18,12 @@ ERRORS_GROUPED = 2000
 CAUSES_SHOWN = 12
 RECORDS_SHOWN = 8
 RESULT_SECONDS = 0.04
-# Dates, amounts and most references hold a digit, and are what sets messages of one cause apart.
-PARTICULAR = re.compile(r"(?<!\S)(?=\S*\d)\S*\w")
 
 
 @dataclass(frozen=True)
 class Line:
-    entry: LogEntry
+    entry: LogEntry | causes.Remark
     url: str
-
-
-@dataclass(frozen=True)
-class Cause:
-    message: str
-    count: int
-    lines: list[Line]
-    varies: bool
-
-    @property
-    def more(self) -> int:
-        return self.count - len(self.lines)
 
 
 def process_of(run: Run) -> Process:
@@ -47,23 +31,17 @@ def process_of(run: Run) -> Process:
     return registry.get(run.process, Process)()
 
 
-def linked(run: Run, entries: Iterable[LogEntry]) -> list[Line]:
+def linked(run: Run, entries: Iterable[LogEntry | causes.Remark]) -> list[Line]:
     model = process_of(run).model
     return [Line(entry, record_url(model, entry.key)) for entry in entries]
 
 
-def causes(run: Run) -> list[Cause]:
-    """The commonest causes among the run's first errors."""
-    errors = run.log.filter(level=Level.ERROR).exclude(record="").values_list("key", "record", "message")
-    groups = defaultdict(list)
-    for error in errors[:ERRORS_GROUPED]:
-        groups[PARTICULAR.sub("…", error[2])].append(error)
-    found = []
-    for shape, members in sorted(groups.items(), key=lambda group: -len(group[1]))[:CAUSES_SHOWN]:
-        varies = len({message for *_, message in members}) > 1
-        shown = (LogEntry(key=key, record=record, message=text) for key, record, text in members[:RECORDS_SHOWN])
-        found.append(Cause(shape if varies else members[0][2], len(members), linked(run, shown), varies))
-    return found
+def errors(run: Run) -> list[tuple[causes.Cause, list[Line], int]]:
+    """The commonest causes among the run's first errors, each with a few of its records and the number of others."""
+    return [
+        (cause, linked(run, cause.remarks[:RECORDS_SHOWN]), max(0, cause.count - RECORDS_SHOWN))
+        for cause in causes.logged(run, Level.ERROR, first=ERRORS_GROUPED)[:CAUSES_SHOWN]
+    ]
 
 
 def totals(run: Run) -> dict[str, Any]:
@@ -86,20 +64,6 @@ def results(request: HttpRequest, run: Run) -> list[tuple[str, int | None, str]]
     offered = [result for result in process_of(run).results(run.id) if may_view(request, result.records.model)]
     counted = [(result, count_within(result.records, RESULT_SECONDS)) for result in offered]
     return [(each.label, count, list_url(each.records.model, each.query)) for each, count in counted if count != 0]
-
-
-def parameters(process_name: str, stored: dict[str, Any]) -> list[tuple[str, str]]:
-    """Stored parameters under their form's labels, without those that were left empty."""
-    shown = []
-    for name, value in stored.items():
-        field = registry.get(process_name, Process).Parameters.base_fields.get(name)
-        if isinstance(value, bool):
-            value = "yes" if value else "no"
-        elif isinstance(value, list):
-            value = ", ".join(map(str, value))
-        if value not in (None, ""):
-            shown.append((str((field and field.label) or capfirst(name.replace("_", " "))), str(value)))
-    return shown
 
 
 def log_text(run: Run) -> Iterator[str]:

@@ -1,19 +1,15 @@
 """Which runs the admin lists, and which of them still need someone's attention."""
 
-import datetime
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
-from django.utils import timezone
 
-from background.models import Run, Status
+from background import attention
+from background.models import Run
 from background.models.runs import RunQuerySet
 from background.process import registry
-from background.selection import SelectionKind
-
-ATTENTION_DAYS = 14
 
 
 def listed_runs() -> RunQuerySet:
@@ -22,24 +18,9 @@ def listed_runs() -> RunQuerySet:
 
 
 def unresolved(runs: QuerySet[Run]) -> QuerySet[Run]:
-    """Recent runs with failures that neither a retry nor a later run over everything has taken up."""
-    later = Run.objects.filter(
-        process=OuterRef("process"),
-        process__in=[name for name, process in registry.items() if not process.internal],
-        created_at__gt=OuterRef("created_at"),
-        date__gte=OuterRef("date"),
-        selection_kind=SelectionKind.EVERYTHING,
-        status=Status.COMPLETED,
-        preview=False,
-        retry_of=None,
-    )
-    return runs.filter(
-        Q(failed__gt=0) | Q(status=Status.FAILED),
-        ~Exists(later),
-        created_at__gte=timezone.now() - datetime.timedelta(days=ATTENTION_DAYS),
-        preview=False,
-        retried_by=None,
-    )
+    """Those that have left work, or the latest failure of a record that still fails."""
+    unfinished = [run.pk for run in attention.unfinished_runs()]
+    return runs.filter(Q(pk__in=unfinished) | Q(pk__in=attention.failed_records().values("run")))
 
 
 class OutcomeFilter(admin.SimpleListFilter):

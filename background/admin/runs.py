@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -14,18 +14,16 @@ from django.utils import timezone
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST
 
-from background import runs
-from background.actors import Actor
-from background.admin import report
+from background import parameters, runs
+from background.admin import report, run_acts
 from background.admin.access import may_read_log, may_run, require
 from background.admin.base import ReadOnlyAdmin
 from background.admin.launch import Launch
 from background.admin.run_list import OutcomeFilter, ProcessFilter, listed_runs
 from background.admin.timeline import Timeline
-from background.errors import Refused
 from background.keys import batched
-from background.models import Level, Run, Status
-from background.process import public_processes
+from background.models import Level, Run
+from background.process import public_processes, registry
 from background.selection import Selection, SelectionKind
 from background.templatetags.background import duration, number
 
@@ -39,7 +37,7 @@ class RunAdmin(ReadOnlyAdmin):
     list_display = ["title", "state", "records", "mode", "date", "by", "created_at", "took"]
     list_filter = [OutcomeFilter, ProcessFilter, "status", "mode", "preview"]
     search_fields = ["name", "actor_name"]
-    search_help_text = "Name, id or user"
+    search_help_text = "Process, name, id or user"
     sortable_by = ["created_at"]
     list_before_template = "background/run_list_top.html"
 
@@ -47,10 +45,13 @@ class RunAdmin(ReadOnlyAdmin):
         return listed_runs()
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet[Run], term: str) -> tuple[Any, bool]:
-        try:
-            return queryset.filter(pk=runs.find(term.strip()).pk), False
-        except Refused:
-            return super().get_search_results(request, queryset, term)
+        found = Q()
+        for word in term.split():  # Most runs have no name, and go by their process's label.
+            processes = [name for name, each in registry.items() if word.lower() in f"{name} {each.label}".lower()]
+            found &= (
+                Q(name__icontains=word) | Q(actor_name__icontains=word) | Q(process__in=processes) | runs.by_id(word)
+            )
+        return queryset.filter(found), False
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         startable = [each for each in public_processes() if not each.needs_selection and may_run(request, each.name)]
@@ -81,6 +82,7 @@ class RunAdmin(ReadOnlyAdmin):
             "change": ("<uuid:run_id>/change/", self.run_view),
             "log": ("<uuid:run_id>/log/", self.log_view),
             "download": ("<uuid:run_id>/log.txt", self.download_view),
+            "again": ("<uuid:run_id>/again/", self.again_view),
             "act": ("<uuid:run_id>/act/", require_POST(self.act_view)),
         }
         return [
@@ -99,7 +101,7 @@ class RunAdmin(ReadOnlyAdmin):
     def run_view(self, request: HttpRequest, run_id: UUID) -> HttpResponse:
         run = self._run(request, run_id)
         relatives = Q(origin=run.origin_id or run.pk) | Q(pk=run.origin_id) | Q(pk=run.retry_of_id)
-        relatives |= Q(retry_of=run.pk) | (Q(token=_after_preview(run)) if run.preview else Q())
+        relatives |= Q(retry_of=run.pk) | run_acts.next_after(run)
         related = list(listed_runs().filter(relatives).exclude(pk=run.pk).order_by("created_at"))
         first_lane, reads_log = request.GET.get("chain", ""), may_read_log(request, run.process)
         warnings = run.log.filter(level=Level.WARNING).exclude(message=run.message)[:WARNINGS_SHOWN]
@@ -116,14 +118,14 @@ class RunAdmin(ReadOnlyAdmin):
             related=[(_relation(run, other), other) for other in related],
             timeline=run.chain_count and Timeline(run, first=int(first_lane[:9]) if first_lane.isdecimal() else None),
             totals=report.totals(run),
-            parameters=report.parameters(run.process, run.params),
+            parameters=parameters.in_words(run.process, run.params),
             results=report.results(request, run) if run.is_finished and not run.preview else [],
-            causes=report.causes(run) if run.failed and reads_log else [],
+            causes=report.errors(run) if run.failed and reads_log else [],
             warnings=report.linked(run, warnings) if reads_log else [],
             errors_grouped=report.ERRORS_GROUPED,
             reads_log=reads_log,
             may_act=may_run(request, run.process),
-            may_follow_preview=_may_follow(run) and not related,
+            **run_acts.offers(run),
         )
         if request.headers.get("X-Phase", phase) != phase:
             # The buttons are replaced only when they change, so that no click on one is lost.
@@ -162,19 +164,13 @@ class RunAdmin(ReadOnlyAdmin):
     def act_view(self, request: HttpRequest, run_id: UUID) -> HttpResponse:
         run = self._run(request, run_id)
         require(may_run(request, run.process))
-        try:
-            match request.POST.get("act"):
-                case "abort":
-                    runs.abort(run, actor=Actor.of_user(request.user))
-                case "retry":
-                    run = runs.retry(run, actor=Actor.of_user(request.user), token=f"retry of {run.pk}")
-                case "run":
-                    run = _run_as_previewed(request, run)
-                case _:
-                    raise Refused("A run can be aborted, retried or, after a preview, run for real.")
-        except Refused as refusal:
-            messages.error(request, str(refusal))
-        return redirect("admin:background_run_change", run.pk)
+        return run_acts.act(request, run)
+
+    def again_view(self, request: HttpRequest, run_id: UUID) -> HttpResponse:
+        run = self._run(request, run_id)
+        require(may_run(request, run.process))
+        launch = run_acts.launch_again(request, run)
+        return launch.respond(self, request) if launch else redirect("admin:background_run_change", run.pk)
 
     def _run(self, request: HttpRequest, run_id: UUID) -> Run:
         """Whoever started a run may watch it."""
@@ -183,34 +179,11 @@ class RunAdmin(ReadOnlyAdmin):
         return run
 
 
-def _after_preview(preview: Run) -> str:
-    return f"after preview {preview.pk}"
-
-
-def _may_follow(run: Run) -> bool:
-    return run.preview and run.status == Status.COMPLETED
-
-
-def _run_as_previewed(request: HttpRequest, preview: Run) -> Run:
-    if not _may_follow(preview):
-        raise Refused("Only a completed preview can be run for real.")
-    return runs.submit(
-        preview.process,
-        date=preview.date,
-        params=preview.params,
-        selection=preview.selection,
-        name=request.POST.get("name"),
-        actor=Actor.of_user(request.user),
-        from_list_view=preview.from_list_view,
-        token=_after_preview(preview),
-    )
-
-
 def _relation(run: Run, other: Run) -> str:
     if other.retry_of_id == run.pk:
-        return "Retried as"
+        return "Retried as" if run.last_to_select() else "Started afresh as"
     if other.pk == run.retry_of_id:
-        return "Retry of"
+        return "Retry of" if other.last_to_select() else "In place of"
     if run.preview:
         return "Run for real as"
     return "Followed by" if other.created_at > run.created_at else "Follows"

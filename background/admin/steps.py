@@ -1,5 +1,6 @@
 """A routine's steps, each edited through its own process's form of parameters."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from django import forms
@@ -11,8 +12,15 @@ from background import parameters
 from background.admin.access import may_run
 from background.admin.widgets import answers, with_admin_widgets
 from background.errors import Refused
-from background.models import Routine, RoutineStep
+from background.models import ProcessSettings, Routine, RoutineStep
 from background.process import Process, public_processes, registry
+
+LAST = 1_000_000
+
+
+def as_planned(steps: Iterable[RoutineStep]) -> list[str]:
+    off = set(ProcessSettings.objects.filter(enabled=False).values_list("process", flat=True))
+    return [f"{step.in_full}: switched off" if step.process in off else step.in_full for step in steps]
 
 
 class ParametersWidget(forms.Widget):
@@ -88,10 +96,10 @@ class StepForm(forms.ModelForm):
             raise forms.ValidationError("You may not run this process, so you may not add it to a routine.")
         return name
 
-    def _post_clean(self) -> None:
-        if not self.errors:  # The model would judge the new process by the old parameters.
-            super()._post_clean()  # type: ignore[misc]
-            self.instance.position = self.instance.position or 0  # Numbered when the routine is saved.
+    def clean_position(self) -> int:
+        """A step that was added and never dragged stands last. All are numbered when the routine is saved."""
+        position = self.cleaned_data["position"]
+        return LAST if position is None else position
 
 
 class StepInline(TabularInline):

@@ -7,6 +7,9 @@ from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
 from unfold import widgets
 
+from background.business_dates import YEARS
+
+YES_OR_NO = [(True, "Yes"), (False, "No")]
 Form = TypeVar("Form", bound=forms.BaseForm)
 
 
@@ -17,6 +20,8 @@ def with_admin_widgets(form: Form) -> Form:
             field.widget = widgets.UnfoldBooleanWidget(plain.attrs)
         elif type(plain) is forms.Select:
             field.widget = widgets.UnfoldAdminSelectWidget(plain.attrs, choices=plain.choices)
+        elif isinstance(plain, forms.RadioSelect):
+            field.widget = widgets.UnfoldAdminRadioSelectWidget(choices=plain.choices)
         elif not plain.is_hidden:
             if isinstance(plain, forms.DateInput):
                 # The browser's own picker sends ISO dates, so 03/04 is never read the wrong way round.
@@ -25,13 +30,27 @@ def with_admin_widgets(form: Form) -> Form:
     return form
 
 
+def without_default(form: forms.Form, name: str) -> None:
+    """Offer a parameter as radio buttons with none chosen, and insist on an answer."""
+    field = form.fields[name]
+    choices = [(key, label) for key, label in getattr(field.widget, "choices", YES_OR_NO) if key not in ("", None)]
+    form.fields[name] = forms.TypedChoiceField(
+        choices=choices,
+        coerce=field.clean,
+        widget=forms.RadioSelect,
+        label=field.label,
+        help_text=field.help_text,
+        error_messages={"required": "Choose one."},
+    )
+
+
 def answers(form: forms.Form) -> dict[str, Any]:
     """A valid form's parameters. An optional one that was emptied stays empty, where None would ask for its default."""
     return {name: "" if value is None else value for name, value in form.cleaned_data.items()}
 
 
 def business_date_field(help_text: str) -> forms.DateField:
-    in_calendar = [MinValueValidator(date(1900, 1, 1)), MaxValueValidator(date(2999, 12, 31))]
+    in_calendar = [MinValueValidator(date(YEARS[0], 1, 1)), MaxValueValidator(date(YEARS[-1], 12, 31))]
     return forms.DateField(
         label="Business date", input_formats=["%Y-%m-%d"], validators=in_calendar, help_text=help_text
     )

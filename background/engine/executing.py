@@ -30,7 +30,9 @@ def work_on(job: Job, chain_id: int, *, should_yield: Callable[[], bool]) -> Non
     chain.started_at = chain.started_at or timezone.now()
     while job.run.status == Status.PROCESSING and chain.position < chain.size:
         chunk = statements.begin_chunk(chain)
-        if _settle(job, chunk):
+        with job.timed(chunk_id=chunk.pk):
+            is_done = _settle(job, chunk)
+        if is_done:
             chain.position += chunk.size
         else:
             job.refresh()
@@ -72,7 +74,7 @@ def _execute(job: Job, chunk: Chunk) -> None:
     keys, ctx = _keys(job, chunk), job.context(chunk_id=chunk.pk)
     ctx.divisible = _is_divisible(chunk)
     with job.blameless_contention(chunk), transaction.atomic() if job.process.transactional else nullcontext():
-        with job.hook(chunk_id=chunk.pk):
+        with job.hook():
             job.process.execute(ctx, list(keys))
         with transaction.atomic(savepoint=not job.process.transactional):
             record(job, chunk, Outcome.of_report(job.run, chunk.chain, keys, ctx.report))

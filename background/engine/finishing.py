@@ -8,15 +8,17 @@ from background.context import FollowOn, Report
 from background.engine.job import Contended, Job, fatal_history
 from background.errors import Unavailable
 from background.locks import SessionLost
-from background.models import Level, Run, Status
+from background.models import Level, Run, Status, Transition
 from background.process import get_process
-from background.summary import headline, mail_summary
+from background.summary import headline
+from background.summary_mail import recipients_of
 
 
 def finish(job: Job) -> None:
     """The caller holds the run's claim, and no chunk is under way."""
     if not job.run.finishing:  # What befell start is not held against finish.
-        Run.objects.filter(pk=job.run.id).update(finishing=True, attempts=0, deaths=0, timed_out=False)
+        unmarked = {"attempts": 0, "deaths": 0, "timed_out": False, "out_of_memory": False}
+        Run.objects.filter(pk=job.run.id).update(finishing=True, **unmarked)
         job.refresh()
     fault: Exception | str = fatal_history(job.run, time_limit=job.run.time_limit)
     if not fault:
@@ -33,14 +35,12 @@ def finish(job: Job) -> None:
             run = _conclude(job, call_hook=False)
     job.run = run
     run_log.announce(run, headline(run))
-    mail_summary(run)
 
 
 def _conclude(job: Job, *, call_hook: bool) -> Run:
     # Locked first, so that an abort comes wholly before the hook or is refused after it.
     run = Run.objects.locked(job.run.id)
-    if run.status == Status.PROCESSING:
-        run.status = Status.COMPLETED
+    run.move(Transition.COMPLETE)
     report = Report()
     if call_hook:
         ctx = job.context(finishing=True)
@@ -49,10 +49,11 @@ def _conclude(job: Job, *, call_hook: bool) -> Run:
         report = ctx.report
         run_log.write(run, job.process, run_log.reported(run, report))
     run.add_totals(report.totals)
-    run.finished_at = timezone.now()
+    run.finished_at, run.finish_failed, run.summary_due = timezone.now(), not call_hook, bool(recipients_of(run))
     run.save()
     run_log.entry(run, Level.INFO, headline(run)).save()
-    if not run.preview and run.status != Status.ABORTED:
+    # Work that has committed needs its follow-on, however the run ended.
+    if not run.preview and (run.status != Status.ABORTED or run.succeeded or run.retry_of_id):
         for follow_on in report.follow_ons:
             _submit(follow_on, after=run)
     if run.routine_run_id:

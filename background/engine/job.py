@@ -4,24 +4,24 @@ import logging
 import random
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
-from uuid import UUID
 
 from django.db import connection, transaction
 from django.db.models import F
+from psycopg import errors
 
 from background import parameters, run_log
-from background.context import Context
+from background.context import Context, Report
 from background.errors import Refused
 from background.locks import Session
-from background.models import Chain, Chunk, Level, Run, Status
+from background.models import Chain, Chunk, Level, Run, Transition
 from background.process import Process, get_process
 from background.workers import pulse
 
-DEADLOCK_OR_LOCK_TIMEOUT = ("40001", "40P01", "55P03")
+CONTENTION = (errors.SerializationFailure, errors.DeadlockDetected, errors.LockNotAvailable)
 # The sentinel says whose worker died. An attempt that merely ended (a crash of the database, a killed cluster) is
 # much weaker evidence, but cannot be ignored: the hook may be what brings those down.
 FATAL_DEATHS, FATAL_ATTEMPTS = 5, 25
@@ -45,27 +45,16 @@ class Job:
         return get_process(self.run.process)
 
     @cached_property
-    def _params(self) -> dict[str, Any]:
-        return parameters.cleaned(self.process, self.run.params)
-
-    @cached_property
-    def _retried_run_ids(self) -> list[UUID]:
-        return [run.id for run in self.run.retried_runs()]
+    def _context(self) -> Context:
+        return self.run.context(parameters.cleaned(self.process, self.run.params))
 
     def context(self, *, chunk_id: int | None = None, finishing: bool = False) -> Context:
-        run = self.run
-        return Context(
-            run_id=run.id,
-            run_name=run.name,
-            date=run.date,
-            params=dict(self._params),
-            preview=run.preview,
-            named=run.named,
-            actor=replace(run.actor, run_id=run.id),
-            chunk_id=chunk_id,
-            retried_run_ids=self._retried_run_ids,
-            finishing=finishing,
-        )
+        params = dict(self._context.params)
+        return replace(self._context, params=params, chunk_id=chunk_id, finishing=finishing, report=Report())
+
+    def timed(self, *, chunk_id: int = 0) -> AbstractContextManager[None]:
+        """Put a piece of work under the time limit, from before its transaction begins until it has committed."""
+        return pulse.current.work(run_id=self.run.id, chunk_id=chunk_id, time_limit=self.run.time_limit)
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
@@ -89,19 +78,20 @@ class Job:
             raise Contended from error
 
     @contextmanager
-    def hook(self, *, chunk_id: int = 0) -> Iterator[None]:
-        """Run a process's own code under the time limit. In a preview, undo whatever it did."""
-        with pulse.current.hook(run_id=self.run.id, chunk_id=chunk_id, time_limit=self.run.time_limit):
-            if self.run.preview:
-                with transaction.atomic():
-                    yield
-                    connection.check_constraints()
-                    transaction.set_rollback(True)
-            else:
+    def hook(self) -> Iterator[None]:
+        """Run a process's own code. In a preview, undo whatever it did."""
+        with transaction.atomic() if self.run.preview else nullcontext():
+            try:
                 yield
-                # Now rather than at commit, when the run's row is locked and other workers would be waiting.
-                if connection.in_atomic_block:
-                    connection.check_constraints()
+            except MemoryError:
+                pulse.current.exit_for_lack_of_memory()
+                raise
+            # Now rather than at commit, when the run's row is locked and other workers would be waiting.
+            if not transaction.get_autocommit():
+                connection.check_constraints()
+            if self.run.preview:
+                transaction.set_rollback(True)
+        pulse.current.renew()  # For the engine's own part of the transaction.
 
     def fail(self, doing: str, error: Exception | str) -> None:
         """Record a system fault. A run that was aborted stays aborted."""
@@ -110,8 +100,8 @@ class Job:
         with transaction.atomic():
             self.run = run = Run.objects.locked(self.run.id)
             run_log.entry(run, Level.ERROR, message, error=unexpected).save()
-            if run.can_abort:
-                run.status, run.message = Status.FAILED, run_log.storable(message)
+            if run.move(Transition.FAIL):
+                run.message = run_log.storable(message)
             run.save()
         run_log.announce(run, message, level=logging.ERROR)
 
@@ -123,17 +113,19 @@ def open_chains(run: Run) -> list[int]:
 
 
 def is_suspect(chunk: Chunk) -> bool:
-    return chunk.timed_out or chunk.deaths > 0 or chunk.attempts >= SUSPICIOUS_ATTEMPTS
+    return chunk.timed_out or chunk.out_of_memory or chunk.deaths > 0 or chunk.attempts >= SUSPICIOUS_ATTEMPTS
 
 
 def fatal_history(row: Run | Chunk, *, time_limit: int) -> str:
     """Why this work must not be tried again, or ""."""
     if row.timed_out:
         return f"It was stopped at the time limit of {time_limit} s."
+    if row.out_of_memory:
+        return "Its worker ran out of memory."
     if row.deaths >= FATAL_DEATHS or row.attempts >= FATAL_ATTEMPTS:
         return "Its worker died each time it was tried."
     return ""
 
 
 def is_contention(error: BaseException) -> bool:
-    return getattr(error.__cause__ or error, "sqlstate", None) in DEADLOCK_OR_LOCK_TIMEOUT
+    return isinstance(error.__cause__ or error, CONTENTION)

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from background import run_log
+from background.causes import Remark
 from background.context import Report, Totals, Verdict
-from background.engine import statements
+from background.engine import failures, skips, statements
 from background.engine.job import Job
 from background.keys import identity
 from background.models import Chain, Chunk, Level, LogEntry, Run, Status
@@ -19,6 +20,8 @@ class Outcome:
     deferred: list[Any] = field(default_factory=list)
     failed: list[Any] = field(default_factory=list)
     log: list[LogEntry] = field(default_factory=list)
+    to_mend: list[LogEntry] = field(default_factory=list)
+    """The errors but those that only say that the process does not apply."""
     totals: Totals = field(default_factory=dict)
     is_fault: bool = False
 
@@ -26,25 +29,28 @@ class Outcome:
     def of_report(cls, run: Run, chain: Chain, keys: list[Any], report: Report) -> "Outcome":
         outcome = cls(log=run_log.reported(run, report), totals=report.totals)
         by_identity = {identity(key): key for key in keys} if report.verdicts else {}
+        skipped = []
         for judged, (verdict, reason) in report.verdicts.items():
             if judged not in by_identity:
                 raise LookupError(f"execute reported on {judged!r}, which is not one of its keys")
             key = by_identity[judged]
             if verdict == Verdict.SKIPPED:
-                outcome.skipped += 1
-                if run.named and reason:
-                    outcome.log.append(run_log.entry(run, Level.INFO, reason, key=key))
+                skipped.append(Remark(key, "", reason or "There was nothing to do."))
             elif verdict == Verdict.REJECTED and not chain.second_pass:
                 outcome.deferred.append(key)
             else:
                 outcome.failed.append(key)
                 outcome.log.append(run_log.entry(run, Level.ERROR, reason, key=key))
+                if verdict == Verdict.REJECTED:
+                    outcome.to_mend.append(outcome.log[-1])
+        outcome.skipped = len(skipped)
+        outcome.log += skips.entries(run, skipped)
         return outcome
 
     @classmethod
     def of_fault(cls, run: Run, keys: list[Any], message: str, error: BaseException | None = None) -> "Outcome":
         log = [run_log.entry(run, Level.ERROR, message, key=key, error=error) for key in keys]
-        return cls(failed=keys, log=log, is_fault=True)
+        return cls(failed=keys, log=log, to_mend=log, is_fault=True)
 
 
 def record(job: Job, chunk: Chunk, outcome: Outcome) -> None:
@@ -53,9 +59,14 @@ def record(job: Job, chunk: Chunk, outcome: Outcome) -> None:
     if outcome.log:
         run_log.write(run, job.process, outcome.log)
     deferred, failed = (_in_stored_form(chunk, keys) for keys in (outcome.deferred, outcome.failed))
-    statements.end_chunk(
+    has_failures = statements.end_chunk(
         run, chunk, skipped=outcome.skipped, deferred=deferred, failed=failed, is_fault=outcome.is_fault
     )
+    if not run.preview and not job.process.internal:
+        if has_failures:
+            failures.clear(run, chunk, but=[*deferred, *(entry.key for entry in outcome.to_mend)])
+        if outcome.to_mend:
+            failures.add(run, outcome.to_mend)
     if outcome.totals:
         run.add_totals(outcome.totals)
         statements.save_totals(run)

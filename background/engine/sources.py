@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from django.db import connection, models
 from django.db.models import F, Q, QuerySet
-from django.db.models.expressions import RawSQL
 
 from background.errors import Refused
 from background.keys import Group, batched, identity, only, singly, tied
 from background.models import Chunk, Run
 from background.process import Process
-from background.selection import SelectionKind
+from background.selection import SelectionKind, filterable
 
 FETCH_SIZE = 10_000
 SMALLEST_ROW_BYTES = 28
@@ -59,18 +59,17 @@ def _chunks(run: Run, condition: Q) -> Iterator[Chunk]:
 
 
 def _from_queryset(run: Run, process: Process, eligible: QuerySet[Any], *, limit: int) -> Iterator[Group]:
-    if eligible.query.is_sliced or eligible.query.combinator:
-        eligible = eligible.model._base_manager.filter(pk__in=eligible.values("pk"))
+    eligible, selection = filterable(eligible), run.selection
     with connection.cursor() as cursor:
         cursor.execute("SET LOCAL cursor_tuple_fraction = 1")  # Plan for all rows, not for the first few.
     if run.selection_kind == SelectionKind.NAMED:
-        held = list(_stream(process, eligible.filter(pk__in=run.selection_keys)))
+        held = list(_stream(process, selection.narrow(eligible)))
         found = {identity(key) for group in held for key in group}
         yield from held
         yield from ([key] for key in run.selection_keys if identity(key) not in found)
     elif run.selection_kind == SelectionKind.MATCHING:
         with _selection_table(run):
-            narrowed = eligible.filter(pk__in=RawSQL("SELECT key FROM pg_temp.selection", []))
+            narrowed = replace(selection, sql="SELECT key FROM pg_temp.selection").narrow(eligible)
             yield from _stream(process, _within(limit, narrowed))
     else:
         yield from _stream(process, _within(limit, eligible))

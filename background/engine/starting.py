@@ -13,7 +13,8 @@ from background import broker, run_log
 from background.engine import sources
 from background.engine.job import Job, fatal_history
 from background.keys import Group, batched, flatten
-from background.models import Chain, Chunk, Limits, Run, Status
+from background.locks import keep_transaction_alive
+from background.models import Chain, Chunk, Limits, Run, Transition
 from background.planning import pack
 from background.process import MAX_QUERYSET_SCOPE
 from background.workers import pulse
@@ -28,12 +29,11 @@ def start(job: Job) -> None:
     if fault := fatal_history(job.run, time_limit=job.run.time_limit):
         job.fail("The run could not start", fault)
         return
-    Run.objects.filter(pk=job.run.id, status=Status.QUEUED).update(status=Status.PREPARING, started_at=timezone.now())
+    Run.objects.filter(pk=job.run.id).move(Transition.PREPARE, started_at=timezone.now())
     with job.attempt(), transaction.atomic(), SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES) as spool:
         layout, ctx = Layout(job.run, spool), job.context()
         with job.hook():
-            # A retry of a run that never got its keys falls back on the selection.
-            if earlier := next((run for run in job.run.retried_runs() if run.prepared_at), None):
+            if earlier := job.run.last_to_select():
                 groups = sources.left_over(earlier)
             else:
                 eligible = job.process.start(ctx)
@@ -45,8 +45,7 @@ def start(job: Job) -> None:
         run = layout.store(second_pass=False)
         run.selected, run.scope_size, run.prepared_at = sum(layout.chain_sizes), layout.scope, timezone.now()
         run.add_totals(ctx.report.totals)
-        if run.status == Status.PREPARING:
-            run.status = Status.PROCESSING
+        run.move(Transition.PROCESS)
         run.save()
     run_log.announce(run, f"Selected {run.selected:,} records: {run.chain_count:,} chains, {run.chunk_count:,} chunks")
 
@@ -79,6 +78,7 @@ class Layout:
             self.chain_sizes[chain] += len(keys)
             self.chunk_count += 1
             pulse.current.renew()
+            keep_transaction_alive()
 
     def store(self, *, second_pass: bool) -> Run:
         """Write the rows and call more workers. Returns the run, locked, for the caller to save."""
@@ -91,6 +91,7 @@ class Layout:
         ]
         for batch in batched(self._chunks(chain_ids), min(ROWS_PER_INSERT, KEYS_PER_INSERT // self.scope + 1)):
             Chunk.objects.bulk_create(batch)
+            pulse.current.renew()
         if len(chain_ids) > 1:
             lanes = min(len(chain_ids), self.run.parallel_chains, worker_count() or self.run.parallel_chains)
             broker.wake(self.run.id, workers=lanes - 1)  # This worker takes a lane itself.

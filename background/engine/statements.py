@@ -14,7 +14,7 @@ from django.utils import timezone
 from background.locks import SessionLost
 from background.models import Chain, Chunk, Run
 
-RUN_PROGRESS = ("status", "deferred", "faults", "chunks_done", "chunk_count", "chains_done", "chain_count")
+RUN_PROGRESS = ("status", "skipped", "deferred", "faults", "chunks_done", "chunk_count", "chains_done", "chain_count")
 
 
 def begin_chunk(chain: Chain) -> Chunk:
@@ -26,11 +26,11 @@ def begin_chunk(chain: Chain) -> Chunk:
         cursor.execute(
             """UPDATE background_chunk SET attempts = attempts + 1, started_at = %s, worker = %s
             WHERE chain_id = %s AND position = %s
-            RETURNING id, size, keys, group_sizes, attempts - 1, deaths, timed_out,
+            RETURNING id, size, keys, group_sizes, attempts - 1, deaths, timed_out, out_of_memory,
                 set_config('synchronous_commit', 'off', true)""",
             [timezone.now(), f"{socket.gethostname()}:{os.getpid()}", chain.pk, chain.position],
         )
-        pk, size, keys, group_sizes, attempts, deaths, timed_out, _ = cursor.fetchone()
+        pk, size, keys, group_sizes, attempts, deaths, timed_out, out_of_memory, _ = cursor.fetchone()
     return Chunk(
         pk=pk,
         chain=chain,
@@ -41,11 +41,15 @@ def begin_chunk(chain: Chain) -> Chunk:
         attempts=attempts,
         deaths=deaths,
         timed_out=timed_out,
+        out_of_memory=out_of_memory,
     )
 
 
-def end_chunk(run: Run, chunk: Chunk, *, skipped: int, deferred: list[Any], failed: list[Any], is_fault: bool) -> None:
-    """Mark the chunk done, move its chain on and count it in the run, whose row is then locked and `run` current."""
+def end_chunk(run: Run, chunk: Chunk, *, skipped: int, deferred: list[Any], failed: list[Any], is_fault: bool) -> bool:
+    """Mark the chunk done, move its chain on and count it in the run, whose row is then locked and `run` current.
+
+    Returns whether the process has any failed records on its list.
+    """
     position, now = chunk.position + chunk.size, timezone.now()
     ends_chain = position == chunk.chain.size
     with connection.cursor() as cursor:
@@ -64,7 +68,8 @@ def end_chunk(run: Run, chunk: Chunk, *, skipped: int, deferred: list[Any], fail
                 deferred = deferred + %(deferred)s, faults = faults + %(faults)s,
                 chunks_done = chunks_done + 1, chains_done = chains_done + %(chains)s
             WHERE id = %(run)s AND EXISTS (SELECT FROM chunk)
-            RETURNING stored_totals, {", ".join(RUN_PROGRESS)}""",
+            RETURNING EXISTS (SELECT FROM background_failure WHERE process = %(process)s),
+                stored_totals, {", ".join(RUN_PROGRESS)}""",
             {
                 "now": now,
                 "chunk": chunk.pk,
@@ -75,6 +80,7 @@ def end_chunk(run: Run, chunk: Chunk, *, skipped: int, deferred: list[Any], fail
                 "chain_started": chunk.chain.started_at,
                 "chain_finished": now if ends_chain else None,
                 "run": run.id,
+                "process": run.process,
                 "succeeded": chunk.size - skipped - len(deferred) - len(failed),
                 "skipped": skipped,
                 "failed": len(failed),
@@ -85,9 +91,10 @@ def end_chunk(run: Run, chunk: Chunk, *, skipped: int, deferred: list[Any], fail
         )
         if (row := cursor.fetchone()) is None:
             raise SessionLost  # The last defence: someone else has done this chunk.
-    run.stored_totals = json.loads(row[0])
-    for name, value in zip(RUN_PROGRESS, row[1:], strict=True):
+    run.stored_totals = json.loads(row[1])
+    for name, value in zip(RUN_PROGRESS, row[2:], strict=True):
         setattr(run, name, value)
+    return row[0]
 
 
 def save_totals(run: Run) -> None:

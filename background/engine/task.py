@@ -13,7 +13,6 @@ from background.workers import pulse
 
 TURN_SECONDS = 0.5
 LONGEST_TURN_SECONDS = 10
-LOCK_TIMEOUT_SECONDS = 10
 
 
 class Step(Enum):
@@ -21,6 +20,9 @@ class Step(Enum):
     EXECUTE = auto()
     SECOND_PASS = auto()
     FINISH = auto()
+
+
+SOLE_STEPS = {Step.START: starting.start, Step.SECOND_PASS: starting.start_second_pass, Step.FINISH: finishing.finish}
 
 
 def next_step(run: Run) -> Step | None:
@@ -62,10 +64,7 @@ class Turn:
 
 
 def _take_turn(job: Job) -> None:
-    # Well inside the time limit, so that waiting on another's lock never passes for a hang.
-    lock_timeout = min(LOCK_TIMEOUT_SECONDS, job.run.time_limit / 3)
-    with connection.cursor() as cursor:
-        cursor.execute("SET lock_timeout = %s", [round(lock_timeout * 1000)])
+    locks.set_timeouts(job.run.time_limit)
     turn = Turn(job.run)
     while step := next_step(job.run):
         if turn.is_over():
@@ -100,14 +99,10 @@ def _take_sole_step(job: Job, step: Step) -> bool:
         job.refresh()
         if next_step(job.run) != step:
             return True
-        if step == Step.START:
-            starting.start(job)
-        elif step == Step.SECOND_PASS:
-            starting.start_second_pass(job)
-        elif _chunk_under_way(job):
+        if step == Step.FINISH and _chunk_under_way(job):
             return False
-        else:
-            finishing.finish(job)
+        with job.timed():
+            SOLE_STEPS[step](job)
     job.refresh()
     return True
 

@@ -105,7 +105,10 @@ class WaitingCommand(RefusingCommand):
     def see_through(self, run: Run, options: dict[str, Any]) -> None:
         if warning := size_warning(run.mode, run.scope_size, run.queue_size):
             self.tell(f"Warning: {warning}")
-        family = self.wait(Run.objects.family(run), options)
+        awaited = Run.objects.family(run)
+        if run.routine_run_id:  # A retry that lets its routine go on.
+            awaited = Run.objects.filter(routine_run=run.routine_run_id, created_at__gte=run.created_at)
+        family = self.wait(awaited.order_by("created_at"), options)
         if options["json"]:
             self.print_json(summary.as_data(family[0]) | {"follow_ons": list(map(summary.as_data, family[1:]))})
         elif options["no_wait"]:

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import datetime
+from collections.abc import Collection
 
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -9,24 +10,31 @@ from django.utils import timezone
 from background import parameters
 from background.errors import Refused
 from background.models.actors import Started
+from background.models.runs import Run
+from background.models.statuses import STOPPED
 from background.process import get_public_process, label_of
 
 
-def first_firing(cron: str, on_or_after: datetime.date) -> datetime.datetime:
+def firing_after(cron: str, moment: datetime.datetime) -> datetime.datetime:
     """Wall-clock time, with no zone: a clock change then neither repeats a firing nor drops one."""
     from croniter import croniter
 
-    just_before = datetime.datetime.combine(on_or_after, datetime.time()) - datetime.timedelta(seconds=1)
-    return croniter(cron, just_before).get_next(datetime.datetime)
+    return croniter(cron, moment).get_next(datetime.datetime)
+
+
+def first_firing(cron: str, on_or_after: datetime.date) -> datetime.datetime:
+    return firing_after(cron, datetime.datetime.combine(on_or_after, datetime.time()) - datetime.timedelta(seconds=1))
 
 
 def validate_cron(cron: str) -> None:
     if len(cron.split()) != 5:
         raise ValidationError("A cron schedule has five fields, as in “30 23 * * 1-5”.")
     try:
-        first_firing(cron, datetime.date(2000, 1, 1))
+        first = first_firing(cron, datetime.date(2000, 1, 1))
     except ValueError as error:
         raise ValidationError(f"This is not a cron schedule that ever fires: {error}") from None
+    if firing_after(cron, first).date() == first.date():
+        raise ValidationError("A routine runs once a date, so give one minute and one hour, as in “30 23 * * 1-5”.")
 
 
 class Routine(models.Model):
@@ -44,6 +52,8 @@ class Routine(models.Model):
     )
     closes_date = models.BooleanField(default=False, help_text="Completing it closes the date and opens the next.")
     next_date = models.DateField(null=True, editable=False, help_text="The first date the schedule has yet to cover.")
+    catch_up_through = models.DateField(null=True, editable=False, help_text="A person has let it catch up to here.")
+    as_shipped = models.BooleanField(default=False, editable=False, help_text="Made by migrate, and never edited.")
 
     class Meta:
         ordering = ["id"]
@@ -66,11 +76,17 @@ class Routine(models.Model):
     @property
     def next_due(self) -> datetime.datetime | None:
         """The local wall-clock time of the next scheduled run. Its date is that run's business date."""
-        if not self.enabled or self.next_date is None:
-            return None
+        return self.firing(self.next_date) if self.enabled and self.next_date else None
+
+    def firing(self, on_or_after: datetime.date) -> datetime.datetime:
         if self.time_of_day is not None:
-            return datetime.datetime.combine(self.next_date, self.time_of_day)
-        return first_firing(self.cron, self.next_date)
+            return datetime.datetime.combine(on_or_after, self.time_of_day)
+        return first_firing(self.cron, on_or_after)
+
+    def first_date_after(self, wall_clock: datetime.datetime) -> datetime.date:
+        """Today, unless today's time has passed."""
+        today = wall_clock.date()
+        return today if self.firing(today) > wall_clock else today + datetime.timedelta(days=1)
 
 
 class RoutineStep(models.Model):
@@ -88,7 +104,17 @@ class RoutineStep(models.Model):
     def __str__(self) -> str:
         return label_of(self.process)
 
-    def clean(self) -> None:
+    @property
+    def in_full(self) -> str:
+        details = [f"{label}: {value}" for label, value in parameters.in_words(self.process, self.params)]
+        details += ["all records"] if self.select_all else []
+        return f"{self} ({', '.join(details)})" if details else str(self)
+
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
+        """Not `clean`, which a form calls even after refusing the process or its parameters."""
+        super().clean_fields(exclude)
+        if {"process", "params"} & set(exclude or ()):
+            return
         if not isinstance(self.params or {}, dict):
             raise ValidationError('Give parameters by name, as in {"months": 12}.')
         try:
@@ -100,7 +126,17 @@ class RoutineStep(models.Model):
             raise ValidationError(f"{process.label} runs in a routine only if “all records” is ticked.")
 
 
+class RoutineRunQuerySet(models.QuerySet["RoutineRun"]):
+    def holding(self) -> RoutineRun | None:
+        """The failed run that keeps its date open. Nothing later is scheduled until it has been resumed."""
+        failed = self.filter(status=RoutineRun.Status.FAILED, routine__closes_date=True)
+        on_schedule = failed.filter(routine__enabled=True, date__gte=models.F("routine__next_date"))
+        return on_schedule.select_related("routine").order_by("date").first()
+
+
 class RoutineRun(Started):
+    """Its actor is the one for whom its steps run: whoever started it, or last resumed it."""
+
     class Status(models.TextChoices):
         RUNNING = "running"
         COMPLETED = "completed"
@@ -110,11 +146,14 @@ class RoutineRun(Started):
     date = models.DateField("business date")
     status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING)
     steps_left = models.JSONField(help_text="The step under way and those after it, as they were at the start.")
-    steps_done = models.JSONField(default=list, help_text="The processes that have completed or were skipped.")
+    steps_done = models.JSONField(default=list, help_text="The steps that have completed or were skipped.")
     step_run = models.ForeignKey("Run", models.PROTECT, null=True, related_name="+")
-    log = models.TextField(blank=True, help_text="Steps that were skipped, and why the routine stopped.")
+    log = models.TextField(blank=True, help_text="Steps that were skipped, why it stopped and who resumed it.")
+    first_started_by = models.TextField(blank=True)
     started_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
+
+    objects = RoutineRunQuerySet.as_manager()
 
     class Meta:
         ordering = ["-date", "-id"]
@@ -123,3 +162,38 @@ class RoutineRun(Started):
 
     def __str__(self) -> str:
         return f"{self.routine} {self.date}"
+
+    @property
+    def started_by(self) -> str:
+        return self.first_started_by or super().started_by
+
+    @property
+    def reason(self) -> str:
+        """Why it stopped, if it has."""
+        return self.log.strip().rpartition("\n")[2] if self.status == self.Status.FAILED else ""
+
+    def note(self, line: str) -> None:
+        self.log += " ".join(line.split()) + "\n"
+
+    def end(self, status: str) -> None:
+        self.status, self.finished_at = status, timezone.now()
+        self.save()
+
+    def reopen(self, note: str) -> None:
+        self.note(note)
+        self.status, self.finished_at = self.Status.RUNNING, None
+        self.save()
+
+    def runs_of_step(self) -> list[Run]:
+        """The run of the step under way, and all that follow on from it or retry it."""
+        others = list(Run.objects.light().filter(routine_run=self))
+        found = [run for run in others if run.pk == self.step_run_id]
+        for earlier in found:  # The list grows as it is read.
+            found += [run for run in others if earlier.pk in (run.follows_id, run.retry_of_id)]
+        return found
+
+    def stopped_runs(self) -> list[Run]:
+        """Those of them that keep the step from being over."""
+        runs = self.runs_of_step()
+        retried = {run.retry_of_id for run in runs}
+        return [run for run in runs if run.status in STOPPED and not run.settled and run.pk not in retried]

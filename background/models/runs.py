@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import uuid
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -9,29 +10,19 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 
-from background.context import Summary, Totals
-from background.keys import Group, regroup
+from background.context import Context, Summary, Totals
 from background.models.actors import Started
+from background.models.statuses import STOPPED, Status, Transition
 from background.process import Mode, label_of
 from background.selection import Selection, SelectionKind
 
 
-class Status(models.TextChoices):
-    """Holding → Queued → Preparing → Processing → Completed; any of the first four → Failed or Aborted.
+class Level(models.TextChoices):
+    """Of a line in a run's log."""
 
-    A run that fails or is aborted has that status at once, and is finished when its `finish` hook has run.
-    """
-
-    HOLDING = "holding"
-    QUEUED = "queued"
-    PREPARING = "preparing"
-    PROCESSING = "processing"
-    COMPLETED = "completed"
-    FAILED = "failed"
-    ABORTED = "aborted"
-
-
-UNDECIDED = (Status.HOLDING, Status.QUEUED, Status.PREPARING, Status.PROCESSING)
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
 
 
 class RunQuerySet(models.QuerySet["Run"]):
@@ -49,6 +40,10 @@ class RunQuerySet(models.QuerySet["Run"]):
     def family(self, run: Run) -> RunQuerySet:
         """A run that was submitted in its own right, then all that followed on from it."""
         return self.filter(Q(pk=run.pk) | Q(origin=run.pk)).order_by("created_at")
+
+    def move(self, transition: Transition, **fields: Any) -> int:
+        """Returns how many of these runs had a status that allows it."""
+        return self.filter(status__in=transition.sources).update(status=transition.target, **fields)
 
     def locked(self, run_id: uuid.UUID) -> Run:
         # FOR UPDATE would wait for every open transaction that has written a row referring to the run.
@@ -101,6 +96,11 @@ class Run(Started):
     attempts = models.PositiveIntegerField(default=0)
     deaths = models.PositiveIntegerField(default=0)
     timed_out = models.BooleanField(default=False)
+    out_of_memory = models.BooleanField(default=False)
+
+    finish_failed = models.BooleanField(default=False, help_text="So its follow-on runs were never submitted.")
+    settled = models.BooleanField(default=False, help_text="What it left was done later, or has been dismissed.")
+    summary_due = models.BooleanField(default=False, help_text="Its summary has yet to be mailed.")
 
     created_at = models.DateTimeField(default=timezone.now)
     started_at = models.DateTimeField(null=True)
@@ -118,6 +118,8 @@ class Run(Started):
             models.Index(name="run_recent", fields=["-created_at"]),
             models.Index(name="run_recent_by_process", fields=["process", "-created_at"]),
             models.Index(name="run_unfinished", fields=["created_at"], condition=Q(finished_at=None)),
+            models.Index(name="run_unsettled", fields=["created_at"], condition=Q(status__in=STOPPED, settled=False)),
+            models.Index(name="run_summary_due", fields=["finished_at"], condition=Q(summary_due=True)),
         ]
         constraints = [
             models.UniqueConstraint(name="run_name_once", fields=["name"], condition=~Q(name="")),
@@ -154,11 +156,11 @@ class Run(Started):
 
     @property
     def can_abort(self) -> bool:
-        return self.status in UNDECIDED
+        return self.status in Transition.ABORT.sources
 
     @property
     def has_errors(self) -> bool:
-        return self.failed > 0 or self.status in (Status.FAILED, Status.ABORTED)
+        return self.failed > 0 or self.status in STOPPED
 
     @property
     def why_no_retry(self) -> str:
@@ -170,11 +172,20 @@ class Run(Started):
             return "it left no failed or unreached record"
         if hasattr(self, "retried_by"):
             return f"it was already retried, as {self.retried_by.id}"
-        return "its log has been purged" if self.purged_at else ""
+        if self.purged_at:
+            return "its log has been purged"
+        # It would select now, and take records that nobody meant when it was submitted.
+        return "" if self.last_to_select() else "it never selected its records. Start it afresh"
 
     @property
     def can_retry(self) -> bool:
         return not self.why_no_retry
+
+    @property
+    def can_dismiss(self) -> bool:
+        return (
+            self.is_finished and self.has_errors and not (self.preview or self.settled or hasattr(self, "retried_by"))
+        )
 
     @property
     def processed(self) -> int:
@@ -210,6 +221,29 @@ class Run(Started):
         counts = (self.selected, self.succeeded, self.skipped, self.failed, self.not_reached)
         return Summary(self.status, *counts, self.totals)
 
+    def move(self, transition: Transition) -> bool:
+        """Change the status if the present one allows it. The caller holds the row's lock, and saves it."""
+        allowed = self.status in transition.sources
+        if allowed:
+            self.status = transition.target
+        return allowed
+
+    def context(self, params: dict[str, Any]) -> Context:
+        retried = self.retried_runs()
+        return Context(
+            run_id=self.id,
+            run_name=self.name,
+            date=self.date,
+            params=params,
+            preview=self.preview,
+            named=self.named,
+            selected=self.selection_kind != SelectionKind.EVERYTHING,
+            from_list_view=self.from_list_view,
+            in_routine=any(run.routine_run_id for run in (self, *retried)),
+            actor=replace(self.actor, run_id=self.id),
+            retried_run_ids=[run.id for run in retried],
+        )
+
     def add_totals(self, more: Totals) -> None:
         for name, amounts in more.items():
             stored = self.stored_totals.setdefault(name, {})
@@ -220,78 +254,6 @@ class Run(Started):
         """The runs that this one retries, nearest first."""
         return [self.retry_of, *self.retry_of.retried_runs()] if self.retry_of else []
 
-
-class Chain(models.Model):
-    """Chunks that run one after another, under one worker at a time."""
-
-    run = models.ForeignKey(Run, models.CASCADE, related_name="chains")
-    number = models.PositiveIntegerField()
-    second_pass = models.BooleanField(default=False)
-    size = models.PositiveBigIntegerField(help_text="Records in the chain.")
-    position = models.PositiveBigIntegerField(default=0, help_text="Records done, so where the next chunk starts.")
-    started_at = models.DateTimeField(null=True)
-    finished_at = models.DateTimeField(null=True)
-
-    class Meta:
-        default_permissions = ()
-        indexes = [models.Index(name="chain_open", fields=["run", "number"], condition=Q(finished_at=None))]
-
-    def __str__(self) -> str:
-        return f"Chain {self.number}"
-
-
-class Chunk(models.Model):
-    """The keys of one transaction."""
-
-    chain = models.ForeignKey(Chain, models.CASCADE, related_name="chunks", db_index=False)
-    position = models.PositiveBigIntegerField(help_text="Records before this chunk in its chain.")
-    size = models.PositiveIntegerField()
-    keys = models.JSONField(encoder=DjangoJSONEncoder)
-    group_sizes = models.JSONField(null=True)
-    deferred_keys = models.JSONField(null=True)
-    failed_keys = models.JSONField(null=True)
-
-    attempts = models.PositiveIntegerField(default=0)
-    deaths = models.PositiveIntegerField(default=0)
-    timed_out = models.BooleanField(default=False)
-    worker = models.TextField(blank=True)
-    started_at = models.DateTimeField(null=True)
-    finished_at = models.DateTimeField(null=True)
-
-    class Meta:
-        default_permissions = ()
-        constraints = [models.UniqueConstraint(name="chunk_position_once", fields=["chain", "position"])]
-
-    def __str__(self) -> str:
-        return f"Chunk {self.pk}"
-
-    @property
-    def groups(self) -> list[Group]:
-        return regroup(self.keys, self.group_sizes)
-
-
-class Level(models.TextChoices):
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
-
-
-class LogEntry(models.Model):
-    """A line of a run's log: about one record, or about the run if it has no key."""
-
-    run = models.ForeignKey(Run, models.CASCADE, related_name="log", db_index=False)
-    at = models.DateTimeField(default=timezone.now)
-    level = models.CharField(max_length=10, choices=Level)
-    key: Any = models.JSONField(null=True, encoder=DjangoJSONEncoder)
-    record = models.TextField(blank=True)
-    message = models.TextField()
-    traceback = models.TextField(blank=True)
-
-    class Meta:
-        ordering = ["id"]
-        verbose_name_plural = "log entries"
-        default_permissions = ("view",)
-        indexes = [models.Index(name="log_by_run", fields=["run", "level", "id"])]
-
-    def __str__(self) -> str:
-        return f"{self.record}: {self.message}" if self.record else self.message
+    def last_to_select(self) -> Run | None:
+        """This run, or the nearest that it retries, if any of them got as far as freezing its keys."""
+        return next((run for run in (self, *self.retried_runs()) if run.prepared_at), None)

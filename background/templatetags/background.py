@@ -1,17 +1,38 @@
 from typing import Any
 
 from django import template
+from django.utils import timezone
 from django.utils.html import format_html
 
+from background import attention
+from background.models import Routine, RoutineRun
 from background.workers.heartbeat import workers_alive
 
 register = template.Library()
+NOTICES_SHOWN = 3
 
 
 @register.inclusion_tag("background/worker_notice.html")
 def worker_notice() -> dict[str, Any]:
     """For every page that waits on a worker."""
     return {"alive": workers_alive()}
+
+
+@register.inclusion_tag("background/routine_notices.html", takes_context=True)
+def routine_notices(context: Any) -> dict[str, Any]:
+    """Each routine that has stopped, with the button that sets it going."""
+    from background.admin import access  # The admin's own modules import this one.
+
+    request = context["request"]
+    stopped = attention.stopped_routines()[:NOTICES_SHOWN] if access.may_view(request, Routine) else []
+    notices = [
+        (
+            each,
+            access.may_start(request, each.routine) if each.routine_run else access.may_decide_on_missed_days(request),
+        )
+        for each in stopped
+    ]
+    return {"notices": notices, "may_see_history": access.may_view(request, RoutineRun), "today": timezone.localdate()}
 
 
 @register.filter

@@ -12,6 +12,7 @@ import threading
 import time
 import uuid
 from multiprocessing.connection import wait
+from pathlib import Path
 from typing import Any
 
 from django.db import Error, connection
@@ -25,6 +26,7 @@ from background.workers import pulse
 GUARD_SECONDS = 0.25
 STOP_GRACE_SECONDS = 60
 RESTART_GRACE_SECONDS = 3
+BLOATED_BYTES = 400 * 2**20
 
 
 def live(*, workers: int, lifeline: tuple[int, int], stop_pipe: tuple[int, int], quiet: bool) -> None:
@@ -57,7 +59,7 @@ class WatchfulSentinel(Sentinel):
     def spawn_worker(self) -> None:
         pulse.current = pulse.Pulse.shared()
         super().spawn_worker()
-        self.pool[-1].pulse = pulse.current
+        self.pool[-1].pulse, self.pool[-1].resident_bytes = pulse.current, 0
 
     @property
     def children(self) -> list[Any]:
@@ -78,17 +80,23 @@ class WatchfulSentinel(Sentinel):
                 child.join()
 
     def _find_casualties(self) -> bool:
+        for worker in self.pool:
+            worker.resident_bytes = _resident_bytes(worker.pid) or worker.resident_bytes
         dead = []
         for child in [child for child in self.children if not child.is_alive()]:
             if child in self.pool and child.exitcode == 0 and not child.pulse.busy:
                 self.reincarnate(child)  # It has done its share of tasks and left in good order.
+            elif child in self.pool and _ran_out_of_memory(child):
+                logger.error("Worker %s ran out of memory; replacing it", child.pid)
+                _blame(child.pulse, out_of_memory=True)
+                self.reincarnate(child)  # Deep in its work, it held none of the queue's locks.
             else:
                 dead.append(child)
         if dead or any(worker.pulse.overdue for worker in self.pool):
             self._call_a_halt()
         for child in dead:
             logger.error("Process %s died with status %s; restarting the cluster", child.pid, child.exitcode)
-            if child in self.pool and child.pulse.in_hook:
+            if child in self.pool and child.pulse.at_work:
                 _blame(child.pulse, deaths=F("deaths") + 1)
         return self._halted
 
@@ -112,6 +120,20 @@ class WatchfulSentinel(Sentinel):
         while time.monotonic() < deadline and any(worker.pulse.busy and worker.is_alive() for worker in self.pool):
             self._end_hung_workers()
             time.sleep(0.005)
+
+
+def _resident_bytes(pid: int) -> int:
+    """0 if the process is dead, or this is not Linux."""
+    try:
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    except OSError:
+        return 0
+
+
+def _ran_out_of_memory(worker: Any) -> bool:
+    """Under a container's cap, Linux kills the largest process and gives no reason."""
+    killed_when_large = worker.exitcode == -signal.SIGKILL and worker.resident_bytes > BLOATED_BYTES
+    return worker.pulse.at_work and (worker.exitcode == pulse.OUT_OF_MEMORY or killed_when_large)
 
 
 def _blame(culprit: pulse.Pulse, **marks: Any) -> None:

@@ -1,4 +1,4 @@
-"""Keeps a cluster running and does the periodic duties: heartbeat, sweep, routines and purge."""
+"""Keeps a cluster running and does the periodic duties: heartbeat, sweep, summaries, routines and purge."""
 
 import multiprocessing
 import os
@@ -6,14 +6,15 @@ import signal
 import time
 import uuid
 from contextlib import suppress
+from multiprocessing.process import BaseProcess
 from types import TracebackType
 
 from django.db import InterfaceError, OperationalError, connection, connections
 from django.utils import timezone
 
-from background import purge, routines, run_log, sweep
+from background import purge, run_log, schedule, summary_mail, sweep
 from background.models import Cluster
-from background.workers import heartbeat, sentinel
+from background.workers import heartbeat, postman, sentinel
 
 TICK_SECONDS = 1
 PURGE_SECONDS = 3600
@@ -31,6 +32,7 @@ class Supervisor:
         self._id = uuid.uuid4()
         self._next_tick = self._next_purge = 0.0
         self._database_is_down = False
+        self._postman: BaseProcess | None = None
 
     def __enter__(self) -> "Supervisor":
         self._lifeline, self._stop_pipe = os.pipe(), os.pipe()
@@ -41,10 +43,15 @@ class Supervisor:
         """Let the chunks under way commit, then end every process."""
         try:
             os.close(self._stop_pipe[1])
+            self._signal_cluster(signal.SIGCONT)
             with suppress(OperationalError, InterfaceError):
                 Cluster.objects.filter(pk=self._id).delete()
             self._sentinel.join(sentinel.STOP_GRACE_SECONDS + 5)
+            self._send_last_summaries()
         finally:
+            if self._postman:
+                self._postman.kill()
+                self._postman.join()
             self._kill_cluster()
             for end in (*self._lifeline, self._stop_pipe[0]):
                 os.close(end)
@@ -55,6 +62,8 @@ class Supervisor:
             self._start_cluster()
         if time.monotonic() >= self._next_tick:
             self._next_tick = time.monotonic() + TICK_SECONDS
+            # A process that has been stopped may hold a claim or the queue's lock, and all would wait for it.
+            self._signal_cluster(signal.SIGCONT)
             self._tick()
 
     def _start_cluster(self) -> None:
@@ -72,18 +81,37 @@ class Supervisor:
         self._next_tick = 0
 
     def _kill_cluster(self) -> None:
-        assert self._sentinel.pid is not None
         self._sentinel.kill()
-        with suppress(ProcessLookupError, PermissionError):  # macOS raises the latter for a group of zombies.
-            os.killpg(self._sentinel.pid, signal.SIGKILL)
+        self._signal_cluster(signal.SIGKILL)
         self._sentinel.join()
+
+    def _signal_cluster(self, number: int) -> None:
+        assert self._sentinel.pid is not None
+        with suppress(ProcessLookupError, PermissionError):  # macOS raises the latter for a group of zombies.
+            os.killpg(self._sentinel.pid, number)
+
+    def _send_summaries(self, *, inherited: list[int]) -> None:
+        if not (self._postman and self._postman.is_alive()) and summary_mail.due().exists():
+            connections.close_all()
+            fork = multiprocessing.get_context("fork")
+            self._postman = fork.Process(target=postman.deliver, kwargs={"inherited": inherited})
+            self._postman.start()
+
+    def _send_last_summaries(self) -> None:
+        """What cannot be sent in the time of one mail stays due, for the next supervisor."""
+        with suppress(OperationalError, InterfaceError):
+            self._send_summaries(inherited=[])
+        if self._postman:
+            self._postman.join(postman.seconds_a_mail() + 5)
 
     def _tick(self) -> None:
         try:
+            # Before the beat, which then names the connection that replaces the one closed for a fork.
+            self._send_summaries(inherited=[self._lifeline[1], self._stop_pipe[1]])
             heartbeat.beat(self._id, workers=self.workers)
             sweep.sweep()
             if not self.temporary:
-                routines.start_due(timezone.now())
+                schedule.start_due(timezone.now())
                 if time.monotonic() >= self._next_purge and not purge.purge(timezone.now()):
                     self._next_purge = time.monotonic() + PURGE_SECONDS
         except (OperationalError, InterfaceError) as error:

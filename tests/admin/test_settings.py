@@ -1,5 +1,7 @@
 """Background Settings, limits and routines."""
 
+from datetime import timedelta
+
 import pytest
 from django.utils import timezone
 
@@ -92,7 +94,7 @@ def test_steps_are_edited_with_their_parameters_reordered_and_recorded(administr
     steps = list(routine.steps.all())
     assert [step.process for step in steps] == ["renew_contracts", "billing", "amend_prices"]
     assert (steps[0].params["days"], steps[2].params["percent"]) == (45, "2.5")
-    assert routine.next_due.date() == timezone.localdate()
+    assert timedelta(0) < routine.next_due - timezone.make_naive(timezone.now()) <= timedelta(days=1)
     assert [change[2] for change in changes()] == ["enabled", "steps"]
 
 
@@ -117,7 +119,7 @@ def test_a_routine_is_no_way_round_the_permission_of_a_process(db):
 def test_a_routine_runs_by_hand_once_a_date_and_is_resumed_after_a_failure(clerk):
     office.active()
     page = clerk.get(routine_page("end_of_day").replace("change", "run"))
-    assert "is in the future" in text(send(page, date="2999-01-01"))
+    assert "is in the future" in text(send(page, date="2199-01-01"))
     url = send(page, date=DATE).url
     assert send(page, date=DATE).url == url
     runs.abort(RoutineRun.objects.get().step_run)
@@ -126,3 +128,14 @@ def test_a_routine_runs_by_hand_once_a_date_and_is_resumed_after_a_failure(clerk
     drain()
     assert "End of Day Completed" in text(clerk.get(url))
     assert office.documents() == ["invoice 100"]
+
+
+def test_adding_and_deleting_a_routine_is_on_record_with_all_its_values(administrator):
+    step = {"steps__TOTAL_FORMS": 1, "steps__0__process": "generate_schedules"}
+    step["steps__0__params__generate_schedules__months"] = 3
+    send(administrator.get("/admin/background/routine/add/"), name="own", label="Own", cron="0 1 * * 1", **step)
+    administrator.post(routine_page("own").replace("change", "delete"), {"post": "yes"})
+    values = {"name": "own", "label": "Own", "enabled": "False", "cron": "0 1 * * 1", "closes_date": "False"}
+    values["steps"] = "Generate Schedules (Months: 3)"
+    added = [("administrator", "Own", setting, "", value) for setting, value in values.items()]
+    assert changes() == [*added, *((*change[:3], change[4], "") for change in added)]

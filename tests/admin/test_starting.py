@@ -3,17 +3,20 @@
 from datetime import date
 
 import pytest
+from django import forms
 from django.contrib import admin
 from django.db import connection
 from django.db.models.expressions import RawSQL
 
+from background import runs
 from background.admin import base, counting
 from background.models import ProcessSettings, Run
-from background.process import public_processes
+from background.process import public_processes, registry
 from billing.models import Contract, Document
 from tests.admin.visitors import find, landed_on, run_page, send, sign_in, text
 from tests.billing import office
-from tests.engine import drain, errors
+from tests.calendar import on
+from tests.engine import DATE, drain, errors
 
 CONTRACTS, DOCUMENTS = "/admin/billing/contract/", "/admin/billing/document/"
 JANUARY = "2026-01-01"
@@ -113,7 +116,7 @@ def test_completing_from_a_list_is_batch_and_from_home_as_set(clerk):
         ({"param__percent": ""}, "This field is required."),
         ({"param__percent": "NaN"}, "Enter a number."),
         ({"param__percent": 5, "date": "03/04/2026"}, "Enter a valid date."),
-        ({"param__percent": 5, "date": "9999-12-31"}, "less than or equal to 2999-12-31"),
+        ({"param__percent": 5, "date": "9999-12-31"}, "less than or equal to 2199-12-31"),
         ({"param__percent": 5, "name": "Taken"}, "A run named 'Taken' already exists."),
     ],
 )
@@ -171,3 +174,51 @@ def test_a_count_that_takes_too_long_gives_up_and_leaves_no_timeout_behind(db):
     with connection.cursor() as cursor:
         cursor.execute("SHOW statement_timeout")
         assert cursor.fetchone() == ("0",)
+
+
+def test_the_admin_asks_before_a_future_date_and_refuses_a_distant_one(clerk):
+    with on(JANUARY):
+        page = clerk.get("/admin/background/run/start/billing/")
+        assert "days ahead. Only a preview" in text(send(page, _step="run", date="2072-01-01"))
+        asked = send(page, _step="run", date="2026-01-31")
+        assert "The business date, 2026-01-31, is in the future." in text(asked, "ahead")
+        (yes,) = find(asked, "//*[@name='_ahead']/@value")
+        assert find(send(asked, _step="run"), "//*[@id='ahead']")
+        assert "2026-02-28" in text(send(asked, _step="run", _ahead=yes, date="2026-02-28"), "ahead")
+        assert not Run.objects.exists()
+        assert landed_on(send(asked, _step="run", _ahead=yes)).date == date(2026, 1, 31)
+
+
+def test_running_a_preview_for_real_asks_about_a_future_parameter_too(clerk, monkeypatch):
+    monkeypatch.setattr(registry["billing"], "days_ahead", {"through": 400})
+    with on(JANUARY):
+        page = clerk.get("/admin/background/run/start/billing/")
+        preview = landed_on(send(page, _step="preview", param__through="2026-06-30"))
+        drain()
+        again = clerk.get(send(clerk.get(run_page(preview)), act="run").url)
+        assert "“through”, 2026-06-30, is in the future." in text(send(again, _step="run"), "ahead")
+    assert Run.objects.get() == preview
+
+
+@pytest.mark.parametrize("answer", [True, False])
+def test_a_choice_without_a_default_must_be_made_in_the_admin_only(clerk, monkeypatch, answer):
+    class Parameters(forms.Form):
+        choices = [(True, "Bill it again"), (False, "Give the money up")]
+        rebill = forms.BooleanField(required=False, initial=False, widget=forms.RadioSelect(choices=choices))
+
+    monkeypatch.setattr(registry["update_total_billed"], "Parameters", Parameters)
+    monkeypatch.setattr(registry["update_total_billed"], "must_choose", ("rebill",))
+    page = clerk.get("/admin/background/run/start/update_total_billed/")
+    assert [radio.checked for radio in find(page, "//*[@name='param-rebill']")] == [False, False]
+    assert "Give the money up Choose one." in text(send(page, _step="run"))
+    assert landed_on(send(page, _step="run", param__rebill=answer)).params == {"rebill": answer}
+    assert runs.submit("update_total_billed", date=DATE).params == {"rebill": False}
+
+
+def test_the_estimate_knows_that_a_list_was_selected(clerk, monkeypatch):
+    def start(self, ctx):
+        return Contract.objects.all() if ctx.selected and ctx.from_list_view else Contract.objects.none()
+
+    monkeypatch.setattr(registry["update_total_billed"], "start", start)
+    assert "1 contract" in text(choose(clerk, "update_total_billed", office.contract(), select_all=True), "outlook")
+    assert "0 contracts" in text(clerk.get("/admin/background/run/start/update_total_billed/"), "outlook")

@@ -9,6 +9,7 @@ from django.core.management import CommandError, call_command
 from background.models import Limits, ProcessSettings, Run, SettingChange
 from benchmarks.scratch import process_table
 from tests.background.helpers import make_routine
+from tests.calendar import on
 from tests.engine import drain, eventually, launch
 from tests.sample.jobs import calls, folder
 from tests.sample.models import Item
@@ -62,6 +63,7 @@ def test_exit_codes_and_the_way_from_a_failure_to_a_clean_retry(command, items):
         ("background_settings touch --name-template {id}\a", "one line"),
         ("background_settings touch --name-template " + "{id}" * 6, "at most 200"),
         ("runs show nothing", "No run has"),
+        ("run_process touch --date 2172-10-01", "days ahead"),
         ("run_routine nothing", "no routine named"),
         ("background_settings count --mode batch", "only in queueable"),
         ("background_settings hidden", "no process named"),
@@ -86,8 +88,27 @@ def test_no_wait_then_abort_then_retry(command, items):
     code, out, err = command("run_process", "touch", "--no-wait", "--item", "item-2")
     assert (code, Run.objects.get(pk=out.strip()).status) == (0, "queued")
     assert "no worker is alive" in err
-    assert command("runs", "abort", out.strip())[0] == command("runs", "retry", out.strip())[0] == 0
-    assert Item.objects.get(done=1).name == "item-2"
+    assert command("runs", "abort", out.strip())[0] == 0
+    code, _, err = command("runs", "retry", out.strip())
+    assert (code, "never selected" in err, Item.objects.filter(done=1).exists()) == (2, True, False)
+    assert [command("runs", "dismiss", out.strip())[0] for _ in range(2)] == [0, 2]
+
+
+def test_a_retry_waits_for_the_routine_that_it_sets_going(command, items):
+    items(2, {1: "bug", 2: "bug"})
+    make_routine("night", "touch", "count")
+    assert command("run_routine", "night")[0] == 1
+    assert "`run_routine night --date " in command("routines", "list")[1]
+    Item.objects.update(trouble="")
+    code, out, _ = command("runs", "retry", str(Run.objects.get().pk))
+    assert (code, "Count for" in out) == (0, True)
+
+
+def test_a_long_catch_up_is_decided_by_command(command):
+    routine = make_routine("night", "count", time_of_day="01:00", enabled=True, next_date="2026-01-01")
+    assert "routines catch-up" in command("routines", "list")[1]
+    assert [command("routines", action)[0] for action in ("skip-missed", "catch-up")] == [0, 2]
+    assert str(SettingChange.objects.get()).startswith(f"{routine}: next_date from '2026-01-01'")
 
 
 def test_warnings_about_records_are_in_the_summary(command, items):
@@ -136,11 +157,13 @@ def test_a_command_takes_over_when_the_one_whose_workers_it_used_ends(transactio
 
 def test_a_routine_takes_dates_in_any_order_once_each(command):
     make_routine("night", "count", closes_date=True)
-    code, _, err = command("run_routine", "night", "--date", "2199-01-01")
-    assert (code, "in the future" in err) == (0, True)
-    codes = [command("run_routine", "night", "--date", day)[0] for day in ("2026-01-05", "2199-01-01", "0001-01-01")]
+    with on("2026-03-01"):
+        assert command("run_routine", "night", "--date", "2026-03-01")[0] == 0
+        code, _, err = command("run_routine", "night", "--date", "2026-03-02")
+    assert (code, "in the future" in err) == (2, True)
+    codes = [command("run_routine", "night", "--date", day)[0] for day in ("2026-01-05", "2026-03-01", "0001-01-01")]
     assert codes == [0, 2, 2]
-    assert "2026-01-06: completed" in command("run_routine", "night")[1]
+    assert "2026-03-02: completed" in command("run_routine", "night")[1]
 
 
 def test_a_full_disk_is_one_line(db):

@@ -12,6 +12,7 @@ from background.keys import identity
 from background.models import Chunk, Limits, Run
 from background.runs import submit
 from background.selection import Selection
+from tests.background.helpers import by_hand, make_routine
 from tests.engine import DATE, drain, errors, run
 from tests.sample.jobs import Count, Touch, calls
 from tests.sample.models import Item
@@ -70,7 +71,37 @@ def test_an_ineligible_record_is_an_error_only_when_named(items):
     assert named.log.get(record="item-2").message == "There is nothing to do."
     filtered = run("touch", selection=Selection.matching(Item.objects.all()))
     assert (filtered.selected, counts(filtered)) == (2, (1, 1, 0, 0))
-    assert not filtered.log.exclude(record="").exists()
+    assert [str(entry) for entry in filtered.log.exclude(record="")] == ["item-2: There is nothing to do."]
+
+
+def test_many_skips_are_counted_by_cause_and_rare_ones_still_named(items, monkeypatch):
+    def skip_all(self, ctx, keys):
+        for key in keys:
+            ctx.skip(key, "It is on hold." if key == 250 else f"Nothing is due for {key}.")
+
+    items(300)
+    monkeypatch.setattr(Touch, "execute", skip_all)
+    monkeypatch.setattr("background.engine.skips.NAMED_IN_A_RUN", 100)
+    lines = [str(entry) for entry in run("touch", scope_size=100).log.all()]
+    assert lines[:100] == [f"item-{key}: Nothing is due for {key}." for key in range(1, 101)]
+    assert lines[100:-1] == [
+        "100 skipped: Nothing is due for ….",
+        "item-250: It is on hold.",
+        "99 skipped: Nothing is due for ….",
+    ]
+
+
+def test_a_hook_knows_how_its_run_came_about(items, monkeypatch):
+    seen = []
+    monkeypatch.setattr(Touch, "start", lambda self, ctx: seen.append(ctx) or [])
+    run("touch")
+    run("touch", selection=Selection.matching(Item.objects.all()), from_list_view=True)
+    by_hand(make_routine("night", "touch"))
+    assert [(ctx.selected, ctx.from_list_view, ctx.in_routine) for ctx in seen] == [
+        (False, False, False),
+        (True, True, False),
+        (False, False, True),
+    ]
 
 
 def test_a_filter_is_kept_as_a_filter_and_its_text_stays_text(items):

@@ -1,10 +1,7 @@
-"""Submitting, naming, holding, aborting, retrying and purging."""
-
-import datetime
+"""Submitting, naming, holding, retrying and purging."""
 
 import pytest
 from django.contrib.auth.models import Permission, User
-from django.utils import timezone
 
 from background import runs
 from background.actors import Actor
@@ -15,27 +12,10 @@ from background.process import Process
 from background.purge import purge
 from background.selection import Selection
 from background.sweep import sweep
-from tests.background.helpers import configure, submit
+from tests.background.helpers import abort_during, configure, in_days, submit
 from tests.engine import DATE, drain, run
-from tests.sample.jobs import Follow, Touch, calls
+from tests.sample.jobs import Follow, calls
 from tests.sample.models import Item
-
-
-def abort_during(monkeypatch, hook, *, call=1):
-    """Abort the run from inside a hook, as if an operator's click had landed at that moment."""
-    original, seen = getattr(Touch, hook), []
-
-    def aborting(self, ctx, *arguments):
-        seen.append(ctx)
-        if len(seen) == call:
-            runs.abort(Run.objects.get(pk=ctx.run_id))
-        return original(self, ctx, *arguments)
-
-    monkeypatch.setattr(Touch, hook, aborting)
-
-
-def in_days(days):
-    return timezone.now() + datetime.timedelta(days=days)
 
 
 @pytest.mark.parametrize(
@@ -147,18 +127,6 @@ def test_migrate_gives_each_process_a_permission_and_each_public_one_settings():
     install()
     assert Permission.objects.filter(codename__in=["run_touch", "run_hidden"]).count() == 2
     assert [row.process for row in ProcessSettings.objects.filter(process__in=["touch", "hidden"])] == ["touch"]
-
-
-def test_an_abort_before_start_still_finishes_and_a_retry_starts_afresh(items):
-    items(3)
-    aborted = submit(params={"follow": True}, selection=Selection.matching(Item.objects.filter(pk__lt=3)))
-    runs.abort(aborted)
-    drain()
-    assert (calls("start"), calls("finish")[0]["status"], Run.objects.count()) == ([], "aborted", 1)
-    again = runs.retry(aborted)
-    drain()
-    again.refresh_from_db()
-    assert (again.succeeded, again.follow_ons.count()) == (2, 1)
 
 
 def test_a_retry_takes_only_the_failed_and_unreached(items, monkeypatch):

@@ -2,40 +2,28 @@
 
 import os
 import signal
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.db import connection, transaction
+from django.db import Error, connection, transaction
 from django.db.models import Count
+from django.utils import timezone
 from django_q.models import OrmQ
 
-from background import broker, runs
-from background.errors import Refused
-from background.models import Limits, Run
-from background.selection import Selection
+from background import broker, locks, runs
+from background.models import Run
 from benchmarks.scratch import process_table
-from tests.background.helpers import make_routine, submit
+from tests.background.helpers import limit, make_routine, open_gate, submit, times_done
 from tests.engine import errors, eventually
 from tests.sample.jobs import calls, folder
 from tests.sample.models import Item
 
 
-def limit(**values):
-    Limits.objects.update_or_create(id=1, defaults=values)
-
-
 def most_at_once(run):
     spans = calls("executed", run)
     return max(sum(other["began"] <= span["began"] < other["ended"] for other in spans) for span in spans)
-
-
-def times_done():
-    return Counter(Item.objects.values_list("done", flat=True))
-
-
-def open_gate():
-    (folder() / "gate").touch()
 
 
 def alive(pids):
@@ -185,48 +173,54 @@ def test_a_deadlock_or_a_lost_connection_is_not_the_records_fault(items, workers
     assert (run.succeeded, times_done()) == (2, {1: 2})
 
 
-def test_abort_racing_with_start(items, workers):
-    items(5)
-    run = submit(params={"in_start": "gate", "follow": True})
-    eventually(lambda: calls("start"))
-    runs.abort(run)
-    open_gate()
-    workers.wait(run)
-    assert (run.status, run.not_reached, len(calls("finish")), Run.objects.count()) == ("aborted", 5, 1, 1)
-
-
-def test_abort_racing_with_the_last_chunk(items, workers):
-    items(20, {20: "gate"})
-    run = submit(params={"follow": True})
-    eventually(lambda: len(calls("execute")) == 2)
-    runs.abort(run)
-    probe = submit("count")  # Its end shows that the idle worker has had the abort's message.
-    eventually(Run.objects.filter(pk=probe.id, status="completed").exists)
-    assert calls("finish") == []
-    open_gate()
-    workers.wait(run)
-    assert [(call["status"], call["succeeded"]) for call in calls("finish")] == [("aborted", 20)]
-    assert (run.status, run.follow_ons.count()) == ("aborted", 0)
-
-
-def test_abort_racing_with_finish(items, workers):
-    items(1)
-    run = submit(params={"in_finish": "gate", "follow": True}, selection=Selection.named([1]))
-    eventually(lambda: calls("finish"))
-    with ThreadPoolExecutor(1) as elsewhere:
-        aborting = elsewhere.submit(runs.abort, run)
-        eventually(aborting.running)
-        open_gate()
-        elsewhere.submit(lambda: connection.close())
-        with pytest.raises(Refused, match="already completed"):
-            aborting.result()
-    workers.wait(run)
-    assert (run.status, run.follow_ons.count()) == ("completed", 1)
-
-
 def test_two_clusters_run_a_scheduled_routine_once(idle_workers):
     idle_workers.start(1)
     idle_workers.start(1)
-    routine = make_routine("night", "count", "touch", time_of_day="00:00", enabled=True)
+    routine = make_routine("night", "count", "touch", time_of_day="00:00", enabled=True, next_date=timezone.localdate())
     eventually(routine.routine_runs.filter(status="completed").exists)
     assert Counter(Run.objects.values_list("process", flat=True)) == {"count": 1, "touch": 1}
+
+
+def test_the_time_limit_covers_the_whole_transaction(items, workers):
+    limit(time_limit=1)
+    items(2, {1: "hang after the hook"})
+    run = workers.run("touch")
+    assert ([call["keys"] for call in calls("execute")], run.succeeded, times_done()) == ([[1, 2], [1], [2]], 2, {1: 2})
+
+
+def test_stopped_processes_hold_nothing_up(items, workers):
+    items(2, {1: "stop after the hook"})
+    for pid in workers.pids():
+        os.kill(pid, signal.SIGSTOP)
+    assert (workers.run("touch").succeeded, times_done()) == (2, {1: 2})
+
+
+def test_a_record_that_takes_all_memory_fails_alone_and_restarts_no_cluster(items, workers):
+    items(6, {2: "out of memory"})
+    Item.objects.create(name="glutton", trouble="killed when large")
+    before = set(eventually(lambda: len(found := workers.pids()) == 5 and found))
+    run = workers.run("touch", mode="queueable", scope_size=6, queue_size=6)
+    assert errors(run) == dict.fromkeys(["item-2", "glutton"], "Its worker ran out of memory.")
+    assert run.succeeded == 5
+    assert len(alive(before)) >= 3  # The sentinel, the pusher and the monitor.
+
+
+def test_postgresql_ends_the_transaction_of_a_frozen_worker_but_not_of_a_slow_one(transactional_db, monkeypatch):
+    monkeypatch.setattr(locks, "FROZEN_AFTER_SECONDS", -0.5)
+    monkeypatch.setattr(locks, "PING_SECONDS", 0)
+
+    def work(sign_of_life):
+        locks.set_timeouts(1)
+        try:
+            with transaction.atomic():
+                Item.objects.create()
+                for _ in range(30):
+                    time.sleep(0.025)
+                    sign_of_life()
+        finally:
+            connection.close()
+
+    work(locks.keep_transaction_alive)
+    with pytest.raises(Error):
+        work(lambda: None)
+    assert Item.objects.count() == 1

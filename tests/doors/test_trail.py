@@ -6,7 +6,7 @@ from django.core.management import call_command
 from django.db import DatabaseError
 from django.utils import timezone
 
-from background import routines
+from background import schedule
 from background.actors import Actor
 from background.models import Routine
 from billing.models import Account, Event
@@ -49,7 +49,7 @@ def test_documents_name_the_routine_that_made_them():
     for position, process in enumerate(["billing", "complete_billing_document"]):
         routine.steps.create(position=position, process=process)
     Routine.objects.update(next_date="2026-01-01")
-    routines.start_due(timezone.now().replace(year=2026, month=1, day=1))
+    schedule.start_due(timezone.now().replace(year=2026, month=1, day=1))
     drain()
     for event in ("document.drafted", "document.completed"):
         assert history(event, "who record new contract") == ["routine (nightly),INV-000001,100 EUR,C1"]

@@ -42,6 +42,13 @@ def misbehave(trouble):
         raise ValidationError("It is invalid.")
     if trouble == "kill":
         os.kill(os.getpid(), signal.SIGKILL)
+    if trouble == "out of memory":
+        raise MemoryError
+    if trouble == "killed when large":
+        ballast = b"x" * 450 * 2**20
+        time.sleep(1)  # For the sentinel to see its size.
+        os.kill(os.getpid(), signal.SIGKILL)
+        del ballast
     if trouble == "hang":
         time.sleep(600)
     if trouble == "hang in sql":
@@ -90,7 +97,7 @@ class Touch(Process):
         Item.objects.filter(pk__in=[item.pk for item in good]).update(done=F("done") + 1)
         for item in good:
             ctx.add("value", Decimal("0.10"), "EUR")
-            if item.trouble == "warn":
+            if item.trouble == "warn" or item.trouble.endswith("after the hook"):
                 ctx.warn(item.pk, "It looks odd.")
             if item.trouble == "orphan":
                 Item.objects.filter(pk=item.pk).update(parent=-1)
@@ -98,6 +105,15 @@ class Touch(Process):
         ctx.add("items", len(good))
         time.sleep(ctx.params["pause"])
         trace("executed", ctx, began=began, ended=time.monotonic())
+
+    def describe(self, keys):
+        """The engine calls this between the hook and its commit."""
+        for trouble in Item.objects.filter(pk__in=keys).values_list("trouble", flat=True):
+            if trouble == "stop after the hook":
+                os.kill(os.getpid(), signal.SIGSTOP)
+            if trouble == "hang after the hook" and len(calls("execute")) == 1:
+                misbehave("hang")
+        return super().describe(keys)
 
     def first_try(self, ctx, item):
         return sum(item.pk in call["keys"] for call in calls("execute")) == 1

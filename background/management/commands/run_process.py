@@ -38,17 +38,20 @@ class Command(WaitingCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         process = get_public_process(options["process"])
-        run = runs.submit(
-            process.name,
-            date=options["date"] or timezone.localdate(),
-            params=_params(options["param"]),
-            selection=_selection(process, options),
-            mode=options["mode"],
-            scope_size=options["scope_size"],
-            queue_size=options["queue_size"],
-            name=options["name"],
-            preview=options["preview"],
-        )
+        try:
+            run = runs.submit(
+                process.name,
+                date=options["date"] or timezone.localdate(),
+                params=_params(options["param"]),
+                selection=_selection(process, options),
+                mode=options["mode"],
+                scope_size=options["scope_size"],
+                queue_size=options["queue_size"],
+                name=options["name"],
+                preview=options["preview"],
+            )
+        except runs.NeedsSelection:
+            raise Refused(f"{process.label} needs a selection: choose records, or say --all.") from None
         self.see_through(run, options)
 
 

@@ -11,12 +11,12 @@ from background.models import Routine, RoutineRun, Run
 
 
 class Command(WaitingCommand):
-    help = "Runs a routine's steps in order, once per business date. After a failure, resumes at the failed step."
+    help = "Runs a routine's steps in order, once per business date. After a failure, resumes with what was left."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("routine", metavar="NAME", help="start_of_day, end_of_day, end_of_month, or your own.")
         parser.add_argument(
-            "--date", type=iso_date, help="Default: the day after the last one that End of Day closed, or else today."
+            "--date", type=iso_date, help="Default: the first day that End of Day has yet to close, or else today."
         )
         self.add_waiting_arguments(parser)
 
@@ -28,9 +28,7 @@ class Command(WaitingCommand):
         today = timezone.localdate()
         date = options["date"] or routines.open_date(today)
         before_resuming = list(Run.objects.filter(routine_run__routine=routine, date=date).values_list("pk", flat=True))
-        routine_run = routines.start(routine, date=date, today=today, allow_future=True)
-        if date > today:
-            self.tell(f"Warning: {date} is in the future. {routine} will not run again when that day comes.")
+        routine_run = routines.start(routine, date=date, today=today)
         steps = self.wait(routine_run.runs.exclude(pk__in=before_resuming).order_by("created_at"), options)
         routine_run.refresh_from_db()
         notes = routine_run.log.splitlines()

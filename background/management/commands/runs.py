@@ -13,7 +13,7 @@ COUNTS = ("selected", "succeeded", "skipped", "failed")
 
 
 class Command(WaitingCommand):
-    help = "Lists, shows, aborts or retries runs. A run is given by its name, its id or the start of its id."
+    help = "Lists, shows, aborts, retries or dismisses runs. A run is given by its name, its id or the start of its id."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
@@ -28,13 +28,14 @@ class Command(WaitingCommand):
         add_size_arguments(retry)
         retry.add_argument("--name", help="A name for the new run.")
         self.add_waiting_arguments(retry)
-        for action in (show, abort, retry):
+        dismiss = actions.add_parser("dismiss", help="Leave undone what it failed on or did not reach.")
+        for action in (show, abort, retry, dismiss):
             action.add_argument("run", metavar="RUN")
         for action in (listing, show):
             action.add_argument("--json", action="store_true", help="Print the result as JSON.")
 
     def handle(self, *args: Any, action: str, **options: Any) -> None:
-        {"list": self._list, "show": self._show, "abort": self._abort, "retry": self._retry}[action](options)
+        getattr(self, f"_{action}")(options)
 
     def _list(self, options: dict[str, Any]) -> None:
         filters = {name: options[name] for name in ("process", "status") if options[name]}
@@ -88,6 +89,11 @@ class Command(WaitingCommand):
         run = runs.find(options["run"])
         runs.abort(run)
         self.stdout.write(f"Aborted {run} [{run.id}]. Chunks that have committed or are under way stay.")
+
+    def _dismiss(self, options: dict[str, Any]) -> None:
+        run = runs.find(options["run"])
+        runs.dismiss(run)
+        self.stdout.write(f"What {run} left no longer needs attention.")
 
     def _retry(self, options: dict[str, Any]) -> None:
         overrides = {name: options[name] for name in ("mode", "scope_size", "queue_size", "name")}

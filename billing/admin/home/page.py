@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import QuerySet, Sum
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils import timezone
 
+from background import attention
 from background.admin.access import may_run, may_view
 from background.admin.counting import AtLeast, count_within
 from background.admin.estimate import PATIENT_SECONDS
@@ -101,7 +102,7 @@ def _failures() -> dict[str, Any]:
     latest = list(runs.values_list("pk", flat=True)[:2])
     only = reverse("admin:background_run_change", args=latest) if len(latest) == 1 else ""
     return {
-        "records": runs.aggregate(records=Sum("failed"))["records"] or 0,
+        "records": attention.failed_records().count(),
         "any": bool(latest),
         "url": only or list_url(Run, "outcome=unresolved"),
     }

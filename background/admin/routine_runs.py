@@ -1,0 +1,49 @@
+"""The history of routines, and the page of one date's run."""
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import URLPattern, path, reverse
+
+from background.admin.access import may_start, require
+from background.admin.base import ReadOnlyAdmin
+from background.admin.steps import as_planned
+from background.models import RoutineRun, RoutineStep, Run
+from background.templatetags.background import status_badge
+
+
+@admin.register(RoutineRun)
+class RoutineRunAdmin(ReadOnlyAdmin):
+    list_display = ["__str__", "state", "by", "started_at", "finished_at"]
+    list_filter = ["routine", "status"]
+    list_select_related = ["routine"]
+    sortable_by = ()
+
+    @admin.display(description="Status")
+    def state(self, routine_run: RoutineRun) -> str:
+        return status_badge(routine_run.status)
+
+    @admin.display(description="Started by")
+    def by(self, routine_run: RoutineRun) -> str:
+        return routine_run.started_by
+
+    def get_urls(self) -> list[URLPattern]:
+        wrap = self.admin_site.admin_view
+        return [
+            path("", wrap(self.changelist_view), name="background_routinerun_changelist"),
+            path("<int:pk>/change/", wrap(self.progress_view), name="background_routinerun_change"),
+        ]
+
+    def progress_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        shown = get_object_or_404(RoutineRun.objects.select_related("routine", "user"), pk=pk)
+        require(self.has_view_permission(request) or shown.user_id == request.user.pk)
+        resumable = shown.status == RoutineRun.Status.FAILED and may_start(request, shown.routine)
+        return self.page(
+            request,
+            "background/routine_run.html",
+            title=str(shown),
+            original=shown,
+            runs=Run.objects.filter(routine_run=shown).light().order_by("created_at"),
+            to_come=as_planned(RoutineStep(**step) for step in shown.steps_left[1 if shown.step_run_id else 0 :]),
+            resume_url=resumable and reverse("admin:background_routine_run_by_hand", args=[shown.routine_id]),
+        )

@@ -1,0 +1,116 @@
+"""What can be done with a run from its page."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+
+from background import business_dates, parameters, runs
+from background.actors import Actor
+from background.admin.launch import Launch
+from background.errors import Refused
+from background.models import Run, Status
+from background.process import get_process, registry
+
+
+def offers(run: Run) -> dict[str, Any]:
+    holds_routine = bool(run.routine_run and run.is_finished and run in run.routine_run.stopped_runs())
+    retry_label = _retry_label(run) if run.can_retry else ""
+    return {
+        "may_follow_preview": _is_good_preview(run) and not Run.objects.filter(next_after(run)).exists(),
+        "retry_label": retry_label,
+        "holds_routine": holds_routine,
+        "may_start_afresh": _never_selected(run),
+        "may_dismiss": run.can_dismiss and _is_public(run) and bool(retry_label or not run.prepared_at),
+    }
+
+
+def act(request: HttpRequest, run: Run) -> HttpResponse:
+    actor = Actor.of_user(request.user)
+    try:
+        match request.POST.get("act"):
+            case "abort":
+                runs.abort(run, actor=actor)
+            case "retry":
+                run = runs.retry(run, actor=actor, token=f"retry of {run.pk}")
+            case "dismiss":
+                runs.dismiss(run, actor=actor)
+            case "run" if _is_good_preview(run):
+                return _run_as_previewed(request, run)
+            case _:
+                raise Refused("A run can be aborted, retried, dismissed or, after a completed preview, run for real.")
+    except Refused as refusal:
+        messages.error(request, str(refusal))
+    return redirect("admin:background_run_change", run.pk)
+
+
+def launch_again(request: HttpRequest, run: Run) -> Launch | None:
+    """The confirmation page, filled in from a preview or from a run that never selected its records."""
+    if not (_is_good_preview(run) or _never_selected(run)):
+        return None
+    return Launch(
+        get_process(run.process),
+        run.selection,
+        reverse("admin:background_run_change", args=[run.pk]),
+        from_list_view=run.from_list_view,
+        options={"date": run.date, "name": request.GET.get("name", "")},
+        params=run.params,
+        token=_token_after(run),
+        replaces=None if run.preview else run,
+    )
+
+
+def next_after(run: Run) -> Q:
+    """Finds the run that was started from this one's page, for real or afresh."""
+    return Q(token=_token_after(run))
+
+
+def _token_after(run: Run) -> str:
+    return f"after preview {run.pk}" if run.preview else f"afresh after {run.pk}"
+
+
+def _run_as_previewed(request: HttpRequest, preview: Run) -> HttpResponse:
+    """If that takes another name or date, or a second thought, the confirmation page asks."""
+    process, name = get_process(preview.process), request.POST.get("name", "")
+    try:
+        if not business_dates.in_the_future(process, preview.date, parameters.cleaned(process, preview.params)):
+            run = runs.submit(
+                preview.process,
+                date=preview.date,
+                params=preview.params,
+                selection=preview.selection,
+                name=name,
+                actor=Actor.of_user(request.user),
+                from_list_view=preview.from_list_view,
+                token=_token_after(preview),
+            )
+            return redirect("admin:background_run_change", run.pk)
+    except Refused as refusal:
+        messages.error(request, str(refusal))
+    return redirect(reverse("admin:background_run_again", args=[preview.pk], query={"name": name}))
+
+
+def _retry_label(run: Run) -> str:
+    if not run.prepared_at or (run.failed and run.not_reached):
+        return "Retry what is left"
+    if run.failed:
+        return "Retry failed"
+    if run.not_reached:
+        return "Run the rest"
+    return "Finish again" if run.finish_failed or run.status == Status.FAILED else ""
+
+
+def _is_good_preview(run: Run) -> bool:
+    return run.preview and run.status == Status.COMPLETED and run.process in registry
+
+
+def _is_public(run: Run) -> bool:
+    return run.process in registry and not registry[run.process].internal
+
+
+def _never_selected(run: Run) -> bool:
+    is_open = run.is_finished and not run.preview and not hasattr(run, "retried_by")
+    return is_open and _is_public(run) and not run.last_to_select()

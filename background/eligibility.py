@@ -1,0 +1,33 @@
+"""Asks a process what it would take now, without running it."""
+
+from dataclasses import replace
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from background import parameters, run_log
+from background.context import Context
+from background.models import Run
+from background.process import Process, get_process
+from background.selection import filterable
+
+
+def eligible_now(process: Process, ctx: Context) -> QuerySet[Any] | None:
+    """None if `start` gives no query. Whatever it writes is undone."""
+    if process.model is None:
+        return None
+    with transaction.atomic():
+        eligible = process.start(replace(ctx, preview=True))
+        transaction.set_rollback(True)
+    return filterable(eligible) if isinstance(eligible, QuerySet) else None
+
+
+def eligible_again(run: Run) -> QuerySet[Any] | None:
+    """What a run with this one's date and parameters would choose from. None if that cannot be told."""
+    try:
+        process = get_process(run.process)
+        return eligible_now(process, run.context(parameters.cleaned(process, run.params)))
+    except Exception as error:  # The process may be gone, or broken. That must not hide what it left.
+        run_log.announce(run, f"Cannot tell what is still eligible: {run_log.cause(error)}")
+        return None

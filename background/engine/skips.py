@@ -1,0 +1,28 @@
+"""Logs why records were skipped, in a few lines a chunk however many they are."""
+
+from background import run_log
+from background.causes import Remark, by_cause
+from background.models import Level, LogEntry, Run
+
+NAMED_IN_A_RUN = 1000
+NAMED_IN_A_CHUNK = 20
+CAUSES_IN_A_CHUNK = 10
+
+
+def entries(run: Run, skipped: list[Remark]) -> list[LogEntry]:
+    """A run's first skips are logged by name. After those only rare ones are, and the rest are counted by cause."""
+    room = len(skipped) if run.named else max(NAMED_IN_A_RUN - run.skipped, NAMED_IN_A_CHUNK)
+    named: list[Remark] = []
+    counted: list[tuple[int, str]] = []
+    for cause in reversed(by_cause(skipped)):
+        if cause.count <= room:
+            named += cause.remarks
+            room -= cause.count
+        else:
+            counted.insert(0, (cause.count, cause.message))
+    if others := sum(count for count, _ in counted[CAUSES_IN_A_CHUNK:]):
+        counted[CAUSES_IN_A_CHUNK:] = [(others, "There were other reasons.")]
+    return [
+        *(run_log.entry(run, Level.INFO, remark.message, key=remark.key) for remark in named),
+        *(run_log.entry(run, Level.INFO, f"{count:,} skipped: {reason}") for count, reason in counted),
+    ]

@@ -1,0 +1,66 @@
+"""Runs that stopped short, and whether anything is still left of their work."""
+
+from itertools import chain
+
+from django.db.models import Exists, OuterRef, Q
+
+from background.eligibility import eligible_again
+from background.engine import sources
+from background.keys import batched
+from background.models import Run, Status
+from background.models.runs import RunQuerySet
+from background.models.statuses import STOPPED
+from background.process import public_processes
+from background.selection import SelectionKind
+
+KEYS_AT_ONCE = 2000
+
+
+def unsettled() -> RunQuerySet:
+    """Failed and aborted runs that can still be taken up, and that nobody has taken up or dismissed."""
+    return Run.objects.light().filter(
+        process__in=[process.name for process in public_processes()],
+        status__in=STOPPED,
+        finished_at__isnull=False,
+        preview=False,
+        settled=False,
+        retried_by=None,
+        purged_at=None,
+    )
+
+
+def not_done_over() -> RunQuerySet:
+    """Of those, the ones whose work no later run has done. Only a retry makes up for a `finish` that failed."""
+    same_selection = Q(selection_sql=OuterRef("selection_sql"), selection_keys=OuterRef("selection_keys"))
+    later = Run.objects.filter(
+        Q(selection_kind=SelectionKind.EVERYTHING) | same_selection,
+        process=OuterRef("process"),
+        params=OuterRef("params"),
+        created_at__gt=OuterRef("created_at"),
+        date__gte=OuterRef("date"),
+        status=Status.COMPLETED,
+        preview=False,
+        retry_of=None,
+    )
+    # A process may take fewer records as a routine's step than it does for a person.
+    done_over = Exists(later.filter(routine_run=None)) | (Q(routine_run__isnull=False) & Exists(later))
+    return unsettled().filter(~done_over | Q(finish_failed=True))
+
+
+def has_work_left(run: Run, *, look_at: int | None = None) -> bool:
+    """Whether a record that the run left is still eligible. If it left more than `look_at`, that is assumed."""
+    if run.finish_failed or not (selecting := run.last_to_select()):
+        return True
+    eligible, seen = eligible_again(run), 0
+    for keys in batched(chain.from_iterable(sources.left_over(selecting)), KEYS_AT_ONCE):
+        if eligible is None or (look_at and seen >= look_at) or eligible.filter(pk__in=keys).exists():
+            return True
+        seen += len(keys)
+    return False
+
+
+def settle() -> None:
+    """Mark the runs of which nothing is left, so that they are not looked at again and can be purged."""
+    stopped = set(unsettled().values_list("pk", flat=True))  # First, so that one that stops meanwhile is left alone.
+    left = {run.pk for run in not_done_over() if has_work_left(run)}
+    Run.objects.filter(pk__in=stopped - left).update(settled=True)

@@ -1,0 +1,102 @@
+"""Starts routines at their times, and catches up on missed days in order."""
+
+import datetime
+from typing import NamedTuple
+
+from django.db import transaction
+from django.utils import timezone
+
+from background import locks, routines
+from background.actors import Actor, ActorKind
+from background.configuration import change_progress
+from background.errors import Refused
+from background.models import Routine, RoutineRun
+
+ONE_DAY = datetime.timedelta(days=1)
+# After a longer gap the clock may be wrong, and what a routine does cannot be undone.
+MOST_DAYS_UNASKED = 7
+
+
+class Due(NamedTuple):
+    at: datetime.datetime
+    routine: Routine
+
+    @property
+    def date(self) -> datetime.date:
+        return self.at.date()
+
+    def needs_consent(self, today: datetime.date) -> bool:
+        agreed = self.routine.catch_up_through
+        return (today - self.date).days > MOST_DAYS_UNASKED and not (agreed and self.date <= agreed)
+
+
+def start_due(now: datetime.datetime) -> RoutineRun | None:
+    """Start the routine that has been due longest, unless one is running. Missed days thus come in order."""
+    wall_clock = timezone.make_naive(now)
+    Routine.objects.filter(enabled=False, next_date__isnull=False).update(next_date=None)
+    for routine in Routine.objects.filter(enabled=True, next_date=None):
+        Routine.objects.filter(pk=routine.pk, next_date=None).update(next_date=routine.first_date_after(wall_clock))
+    if not _longest_due(wall_clock):
+        return None
+    with transaction.atomic():
+        locks.lock_scheduling()
+        if RoutineRun.objects.filter(status=RoutineRun.Status.RUNNING).exists():
+            return None
+        held = RoutineRun.objects.holding()
+        while due := _longest_due(wall_clock):
+            routine = due.routine
+            if held and (due.date > held.date or (due.date, routine) == (held.date, held.routine)):
+                return None
+            if not routine.routine_runs.filter(date=due.date).exists():
+                if due.needs_consent(wall_clock.date()):
+                    return None
+                actor = Actor(ActorKind.ROUTINE, routine.name)
+                return routines.start(routine, date=due.date, today=wall_clock.date(), actor=actor)
+            Routine.objects.filter(pk=routine.pk).update(next_date=due.date + ONE_DAY)
+    return None
+
+
+def next_run(routine: Routine) -> datetime.datetime | None:
+    """When the schedule will next start it: a date on which it has already run is passed over."""
+    if (due := routine.next_due) is None:
+        return None
+    taken = set(routine.routine_runs.filter(date__gte=due.date()).values_list("date", flat=True))
+    while due.date() in taken:
+        due = routine.firing(due.date() + ONE_DAY)
+    return due
+
+
+def long_overdue(now: datetime.datetime) -> Due | None:
+    """The first missed run, if it is too long ago to be caught up unasked."""
+    coming = [Due(at, routine) for routine in Routine.objects.filter(enabled=True) if (at := next_run(routine))]
+    first = min(coming, key=lambda due: due.at, default=None)
+    return first if first and first.needs_consent(timezone.localdate(now)) else None
+
+
+@transaction.atomic
+def catch_up(now: datetime.datetime, *, actor: Actor) -> None:
+    """Let every day that was missed up to today run."""
+    for routine in _waiting(now):
+        change_progress(routine, "catch_up_through", timezone.localdate(now), who=str(actor))
+
+
+@transaction.atomic
+def skip_missed(now: datetime.datetime, *, actor: Actor) -> None:
+    """Go on from today."""
+    today = timezone.localdate(now)
+    for routine in _waiting(now):
+        change_progress(routine, "next_date", max(today, routine.next_date or today), who=str(actor))
+
+
+def _waiting(now: datetime.datetime) -> list[Routine]:
+    locks.lock_scheduling()
+    if held := RoutineRun.objects.holding():
+        raise Refused(f"Resume {held} first: it keeps its date open.")
+    if not long_overdue(now):
+        raise Refused("No missed days are waiting.")
+    return list(Routine.objects.filter(enabled=True))
+
+
+def _longest_due(wall_clock: datetime.datetime) -> Due | None:
+    scheduled = [Due(at, routine) for routine in Routine.objects.filter(enabled=True) if (at := routine.next_due)]
+    return min((due for due in scheduled if due.at <= wall_clock), key=lambda due: due.at, default=None)

@@ -1,0 +1,60 @@
+"""Mails the summaries of runs that have ended. No worker does this, so a slow mail server holds none up."""
+
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from django.core.mail import send_mail
+from django.db import transaction
+from django.db.models import QuerySet
+
+from background import run_log
+from background.models import Level, Notify, ProcessSettings, Run
+from background.models.settings import split_addresses
+from background.summary import as_text, headline
+
+Footer = Callable[[], str]
+footers: list[Footer] = []
+
+
+def add_footer(footer: Footer) -> Footer:
+    """Have this function's line end every summary mail, unless it is empty."""
+    footers.append(footer)
+    return footer
+
+
+def recipients_of(run: Run) -> list[str]:
+    wanted = [Notify.ALWAYS, Notify.ERRORS] if run.has_errors else [Notify.ALWAYS]
+    chosen = ProcessSettings.objects.filter(process=run.process, notify__in=wanted).first()
+    if run.preview or chosen is None:
+        return []
+    starter = [run.user.email] if run.user and run.user.email else []
+    return list(dict.fromkeys([*starter, *split_addresses(chosen.recipients)]))
+
+
+def due() -> QuerySet[Run]:
+    return Run.objects.filter(summary_due=True)
+
+
+def send_due(time_limit: Callable[[], AbstractContextManager[None]] = nullcontext) -> None:
+    """Each is tried once, by whoever takes it first."""
+    while run := due().order_by("finished_at").defer("selection_keys", "selection_sql").first():
+        if not due().filter(pk=run.pk).update(summary_due=False):
+            continue
+        try:
+            text = "\n\n".join(filter(None, [as_text(run), *map(_line, footers)]))
+            with time_limit():
+                send_mail(f"{run}: {headline(run)}", text, None, recipients_of(run))
+        except Exception as error:
+            message = f"The summary was not mailed. {run_log.cause(error)}"
+            run_log.entry(run, Level.WARNING, message).save()
+            run_log.announce(run, message, level=logging.WARNING)
+
+
+def _line(footer: Footer) -> str:
+    try:
+        with transaction.atomic():
+            return footer()
+    except Exception:  # The summary matters more than its last line.
+        run_log.logger.exception("A footer of the summary mail failed")
+        return ""
