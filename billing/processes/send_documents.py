@@ -19,7 +19,7 @@ from billing.processes.sending import Letter, SendingProcess, describe
 from billing.rendering.content import Content, load_contents
 from billing.rendering.en16931 import what_is_missing
 from billing.rendering.formats import FACTUR_X, PDF
-from billing.rendering.pdf import wording
+from billing.rendering.wording import wording
 
 
 @register

@@ -16,7 +16,7 @@ from billing.models import Contract, Delivery
 from billing.processes.base import ContractProcess, eligible
 from billing.processes.sending import Letter, SendingProcess, describe
 from billing.rendering.content import one_line
-from billing.rendering.pdf import date_text
+from billing.rendering.wording import date_text
 
 
 @register

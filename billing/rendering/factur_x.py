@@ -11,7 +11,7 @@ from typing import Any
 
 from billing.rendering.content import Content
 from billing.rendering.einvoice import LEVEL, render_xml
-from billing.rendering.printing import render_pdf
+from billing.rendering.pdf import render_pdf
 from billing.rendering.typesetting import Attachment
 
 RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"

@@ -14,7 +14,7 @@ from billing.rendering.content import Content, load_contents
 from billing.rendering.einvoice import render_xml
 from billing.rendering.errors import CannotRender
 from billing.rendering.factur_x import render_factur_x
-from billing.rendering.printing import render_pdf
+from billing.rendering.pdf import render_pdf
 
 DOCUMENTS_PER_QUERY = 100
 PROBLEMS_FILE = "left-out.txt"

@@ -1,96 +1,97 @@
-"""A document as a PDF. Everything is put into words here, so that a template only has to arrange them."""
+"""A document as a PDF. One that is too long to read on paper is summed up, with its lines attached."""
 
+import csv
 import json
-from datetime import date
-from decimal import Decimal
-from functools import cache, partial
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
+from io import StringIO
+from typing import TypeVar
 
-from billing.calc.money import ZERO, plain
+from billing.calc.money import ONE, ZERO, currency_places, plain
 from billing.models import Document
-from billing.rendering.content import Content, Item, Party, TaxSum
+from billing.rendering.content import Content, Item
 from billing.rendering.errors import CannotRender
-from billing.rendering.typesetting import as_input, typeset
-from billing.text.money import LOCALE, money_text
+from billing.rendering.typesetting import Attachment, as_input, typeset
+from billing.rendering.wording import wording
+from billing.text.formulas import as_text
+
+T = TypeVar("T")
 
 TEMPLATE = "documents/document.typ"
-POSTCODE_AFTER_CITY = {"AU", "CA", "GB", "IE", "IN", "NZ", "US", "ZA"}
+MOST_LINES_PRINTED = 2000  # about 100 pages, and 200 MB to lay them out
+LINES_FILE = "lines.csv"
+COLUMNS = "line contract product description period_start period_end working quantity unit_price tax_rate net currency"
 
 
-def render_pdf(content: Content) -> bytes:
+def render_pdf(content: Content, *attachments: Attachment) -> bytes:
     if content.status == Document.Status.DISCARDED:
         raise CannotRender("A discarded document has no PDF.")
+    if len(content.items) > MOST_LINES_PRINTED:
+        attachments += (Attachment(LINES_FILE, _as_csv(content), "text/csv", "supplement", "Every line in full"),)
+        content = replace(content, items=_summed_up(content.items))
     inputs = {"document": json.dumps(wording(content), ensure_ascii=False)}
     if content.logo:
         inputs["logo"] = as_input(content.logo)
-    return typeset(TEMPLATE, inputs)
+    return typeset(TEMPLATE, inputs, attachments)
 
 
-def wording(content: Content) -> dict[str, Any]:
-    """What the PDF and mail templates are given."""
-    money = partial(money_text, currency=content.currency)
-    return {
-        "title": content.title,
-        "kind": content.kind,
-        "is_credit_note": content.is_credit_note,
-        "is_draft": content.is_draft,
-        "is_payable": not content.is_credit_note and content.total > 0,
-        "number": content.number,
-        "date": date_text(content.date),
-        "date_parts": {"year": content.date.year, "month": content.date.month, "day": content.date.day},
-        "due_date": date_text(content.due_date),
-        "currency": content.currency,
-        "reason": content.reason,
-        "credited": [{"number": number, "date": date_text(day)} for day, number in content.credited],
-        "contracts": content.contracts,
-        "seller": _party(content.seller),
-        "buyer": _party(content.buyer),
-        "lines": [_line(item, content.currency) for item in content.items],
-        "taxes": [_tax(tax, content.currency) for tax in content.taxes],
-        "net": money(content.net),
-        "tax": money(content.tax),
-        "total": money(content.total),
-    }
+def _summed_up(items: list[Item]) -> list[Item]:
+    """A line for each product and tax or, if even those are too many, for each tax."""
+    groups = _grouped(items, lambda item: (item.product, item.taxes))
+    if len(groups) > MOST_LINES_PRINTED:
+        groups = _grouped(items, lambda item: item.taxes)
+    contract = _shared(item.contract for item in items) or ""
+    return [_sum(group)._replace(contract=contract) for group in groups]
 
 
-def date_text(day: date) -> str:
-    return f"{day.day} {day:%b %Y}"
+def _grouped(items: list[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
 
 
-@cache
-def _country_name(code: str) -> str:
-    from babel import Locale
-
-    return Locale(LOCALE).territories.get(code, code)
-
-
-def _party(party: Party) -> dict[str, Any]:
-    town = (party.city, party.postcode) if party.country in POSTCODE_AFTER_CITY else (party.postcode, party.city)
-    postal = [*party.address, " ".join(town).strip(), _country_name(party.country)]
-    return party._asdict() | {"postal_address": list(filter(None, postal))}
-
-
-def _line(item: Item, currency: str) -> dict[str, str]:
-    price = item.unit_price
-    return {
-        "contract": item.contract,
-        "product": item.product,
-        "description": item.description,
-        "period": " – ".join(dict.fromkeys(map(date_text, (item.start, item.end)))),
-        "working": "" if item.working_repeats_columns else item.working,
-        "quantity": f"{Decimal(plain(item.quantity or ZERO)):,f}",
-        "unit_price": "" if price is None else money_text(price, currency, symbol=False),
-        "tax": " + ".join(f"{plain(tax.rate)}%" for tax in item.taxes),
-        "net": money_text(item.net, currency, symbol=False),
-    }
+def _sum(items: list[Item]) -> Item:
+    product = _shared(item.product for item in items)
+    count = f"{len(items):,} lines" if len(items) > 1 else "1 line"
+    return items[0]._replace(
+        product=product or "",
+        description=_shared(item.description for item in items) or product or "Various products",
+        working=f"{count}, listed in the attached {LINES_FILE}",
+        working_repeats_columns=False,
+        start=min(item.start for item in items),
+        end=max(item.end for item in items),
+        quantity=sum((item.quantity for item in items), ZERO) if product else ONE,
+        unit_price=_shared(item.unit_price for item in items) if product else None,
+        net=sum((item.net for item in items), ZERO),
+    )
 
 
-def _tax(tax: TaxSum, currency: str) -> dict[str, str]:
-    return {
-        "code": tax.applied.code,
-        "rate": f"{plain(tax.applied.rate)}%",
-        "category": tax.applied.category,
-        "exemption_reason": tax.exemption_reason,
-        "taxable": money_text(tax.taxable, currency),
-        "tax": money_text(tax.tax, currency),
-    }
+def _shared(values: Iterable[T]) -> T | None:
+    first, *others = set(values)
+    return None if others else first
+
+
+def _as_csv(content: Content) -> str:
+    places = currency_places(content.currency)
+    text = StringIO()
+    text.write("\N{BYTE ORDER MARK}")  # Without it, Excel takes the file for Windows-1252.
+    writer = csv.writer(text)
+    writer.writerow(COLUMNS.split())
+    writer.writerows(
+        (
+            number,
+            *map(as_text, (item.contract, item.product, item.description)),
+            item.start,
+            item.end,
+            as_text(item.working),
+            plain(item.quantity or ZERO),
+            "" if item.unit_price is None else plain(item.unit_price, places),
+            " + ".join(plain(tax.rate) for tax in item.taxes),
+            plain(item.net or ZERO, places),
+            content.currency,
+        )
+        for number, item in enumerate(content.items, start=1)
+    )
+    return text.getvalue()

@@ -7,7 +7,7 @@ from pypdf import PdfReader
 
 from billing.models import Company, Document
 from billing.rendering.content import load_contents
-from billing.rendering.printing import render_pdf
+from billing.rendering.pdf import render_pdf
 from tests.billing import office
 
 IBAN = "DE02120300000000202051"

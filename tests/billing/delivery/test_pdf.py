@@ -10,11 +10,11 @@ from PIL import Image
 from pypdf import PdfReader
 
 from billing.models import Account, Company, Document, Logo, Product, TaxCode
-from billing.rendering import printing, typesetting
+from billing.rendering import typesetting
 from billing.rendering.content import load_contents
 from billing.rendering.errors import CannotRender
 from billing.rendering.logos import store_logo
-from billing.rendering.printing import render_pdf
+from billing.rendering.pdf import render_pdf
 from billing.text.money import money_text
 from tests.billing import office
 from tests.billing.delivery import desk
@@ -147,7 +147,7 @@ def test_without_any_installed_font_latin_greek_and_cyrillic_print(monkeypatch):
     ],
 )
 def test_too_many_lines_are_summed_up_and_attached(monkeypatch, most, rows):
-    monkeypatch.setattr(printing, "MOST_LINES_PRINTED", most)
+    monkeypatch.setattr("billing.rendering.pdf.MOST_LINES_PRINTED", most)
     hosting = [{"product": office.product("Hosting"), "description": f"Rack {n}", "quantity": n} for n in (2, 3)]
     setup = {"product": office.product("=Setup"), "unit_price": "7.5"}
     pdf = render_pdf(desk.content(desk.invoice(*hosting, setup)))
