@@ -7,11 +7,10 @@ import secrets
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from email.utils import parseaddr
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import environ
@@ -26,6 +25,9 @@ env = environ.Env()
 
 # What would lead the demo to real data or real people.
 NOT_FOR_THE_DEMO = ("DATABASE_URL", "EMAIL_URL", "SECRET_KEY", "SITE_URL")
+# Each scheme of EMAIL_URL, by its usual port: unencrypted, with STARTTLS, or encrypted from the start.
+PLAIN, STARTTLS, IMPLICIT_TLS = 25, 587, 465
+MAIL_SCHEMES = {"smtp": PLAIN, "smtp+tls": STARTTLS, "smtp+ssl": IMPLICIT_TLS, "smtps": IMPLICIT_TLS}
 
 
 def setting(name: str, parse: Callable[[str], T], default: D) -> T | D:
@@ -138,18 +140,43 @@ def site_url(text: str) -> SplitResult:
 
 
 def mail_address(text: str) -> str:
-    if "@" not in parseaddr(text)[1] or "\n" in text:
-        raise ValueError(f"{text!r} is not an e-mail address")
-    return text
+    from email.utils import getaddresses, quote
+
+    from config.addresses import ascii_address
+
+    if len(found := getaddresses([text])) != 1 or not text.isprintable():
+        raise ValueError(f'{text!r} is not one address, such as "Example, Inc." <billing@example.com>')
+    [(name, address)] = found
+    return f'"{quote(name)}" <{ascii_address(address)}>' if name else ascii_address(address)
 
 
 def mail_server(text: str) -> dict[str, Any]:
     """Django's EMAIL_* settings. Only SMTP is taken: other backends would have undelivered mail marked as sent."""
+    advice = (
+        "write it as smtp+tls://USER:PASSWORD@HOST:PORT (or smtp+ssl://, or smtp:// for no encryption), "
+        "with nothing after the port and any special characters percent-encoded"
+    )
     try:
-        server: dict[str, Any] = env.email_url_config(text)
-    except (ValueError, ImproperlyConfigured):
-        server = {}  # The library's message may quote the password.
-    if not text.startswith("smtp") or not server.get("EMAIL_HOST"):
-        raise ValueError("write it as smtp+tls://USER:PASSWORD@HOST:PORT (or smtp+ssl://, or smtp://)")
-    usual_port = 465 if server.get("EMAIL_USE_SSL") else 587 if server.get("EMAIL_USE_TLS") else 25
-    return server | {"EMAIL_PORT": server["EMAIL_PORT"] or usual_port}
+        url = urlsplit(text)
+        kind = MAIL_SCHEMES[url.scheme]
+        port = url.port or kind
+        user, password = (unquote(part or "", errors="strict") for part in (url.username, url.password))
+    except (KeyError, ValueError):
+        raise ValueError(advice) from None  # The library's message may quote the password.
+    if not url.hostname or not url.hostname.isascii() or url.path.strip("/") or url.query or url.fragment:
+        raise ValueError(advice)
+    if bool(user) != bool(password):
+        raise ValueError("give both a user and a password, or neither")
+    if port == IMPLICIT_TLS != kind:
+        raise ValueError(f"port {port} is encrypted from the start, so begin with smtp+ssl://")
+    if kind == IMPLICIT_TLS and port in (PLAIN, STARTTLS):
+        raise ValueError(f"port {port} is encrypted by STARTTLS, so begin with smtp+tls://")
+    return {
+        "EMAIL_BACKEND": "config.mail.SmtpBackend",
+        "EMAIL_HOST": url.hostname,
+        "EMAIL_PORT": port,
+        "EMAIL_HOST_USER": user,
+        "EMAIL_HOST_PASSWORD": password,
+        "EMAIL_USE_TLS": kind == STARTTLS,
+        "EMAIL_USE_SSL": kind == IMPLICIT_TLS,
+    }

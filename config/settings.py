@@ -61,6 +61,7 @@ EMAIL_CONFIGURED = _mail_server is not None
 EMAIL_BACKEND = "config.mail.RefusingBackend"
 vars().update(_mail_server or {})
 EMAIL_TIMEOUT = setting("EMAIL_TIMEOUT", positive_integer, 30)
+EMAIL_RATE_LIMIT = setting("EMAIL_RATE_LIMIT", positive_integer, None)
 DEFAULT_FROM_EMAIL = SERVER_EMAIL = setting("DEFAULT_FROM_EMAIL", environment.mail_address, "tallyrun@localhost")
 
 # Web

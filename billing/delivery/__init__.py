@@ -1,1 +1,1 @@
-"""Handing mail to its server."""
+"""Sending mail: what is still to be sent, to whom, how fast, and what came of it."""

@@ -1,28 +1,20 @@
-"""Writing messages and handing them to the mail server."""
+"""Writing messages."""
 
-import smtplib
 from contextlib import suppress
 from email.utils import formataddr, make_msgid, parseaddr
+from secrets import token_hex
 from typing import Any
 
 from django.conf import settings
 from django.core.mail import EmailMessage
-from django.core.mail.backends.smtp import EmailBackend
 from django.template import Context, Engine
 
 from billing.rendering.content import one_line
+from config.addresses import ascii_address
 
 
-class NotSent(Exception):
-    """The message certainly did not leave."""
-
-
-class MaybeSent(Exception):
-    """The server may have taken the message, but never said so."""
-
-
-def compose(template: str, words: dict[str, Any], *, to: str, sender_name: str, reply_to: str) -> EmailMessage:
-    """The template's first line is the subject."""
+def compose(template: str, words: dict[str, Any], *, sender_name: str, reply_to: str) -> EmailMessage:
+    """The template's first line is the subject. Recipients are added as it is sent."""
     text = Engine.get_default().get_template(template).render(Context(words, autoescape=False))
     subject, _, body = text.strip().partition("\n")
     name, address = parseaddr(settings.DEFAULT_FROM_EMAIL)
@@ -30,56 +22,27 @@ def compose(template: str, words: dict[str, Any], *, to: str, sender_name: str, 
         one_line(subject),
         body.strip() + "\n",
         from_email=formataddr((name or one_line(sender_name), address)),
-        to=[to],
-        reply_to=[reply_to] if reply_to else [],
+        reply_to=list(usable(split_addresses(reply_to)).values()),
         headers={"Message-ID": make_msgid(domain=address.rpartition("@")[2]), "Auto-Submitted": "auto-generated"},
     )
 
 
-class MailServer:
-    """One connection for many messages."""
-
-    def __init__(self) -> None:
-        self._backend = EmailBackend()
-        self._unreachable = ""
-
-    def connect(self) -> None:
-        """Make sure of a live connection, so that one that was dropped earlier leaves no message in doubt."""
-        if self._unreachable:  # Waiting out the timeout once is enough.
-            raise NotSent(self._unreachable)
-        with suppress(OSError):
-            if self._backend.connection and self._backend.connection.noop()[0] == 250:
-                return
-        self.close()
-        try:
-            self._backend.open()
-        except OSError as error:
-            self._unreachable = f"The mail server could not be used: {_reason(error)}"
-            raise NotSent(self._unreachable) from error
-
-    def send(self, message: EmailMessage) -> None:
-        try:
-            self._backend.send_messages([message])
-        except OSError as error:
-            if _is_refusal(error):
-                raise NotSent(f"The mail server refused it: {_reason(error)}") from error
-            raise MaybeSent(f"The mail server did not confirm it: {_reason(error)}") from error
-
-    def close(self) -> None:
-        with suppress(OSError):  # Every message has had its answer by now.
-            self._backend.close()
+def as_bytes(message: EmailMessage) -> bytes:
+    mime = message.message()
+    if mime.is_multipart():
+        mime.set_boundary(token_hex(16))  # Left to choose one, the library compiles a pattern to search for it.
+    return mime.as_bytes(linesep="\r\n")
 
 
-def _is_refusal(error: OSError) -> bool:
-    if isinstance(error, smtplib.SMTPDataError):
-        return error.smtp_code >= 400  # An answer that cannot be read has the code -1.
-    return isinstance(error, smtplib.SMTPSenderRefused | smtplib.SMTPRecipientsRefused | smtplib.SMTPHeloError)
+def split_addresses(text: str) -> list[str]:
+    """Those of a field that has commas between them, each once."""
+    return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
 
 
-def _reason(error: OSError) -> str:
-    if isinstance(error, smtplib.SMTPRecipientsRefused):
-        error = smtplib.SMTPResponseException(*next(iter(error.recipients.values())))
-    if isinstance(error, smtplib.SMTPResponseException):
-        answer = error.smtp_error
-        return one_line(f"{error.smtp_code} {answer.decode(errors='replace') if isinstance(answer, bytes) else answer}")
-    return one_line(str(error))
+def usable(addresses: list[str]) -> dict[str, str]:
+    """Those that mail can be sent to, each with its form in SMTP."""
+    found = {}
+    for address in addresses:
+        with suppress(ValueError):
+            found[address] = ascii_address(address)
+    return found

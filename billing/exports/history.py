@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db.models import F, QuerySet
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from background.models import Run, SettingChange
 from billing.db.sql import as_array, fetch
 from billing.exports.base import Export, Out
-from billing.models import Event
+from billing.models import Delivery, Event
 from billing.text.events import changed_values, headline
 
 _READ_AT_ONCE = 200  # An event may name thousands of records.
@@ -83,12 +84,25 @@ def _of_runs(runs: Iterator[Run]) -> Iterator[HistoryRow]:
         )
 
 
+def _of_mail(attempts: Iterator[Any]) -> Iterator[HistoryRow]:
+    for attempt in attempts:
+        event = f"{'document' if attempt.document_id else 'reminder'}.mailed"
+        record = attempt.number or attempt.reference
+        yield HistoryRow(attempt.at, attempt.by, event, record, attempt.recipient, new=attempt.status)._replace(
+            contract=attempt.reference or "", run=attempt.run_id, text=attempt.detail
+        )
+
+
 def _rows(since: date | None, through: date | None) -> Iterator[HistoryRow]:
     events = Event.objects.annotate(contract_reference=F("contract__reference"))
+    mail = Delivery.objects.annotate(
+        number=F("document__number"), reference=Coalesce("contract__reference", "document__contract__reference")
+    )
     return merge(
         _of_runs(_between(Run.objects.light().filter(preview=False), "created_at", since, through)),
         _of_settings(_between(SettingChange.objects.all(), "at", since, through)),
         _of_events(_between(events, "at", since, through)),
+        _of_mail(_between(mail, "at", since, through)),
         key=lambda row: row.at,
     )
 

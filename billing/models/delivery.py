@@ -18,9 +18,18 @@ class DeliveryStatus(models.TextChoices):
     UNCERTAIN = "uncertain"
 
 
+class DeliveryFault(models.TextChoices):
+    SERVER = "server", "The mail server could not be used"
+    DEFERRED = "deferred", "Put off by the mail server"
+    REFUSED = "refused", "Refused for good"
+    NO_ADDRESS = "no_address", "No address"
+    NOT_WRITTEN = "not_written", "Could not be written"
+
+
 class DeliveryQuerySet(models.QuerySet["Delivery"]):
-    def perhaps_arrived(self) -> "DeliveryQuerySet":
-        return self.exclude(status=DeliveryStatus.FAILED)
+    def done(self) -> "DeliveryQuerySet":
+        """The attempts that leave a run nothing to do for their letter."""
+        return self.exclude(status=DeliveryStatus.FAILED).filter(others_to_retry=False)
 
     def with_outcome(self) -> models.QuerySet[Any]:
         """Adds `outcome`: the status, except that mail in flight for longer than a server may take is uncertain."""
@@ -29,9 +38,13 @@ class DeliveryQuerySet(models.QuerySet["Delivery"]):
 
 
 class Delivery(models.Model):
-    """One attempt to e-mail a document, or a reminder about a contract."""
+    """One attempt to e-mail a document, or a reminder about a contract, to one address.
+
+    The attempts at the recipients of one message share its `message_id`.
+    """
 
     Status = DeliveryStatus
+    Fault = DeliveryFault
 
     document = models.ForeignKey(Document, models.PROTECT, null=True, related_name="deliveries", db_index=False)
     contract = models.ForeignKey(Contract, models.PROTECT, null=True, related_name="reminders", db_index=False)
@@ -41,7 +54,11 @@ class Delivery(models.Model):
 
     attempt = models.PositiveIntegerField()
     status = models.CharField(max_length=10, choices=Status)
-    recipient = models.EmailField()
+    fault = models.CharField(max_length=12, choices=Fault, blank=True, db_default="", default="")
+    recipient = models.TextField(blank=True, help_text="As the account had it, valid or not.")
+    others_to_retry = models.BooleanField(
+        db_default=False, default=False, help_text="The same message failed for another address, but not for good."
+    )
     message_id = models.TextField(blank=True, help_text="Finds the message in the mail server's log.")
     detail = models.TextField(blank=True)
     at = models.DateTimeField(db_default=Now())
@@ -72,3 +89,7 @@ class Delivery(models.Model):
 
     def __str__(self) -> str:
         return f"{self.get_status_display()}: {self.recipient}"
+
+    @property
+    def perhaps_arrived(self) -> bool:
+        return self.status != DeliveryStatus.FAILED

@@ -12,10 +12,11 @@ from background.context import Context
 from background.models import Run
 from background.process import register
 from billing.calc.money import currency_places, round_money
+from billing.delivery.letters import Letter
 from billing.delivery.mail import compose
 from billing.models import Delivery, Document, DocumentLine
 from billing.processes.base import DocumentProcess, eligible
-from billing.processes.sending import Letter, SendingProcess, describe
+from billing.processes.sending import SendingProcess
 from billing.rendering.content import Content, load_contents
 from billing.rendering.en16931 import what_is_missing
 from billing.rendering.formats import FACTUR_X, PDF
@@ -36,7 +37,7 @@ class SendDocuments(SendingProcess, DocumentProcess):
 
     def start(self, ctx: Context) -> QuerySet[Document]:
         complete = Document.objects.filter(status=Document.Status.COMPLETE)
-        sent = Delivery.objects.filter(document=OuterRef("pk")).perhaps_arrived()
+        sent = Delivery.objects.filter(document=OuterRef("pk")).done()
         return complete if ctx.params["again"] else complete.filter(~Exists(sent))
 
     def letters(self, ctx: Context, keys: list[int]) -> Iterator[Letter]:
@@ -52,16 +53,18 @@ class SendDocuments(SendingProcess, DocumentProcess):
                 account=document.account,
                 write=partial(_message, content, document, credits[content.id], is_einvoice=is_einvoice),
                 count=partial(_count, ctx, document, is_einvoice=is_einvoice),
-                made_needless_by=partial(_needless, ctx, asked_at),
+                was_meant_by=partial(_counts, ctx, asked_at),
             )
 
+    def why_not_again(self, ctx: Context, sent: str) -> str:
+        if ctx.params["again"]:
+            return f"It {sent}, after this was asked for."
+        return f"It {sent}. To send it once more, set “again”."
 
-def _needless(ctx: Context, asked_at: datetime, earlier: Delivery) -> str:
-    if not ctx.params["again"]:
-        return f"It {describe(earlier)}. To send it once more, set “again”."
+
+def _counts(ctx: Context, asked_at: datetime, earlier: Delivery) -> bool:
     # One request to send again is good for one message, however many runs and retries come of it.
-    since = earlier.at >= asked_at or earlier.run_id in ctx.run_ids
-    return f"It {describe(earlier)}, after this was asked for." if since else ""
+    return not ctx.params["again"] or earlier.at >= asked_at or earlier.run_id in ctx.run_ids
 
 
 def _credits_against(keys: list[int]) -> dict[int, dict[str, Decimal]]:
@@ -78,13 +81,7 @@ def _message(content: Content, document: Document, credits: dict[str, Decimal], 
     words = wording(content) | {"is_einvoice": is_einvoice, "credited_on": list(credits)}
     if credits and sum(credits.values()) >= sum(item.net for item in content.items if item.net > 0):
         words |= {"is_credited_in_full": True, "is_payable": False}
-    message = compose(
-        "mail/document.txt",
-        words,
-        to=document.account.email,
-        sender_name=content.seller.name,
-        reply_to=document.company.email,
-    )
+    message = compose("mail/document.txt", words, sender_name=content.seller.name, reply_to=document.company.email)
     file_format = FACTUR_X if is_einvoice else PDF
     message.attach(file_format.file_name(content), file_format.render(content), file_format.media_type)
     return message

@@ -11,10 +11,11 @@ from django.utils.timezone import localdate
 from background.context import Context
 from background.models import Run
 from background.process import register
+from billing.delivery.letters import Letter
 from billing.delivery.mail import compose
 from billing.models import Contract, Delivery
 from billing.processes.base import ContractProcess, eligible
-from billing.processes.sending import Letter, SendingProcess, describe
+from billing.processes.sending import SendingProcess
 from billing.rendering.content import one_line
 from billing.rendering.wording import date_text
 
@@ -39,7 +40,7 @@ class SendRenewalReminders(SendingProcess, ContractProcess):
 
     def start(self, ctx: Context) -> QuerySet[Contract]:
         today, due, nearest = _today(ctx), Q(), 0
-        reminders = Delivery.objects.filter(contract=OuterRef("pk"), end_date=OuterRef("end_date")).perhaps_arrived()
+        reminders = Delivery.objects.filter(contract=OuterRef("pk"), end_date=OuterRef("end_date")).done()
         for days in sorted(set(ctx.params["days"])):
             window = (today + timedelta(days=nearest), today + timedelta(days=days))
             due |= Q(~Exists(reminders.filter(days_left__lte=days)), end_date__range=window)
@@ -65,9 +66,12 @@ class SendRenewalReminders(SendingProcess, ContractProcess):
                     account=contract.account,
                     write=partial(_message, contract, end, left, renewals.get(contract.pk)),
                     count=partial(ctx.add, "reminders", 1),
-                    made_needless_by=partial(_needless, end, min(reached)),
+                    was_meant_by=partial(_is_same_reminder, end, min(reached)),
                     columns={"end_date": end, "days_left": left},
                 )
+
+    def why_not_again(self, ctx: Context, sent: str) -> str:
+        return f"Its reminder {sent}."
 
 
 def _today(ctx: Context) -> date:
@@ -76,9 +80,8 @@ def _today(ctx: Context) -> date:
     return max([ctx.date, *map(localdate, scheduled.values_list("created_at", flat=True))])
 
 
-def _needless(end: date, days: int, earlier: Delivery) -> str:
-    is_same = earlier.end_date == end and earlier.days_left is not None and earlier.days_left <= days
-    return f"Its reminder {describe(earlier)}." if is_same else ""
+def _is_same_reminder(end: date, days: int, earlier: Delivery) -> bool:
+    return earlier.end_date == end and earlier.days_left is not None and earlier.days_left <= days
 
 
 def _message(contract: Contract, end: date, days_left: int, renewal: Contract | None) -> EmailMessage:
@@ -94,6 +97,4 @@ def _message(contract: Contract, end: date, days_left: int, renewal: Contract | 
         "renewal": one_line(renewal.reference) if renewal else "",
         "renewal_start_date": date_text(renewal.start_date) if renewal and renewal.start_date else "",
     }
-    return compose(
-        "mail/renewal_reminder.txt", words, to=contract.account.email, sender_name=company.name, reply_to=company.email
-    )
+    return compose("mail/renewal_reminder.txt", words, sender_name=company.name, reply_to=company.email)

@@ -1,41 +1,22 @@
-"""The one delivery rule: mark in flight, commit, send, mark sent. Nothing that may have arrived goes again unasked."""
+"""What the processes that send mail share: each says what its letters are, and this tells the run what came of them."""
 
 import datetime
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import ValidationError
-from django.core.mail import EmailMessage
-from django.core.validators import validate_email
-from django.db import IntegrityError, transaction
 from django.utils.timezone import localdate
 
 from background.context import Context
 from background.errors import Refused
-from billing.delivery.mail import MailServer, MaybeSent, NotSent
-from billing.models import Account, Delivery
+from billing.delivery.letters import Letter, still_to_try
+from billing.delivery.outbox import Outbox, Overtaken, conclude
+from billing.delivery.pacing import LeftForLater
+from billing.models import Delivery
 from billing.processes.base import BillingProcess
-from billing.rendering.errors import CannotRender
 
 Status = Delivery.Status
-INTERRUPTED = "Sending was interrupted."
-
-
-@dataclass(kw_only=True)
-class Letter:
-    """What is to be sent for one record."""
-
-    key: int
-    account: Account
-    write: Callable[[], EmailMessage]
-    count: Callable[[], None]
-    # Why an earlier attempt, which may have arrived, stands in for this letter; or "" if it does not.
-    made_needless_by: Callable[[Delivery], str]
-    columns: dict[str, Any] = field(default_factory=dict)
 
 
 class SendingProcess(BillingProcess):
@@ -52,93 +33,59 @@ class SendingProcess(BillingProcess):
         """A letter for each record that the process applies to."""
         raise NotImplementedError
 
+    def why_not_again(self, ctx: Context, sent: str) -> str:
+        """`sent` is such as "was sent to a@example.com on 2026-01-31"."""
+        return f"It {sent}."
+
     def handle(self, ctx: Context, keys: list[int]) -> None:
         self.check(ctx.params, ctx.date)  # A worker may have other settings than whoever submitted the run.
-        histories = defaultdict(list)
-        for attempt in Delivery.objects.filter(**{f"{self.subject}__in": keys}).order_by("-attempt"):
-            histories[getattr(attempt, f"{self.subject}_id")].append(attempt)
-        with closing(MailServer()) as server:
-            for letter in self.letters(ctx, keys):
-                history = histories[letter.key]
-                if not _is_settled(ctx, letter, history) and (message := _written(ctx, letter)):
-                    attempt = Delivery(
-                        **{f"{self.subject}_id": letter.key, **letter.columns},
-                        attempt=history[0].attempt + 1 if history else 1,
-                        recipient=letter.account.email,
-                        message_id=message.extra_headers["Message-ID"],
-                        by=ctx.user_name,
-                        run_id=ctx.run_id,
-                    )
-                    _deliver(ctx, letter, message, attempt, server)
+        with closing(Outbox(ctx, self.subject, keys)) as outbox:
+            # The least tried go first, so that a few that break the connection cannot end every run.
+            for letter in sorted(self.letters(ctx, keys), key=lambda letter: len(outbox.history[letter.key])):
+                try:
+                    self._send(ctx, letter, outbox)
+                except Overtaken:
+                    ctx.skip(letter.key, "Another run has just taken it.")
+                except LeftForLater as reason:
+                    ctx.reject(letter.key, str(reason))
                 ctx.keep_alive()
 
+    def _send(self, ctx: Context, letter: Letter, outbox: Outbox) -> None:
+        history = outbox.history[letter.key]
+        # A record that failed gets a second pass, and a chunk may be run again: both find this run's attempts here.
+        own = list({attempt.recipient: attempt for attempt in history if attempt.run_id == ctx.run_id}.values())
+        if interrupted := [attempt for attempt in own if attempt.status == Status.IN_FLIGHT]:
+            conclude(interrupted, Status.UNCERTAIN, "Sending was interrupted.")
+        if any(attempt.perhaps_arrived for attempt in own):
+            _report(ctx, letter, own)
+            return
+        earlier = [attempt for attempt in history if attempt in own or letter.was_meant_by(attempt)]
+        is_asked_for = (ctx.named or bool(ctx.retried_run_ids)) and not own
+        recipients = still_to_try(letter.recipients, earlier, is_asked_for=is_asked_for)
+        arrived = [attempt for attempt in earlier if attempt.perhaps_arrived]
+        if recipients or not (letter.recipients or arrived):
+            _report(ctx, letter, outbox.send(letter, recipients))
+        elif own:
+            _report(ctx, letter, own)
+        elif arrived:
+            ctx.ineligible(letter.key, self.why_not_again(ctx, _describe(arrived[-1])))
+        else:
+            ctx.skip(letter.key, "It was refused, and waits for another address or for someone to ask.")
 
-def describe(attempt: Delivery) -> str:
+
+def _describe(attempt: Delivery) -> str:
     where = f"to {attempt.recipient} on {localdate(attempt.at)}"
     return f"was sent {where}" if attempt.status == Status.SENT else f"may have been sent {where}"
 
 
-def _is_settled(ctx: Context, letter: Letter, history: Sequence[Delivery]) -> bool:
-    """Whether an earlier attempt rules out another. A chunk that is run again finds its own attempts here."""
-    earlier = [attempt for attempt in history if attempt.status != Status.FAILED]
-    if own := next((attempt for attempt in earlier if attempt.run_id == ctx.run_id), None):
-        if own.status == Status.IN_FLIGHT:
-            _conclude(own, Status.UNCERTAIN, INTERRUPTED)
-        _report(ctx, letter, own)
-        return True
-    if reason := next(filter(None, map(letter.made_needless_by, earlier)), ""):
-        ctx.ineligible(letter.key, reason)
-    return bool(reason)
-
-
-def _written(ctx: Context, letter: Letter) -> EmailMessage | None:
-    account = letter.account
-    try:
-        validate_email(account.email)
-        return letter.write()
-    except ValidationError:
-        ctx.reject(letter.key, f"The account {account.reference} has no valid e-mail address. Give it one.")
-    except CannotRender as error:
-        ctx.reject(letter.key, str(error))
-    return None
-
-
-def _deliver(ctx: Context, letter: Letter, message: EmailMessage, attempt: Delivery, server: MailServer) -> None:
-    if ctx.preview:
-        letter.count()
-        return
-    try:
-        server.connect()
-        attempt.status = Status.IN_FLIGHT
-    except NotSent as error:
-        attempt.status, attempt.detail = Status.FAILED, str(error)
-    try:
-        with transaction.atomic(durable=True):
-            attempt.save()
-    except IntegrityError:
-        ctx.skip(letter.key, "Another run has just taken it.")
-        return
-    if attempt.status == Status.IN_FLIGHT:
-        try:
-            server.send(message)
-        except NotSent as error:
-            _conclude(attempt, Status.FAILED, str(error))
-        except MaybeSent as error:
-            _conclude(attempt, Status.UNCERTAIN, str(error))
-        else:
-            _conclude(attempt, Status.SENT)
-    _report(ctx, letter, attempt)
-
-
-def _conclude(attempt: Delivery, status: str, detail: str = "") -> None:
-    attempt.status, attempt.detail = status, detail
-    Delivery.objects.filter(pk=attempt.pk).exclude(status=Status.SENT).update(status=status, detail=detail)
-
-
-def _report(ctx: Context, letter: Letter, attempt: Delivery) -> None:
-    if attempt.status == Status.SENT:
-        letter.count()
-    elif attempt.status == Status.FAILED:
-        ctx.reject(letter.key, attempt.detail)
+def _report(ctx: Context, letter: Letter, attempts: Sequence[Delivery]) -> None:
+    failed = [attempt for attempt in attempts if not attempt.perhaps_arrived]
+    if doubtful := next((attempt for attempt in attempts if attempt.status == Status.UNCERTAIN), None):
+        reason = f"It is uncertain whether it arrived, so it is not sent again unasked. {doubtful.detail}"
+        ctx.reject(letter.key, reason)
+    elif len(failed) == len(attempts):
+        ctx.reject(letter.key, " ".join(dict.fromkeys(attempt.detail for attempt in failed)))
     else:
-        ctx.reject(letter.key, f"It is uncertain whether it arrived, so it is not sent again unasked. {attempt.detail}")
+        letter.count()
+        for attempt in failed:
+            ctx.warn(letter.key, f"It did not go to {attempt.recipient}. {attempt.detail}")

@@ -1,6 +1,6 @@
 // Invoices and credit notes. docs/documents-out.md lists what `doc` holds, and how to use a copy of your own.
-// A bill run prints thousands of these. Typst lays out each cell of a grid several times, so stacks are used where
-// they can be.
+// A bill run prints thousands of these, and typst lays out each cell of a grid several times. So text is stacked or
+// placed instead, and widths are estimated.
 #let doc = json(bytes(sys.inputs.document))
 #let (seller, buyer) = (doc.seller, doc.buyer)
 
@@ -32,10 +32,12 @@
   spacing: gap,
   ..widths.zip(parts.pos()).map(((width, part)) => block(width: width, part)),
 )
-#let facts(..pairs) = context {
-  let pairs = pairs.pos().filter(pair => pair.last() != "").map(((name, value)) => (text(fill: muted, name), value))
-  let indent = calc.max(..pairs.map(pair => measure(pair.first()).width)) + 5mm
-  stack(spacing: 2.4mm, ..pairs.map(((name, value)) => par(hanging-indent: indent, box(width: indent, name) + value)))
+#let width-of(texts) = calc.max(..texts.map(it => it.clusters().len())) * 0.58em // That of a digit.
+#let facts(..pairs) = {
+  let pairs = pairs.pos().filter(pair => pair.last() != "")
+  let indent = width-of(pairs.map(array.first)) + 3.5mm
+  let fact((name, value)) = par(hanging-indent: indent, box(width: indent, text(fill: muted, name)) + value)
+  stack(spacing: 2.4mm, ..pairs.map(fact))
 }
 
 #set document(title: doc.title, author: seller.name, date: datetime(..doc.date_parts))
@@ -113,41 +115,46 @@
   v(2mm)
 }
 
-#let row(number, line) = (
-  text(fill: muted, str(number)),
-  [#words(line.description) \ #aside(stacked((line.period, line.working)))],
-  line.quantity,
-  line.unit_price,
-  line.tax,
-  line.net,
-)
+#let figures(line) = (line.quantity, line.unit_price, line.tax, line.net)
+#let headings = ("Quantity", "Unit price", if doc.taxes.len() > 0 { "Tax" } else { "" }, "Amount")
+#let widths = headings.zip(..doc.lines.map(figures)).map(column => width-of(column) + 5mm)
+#let number-width = width-of(("No.", str(doc.lines.len()))) + 3mm
+#let row(number, description, figures) = {
+  place(number)
+  for (column, figure) in figures.enumerate() { place(right, dx: -widths.slice(column + 1).sum(default: 0mm), figure) }
+  pad(left: number-width, right: widths.sum(), description)
+}
 #table(
-  columns: (auto, 1fr, auto, auto, auto, auto),
-  align: (left, left, right, right, right, right),
-  inset: (x, y) => (left: if x > 1 { 4mm } else { 2mm }, right: 2mm, y: 2.4mm),
-  stroke: (x, y) => (bottom: if y == 0 { 0.8pt + accent } else { hairline }),
-  table.header(..("No.", "Description", "Quantity", "Unit price", if doc.taxes.len() > 0 { "Tax" } else { "" }, "Amount").map(caption)),
+  columns: 1fr,
+  inset: (x: 2mm, y: 2.4mm),
+  stroke: (bottom: hairline, rest: none),
+  table.header(table.cell(
+    stroke: (bottom: 0.8pt + accent),
+    row(caption[No.], caption[Description], headings.map(caption)),
+  )),
   ..for (index, line) in doc.lines.enumerate() {
     if doc.contracts.len() > 1 and (index == 0 or doc.lines.at(index - 1).contract != line.contract) {
       let name = text(weight: "bold", fill: accent)[Contract #words(line.contract)]
-      (table.header(level: 2, table.cell(colspan: 6, fill: tint, name)),)
+      (table.header(level: 2, table.cell(fill: tint, name)),)
     }
+    let description = [#words(line.description) \ #aside(stacked((line.period, line.working)))]
+    let cell = row(text(fill: muted, str(index + 1)), description, figures(line))
     // A long working may run over to the next page; any other line stays whole.
-    row(index + 1, line).map(table.cell.with(breakable: line.working.len() > 1000))
+    (table.cell(breakable: line.working.len() > 1000, cell),)
   },
 )
 #v(2mm)
 
 #let tax-name(tax) = if tax.code.ends-with(tax.rate) { tax.code } else { tax.code + " " + tax.rate }
-#let sum(name, amount, ..style) = block(width: 100%, inset: 2mm, spacing: 0pt, ..style, context {
+#let sum(name, amount, ..style) = block(width: 100%, inset: 2mm, spacing: 0pt, ..style, {
   place(right, amount)
-  pad(right: measure(amount).width + 4mm, name)
+  pad(right: width-of((amount,)) + 4mm, name)
 })
 #align(right, block(width: 84mm, breakable: doc.taxes.len() > 20, {
   set align(left)
-  sum[Net amount][#doc.net]
-  for tax in doc.taxes { sum[#words(tax-name(tax)) #aside[on #tax.taxable]][#tax.tax] }
-  if doc.taxes.len() > 1 { sum[Total tax][#doc.tax] }
+  sum([Net amount], doc.net)
+  for tax in doc.taxes { sum([#words(tax-name(tax)) #aside[on #tax.taxable]], tax.tax) }
+  if doc.taxes.len() > 1 { sum([Total tax], doc.tax) }
   set text(size: 11pt, weight: "bold", fill: white)
   sum(if doc.is_credit_note [Total credit] else [Total], doc.total, fill: accent, inset: (x: 2mm, y: 3mm))
 }))

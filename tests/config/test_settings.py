@@ -73,7 +73,16 @@ def test_settings_file_line_that_would_have_no_effect_is_refused(load, tmp_path,
         ("DATABASE_URL", "postgres://me:hunter2/x@localhost/books"),
         ("DEBUG", "ture"),
         ("DEFAULT_FROM_EMAIL", "Billing"),
+        ("DEFAULT_FROM_EMAIL", "büro@example.com"),
+        ("DEFAULT_FROM_EMAIL", "a@example.com, b@example.com"),
+        ("EMAIL_RATE_LIMIT", "30/min"),
         ("EMAIL_TIMEOUT", "0"),
+        ("EMAIL_URL", "smtp://me:hunter2@localhost?tls=true"),
+        ("EMAIL_URL", "smtp://me:hunter2@localhost:465"),
+        ("EMAIL_URL", "smtp+tls://me:hunter2@localhost:465"),
+        ("EMAIL_URL", "smtps://me:hunter2@localhost:587"),
+        ("EMAIL_URL", "smtp+tls://me@localhost"),
+        ("EMAIL_URL", "smtp+tls://me:hunter2%FF@localhost"),
         ("EMAIL_URL", "dummymail://"),
         ("EMAIL_URL", "smtp://me:hunter2/x@localhost"),
         ("EXTRA_APPS", "no_such_app"),
@@ -97,6 +106,12 @@ def test_mail_server(load):
     assert [settings[f"EMAIL_{name}"] for name in ("HOST_USER", "HOST_PASSWORD", "PORT", "USE_TLS")] == [
         *("me@example.com", "p/w", 587, True)
     ]
+
+
+@pytest.mark.parametrize("url", ["smtps://localhost", "smtps://localhost:465", "smtp+ssl://localhost/"])
+def test_mail_that_is_encrypted_from_the_start(load, url):
+    settings = load(EMAIL_URL=url)
+    assert [settings[f"EMAIL_{name}"] for name in ("PORT", "USE_SSL", "USE_TLS")] == [465, True, False]
 
 
 def test_options_in_the_database_url_win_over_ours(load):

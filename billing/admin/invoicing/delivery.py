@@ -102,7 +102,9 @@ def delivery_panel(document: Document) -> SafeString:
     """The document's downloads, what its e-invoice lacks, and each attempt to send it."""
     (content,) = load_contents([document.pk])
     attempts = Delivery.objects.filter(document=document).with_outcome().order_by("-attempt")
+    latest = {attempt.recipient: attempt for attempt in list(attempts)[::-1]}
     context = {
+        "waiting": [attempt for attempt in latest.values() if attempt.fault == Delivery.Fault.REFUSED],
         "document": document,
         "missing": what_is_missing(content),
         "attempts": [(attempt, LABELS[attempt.outcome], COLOURS[attempt.outcome]) for attempt in attempts],

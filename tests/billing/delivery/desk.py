@@ -9,10 +9,12 @@ from billing.models import Company, Document
 from billing.rendering.content import load_contents
 from billing.rendering.pdf import render_pdf
 from tests.billing import office
+from tests.engine import DATE
 
 IBAN = "DE02120300000000202051"
 SELLER = {"name": "Example GmbH", "country": "DE", "tax_id": "DE123456788", "email": "billing@example.com"}
 BUYER = {"name": "Client SARL", "country": "FR", "tax_id": "FR 40 303 265 045", "email": "a@example.com"}
+EVERYONE = ["a1@example.com", "a2@example.com", "a3@example.com"]
 
 
 def parties(seller=None, buyer=None):
@@ -50,6 +52,14 @@ def credit_note(of):
     office.do("convert_invoice", "2026-02-01", of, reason="Billed in error")
     office.complete("2026-02-01")
     return Document.objects.get(credits=of)
+
+
+def send(*documents, **options):
+    return office.attempt("send_documents", DATE, *documents, **options)
+
+
+def statuses(document):
+    return list(document.deliveries.order_by("attempt").values_list("status", flat=True))
 
 
 def content(document):

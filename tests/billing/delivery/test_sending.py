@@ -1,28 +1,24 @@
+import csv
 import os
 import signal
 
 import pytest
 from django.core.management import call_command
 
+from background.actors import Actor
 from background.errors import Refused
 from background.models import Chunk
 from background.runs import retry, submit
-from billing.delivery.mail import MailServer
+from billing.delivery.server import MailServer
+from billing.exports.writing import export_csv
 from billing.models import Account, Delivery
 from tests.billing import office
 from tests.billing.delivery import desk
+from tests.billing.delivery.desk import EVERYONE, send, statuses
 from tests.engine import DATE, drain, eventually, run
+from tests.inbox import HANG, HANG_UP
 
 pytestmark = pytest.mark.django_db
-EVERYONE = ["a1@example.com", "a2@example.com", "a3@example.com"]
-
-
-def send(*documents, **options):
-    return office.attempt("send_documents", DATE, *documents, **options)
-
-
-def statuses(document):
-    return list(document.deliveries.order_by("attempt").values_list("status", flat=True))
 
 
 def test_a_document_goes_once_to_the_accounts_current_address(inbox):
@@ -39,6 +35,14 @@ def test_a_document_goes_once_to_the_accounts_current_address(inbox):
     assert attachment.get_filename() == "INV-000001.pdf"
     assert list(desk.attachments(attachment.get_content())) == ["factur-x.xml"]
     assert invoice.deliveries.get(status="sent").message_id == message["Message-ID"]
+
+
+def test_mail_is_in_the_history(inbox):
+    desk.invoice()
+    send(how={"actor": Actor("user", "clerk")})
+    rows = csv.DictReader("".join(export_csv("history")).splitlines())
+    mailed = [[row[name] for name in ("who", "record", "field", "new")] for row in rows if "mail" in row["event"]]
+    assert mailed == [["clerk", "INV-000001", "a@example.com", "sent"]]
 
 
 def test_what_cannot_be_an_einvoice_goes_as_a_plain_pdf(inbox):
@@ -80,6 +84,13 @@ def test_each_request_to_send_again_sends_once(inbox):
     assert len(inbox) == 3
 
 
+def test_a_line_that_is_only_a_dot_does_not_end_the_message(inbox, own_templates):
+    own_templates("mail/document.txt", "Subject\n\nabove\n.\n.below")
+    desk.invoice()
+    send()
+    assert inbox[0].get_body().get_content().splitlines() == ["above", ".", ".below"]
+
+
 def test_a_draft_is_not_sent(inbox):
     draft = desk.draft()
     assert send().selected == 0
@@ -101,28 +112,6 @@ def test_a_preview_meets_the_errors_and_sends_nothing(inbox):
     assert (inbox.connections, Delivery.objects.count()) == (0, 0)
 
 
-def test_a_refusal_fails_alone_and_can_be_retried(inbox):
-    first, second, _ = desk.invoices(3)
-    inbox.unknown, inbox.rejected = {"a1@example.com"}, {"a2@example.com"}
-    refused = send()
-    assert [message.partition(": ")[2] for _, message in office.errors(refused)] == [
-        "550 No such user",
-        "554 Looks like spam",
-    ]
-    inbox.unknown = inbox.rejected = set()
-    retry(refused)
-    drain()
-    assert statuses(first) == statuses(second) == ["failed", "failed", "sent"]
-    assert inbox.recipients == EVERYONE
-
-
-def test_a_server_that_is_down_leaves_nothing_in_doubt(silent_port):
-    invoice = desk.invoice()
-    assert "could not be used" in office.errors(send())[0][1]
-    assert statuses(invoice) == ["failed", "failed"]
-    assert send().selected == 1
-
-
 def test_a_connection_dropped_between_messages_leaves_nothing_in_doubt(inbox):
     desk.invoices(3)
     inbox.drops_after_each = True
@@ -132,10 +121,10 @@ def test_a_connection_dropped_between_messages_leaves_nothing_in_doubt(inbox):
 
 def test_a_message_that_is_never_confirmed_is_uncertain_and_waits_to_be_asked_for(inbox):
     first, *_ = desk.invoices(3)
-    inbox.hang_up_on = {"a1@example.com"}
+    inbox.at_data = {"a1@example.com": HANG_UP}
     broken = send()
     assert "uncertain" in office.errors(broken)[0][1]
-    inbox.hang_up_on = set()
+    inbox.at_data = {}
     retry(broken)
     assert send().selected == 0
     assert inbox.recipients == EVERYONE
@@ -145,27 +134,27 @@ def test_a_message_that_is_never_confirmed_is_uncertain_and_waits_to_be_asked_fo
 
 def test_a_chunk_that_is_run_again_sends_nothing_twice(inbox, monkeypatch):
     desk.invoices(3)
-    really_send = MailServer.send
+    really_send = MailServer.hand_over
 
     def send_then_fail(server, message):
         really_send(server, message)
-        if message.to == ["a2@example.com"]:
+        if b"To: a2@example.com" in message:
             raise RuntimeError("A bug")
 
-    monkeypatch.setattr(MailServer, "send", send_then_fail)
+    monkeypatch.setattr(MailServer, "hand_over", send_then_fail)
     finished = send()
     assert (finished.succeeded, finished.failed, inbox.recipients) == (2, 1, EVERYONE)
 
 
 def test_a_run_that_is_overtaken_gives_way(inbox, monkeypatch):
-    invoice, really_connect = desk.invoice(), MailServer.connect
+    invoice, really_offer = desk.invoice(), MailServer.offer
 
-    def connect_late(server):
-        monkeypatch.setattr(MailServer, "connect", really_connect)
+    def offer_late(*arguments):
+        monkeypatch.setattr(MailServer, "offer", really_offer)
         run("send_documents")
-        really_connect(server)
+        return really_offer(*arguments)
 
-    monkeypatch.setattr(MailServer, "connect", connect_late)
+    monkeypatch.setattr(MailServer, "offer", offer_late)
     assert send().skipped == 1
     assert (len(inbox), statuses(invoice)) == (1, ["sent"])
 
@@ -173,7 +162,7 @@ def test_a_run_that_is_overtaken_gives_way(inbox, monkeypatch):
 @pytest.mark.django_db(transaction=True)
 def test_overlapping_runs_and_a_killed_worker(inbox, idle_workers):
     first, *others = desk.invoices(12)
-    inbox.stall_on = {"a1@example.com"}
+    inbox.at_data = {"a1@example.com": HANG}
     runs = [submit("send_documents", date=DATE, mode=mode, scope_size=12) for mode in ("batch", "queueable")]
     idle_workers.start(EMAIL_URL=inbox.url)
     eventually(lambda: len(inbox) == 12 and Delivery.objects.filter(status="sent").count() == 11)

@@ -1,0 +1,125 @@
+"""The one delivery rule: mark in flight, commit, send, mark sent. Nothing that may have arrived goes again unasked."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
+from email.utils import parseaddr
+
+from django.db import IntegrityError, transaction
+
+from background.context import Context
+from billing.db.sql import as_array, execute
+from billing.delivery.letters import Letter
+from billing.delivery.mail import as_bytes, usable
+from billing.delivery.pacing import Pace
+from billing.delivery.server import MailServer, MaybeSent, NotSent
+from billing.models import Delivery
+from billing.rendering.errors import CannotRender
+
+Status, Fault = Delivery.Status, Delivery.Fault
+
+
+class Overtaken(Exception):
+    """Another run has made the attempt that this one set out to make."""
+
+
+class Outbox:
+    """Sends the letters of one scope. `subject` is the field of Delivery that points at their records."""
+
+    def __init__(self, ctx: Context, subject: str, keys: Collection[int]) -> None:
+        self._ctx, self._column = ctx, f"{subject}_id"
+        self._server, self._pace = MailServer(), Pace(ctx)
+        self.history: dict[int, list[Delivery]] = defaultdict(list)
+        for attempt in Delivery.objects.filter(**{f"{subject}__in": keys}).order_by("attempt"):
+            self.history[getattr(attempt, self._column)].append(attempt)
+
+    def send(self, letter: Letter, recipients: list[str]) -> list[Delivery]:
+        """Returns an attempt for each recipient. A preview stores none, and takes the server's answer for granted."""
+        if not (addresses := usable(recipients)):
+            lack = f"The account {letter.account.reference} has no valid e-mail address. Give it one."
+            return self._unsendable(letter, recipients or [""], NotSent(Fault.NO_ADDRESS, lack))
+        if not self._server.is_connected:
+            self._pace.require_hope()  # before the work of writing it
+        try:
+            message = letter.write()
+        except CannotRender as error:
+            return self._unsendable(letter, recipients, NotSent(Fault.NOT_WRITTEN, str(error)))
+        message.to = list(dict.fromkeys(addresses.values()))
+        text = as_bytes(message)
+        message_id = message.extra_headers["Message-ID"]
+        invalid = NotSent(Fault.REFUSED, "It is not a valid e-mail address.")
+        outcomes = {recipient: None if recipient in addresses else invalid for recipient in recipients}
+        if self._ctx.preview:
+            return self._attempts(letter, outcomes, message_id)
+
+        self._pace.keep_to_rate()
+        with nullcontext() if self._server.is_connected else self._pace.connecting():
+            try:
+                refusals = self._server.offer(parseaddr(message.from_email)[1], message.to)
+            except NotSent as error:
+                refusals = dict.fromkeys(message.to, error)
+            outcomes |= {recipient: refusals.get(address) for recipient, address in addresses.items()}
+            attempts = self._stored(self._attempts(letter, outcomes, message_id))
+        if in_flight := [attempt for attempt in attempts if attempt.status == Status.IN_FLIGHT]:
+            self._hand_over(text, in_flight)
+        return attempts
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _hand_over(self, text: bytes, attempts: list[Delivery]) -> None:
+        try:
+            self._server.hand_over(text)
+        except NotSent as error:
+            conclude(attempts, Status.FAILED, str(error), error.fault)
+        except MaybeSent as error:
+            conclude(attempts, Status.UNCERTAIN, str(error), Fault.SERVER)
+        else:
+            conclude(attempts, Status.SENT)
+
+    def _unsendable(self, letter: Letter, recipients: list[str], error: NotSent) -> list[Delivery]:
+        """Every run meets this again until it is mended, and it is put on record once."""
+        attempts = self._attempts(letter, dict.fromkeys(recipients, error), message_id="")
+        latest = [attempt for attempt in self.history[letter.key][-1:] if letter.was_meant_by(attempt)]
+        is_known = any(attempt.detail == str(error) and attempt.recipient in recipients for attempt in latest)
+        return attempts if is_known or self._ctx.preview else self._stored(attempts)
+
+    def _attempts(self, letter: Letter, outcomes: Mapping[str, NotSent | None], message_id: str) -> list[Delivery]:
+        to_retry = {address for address, error in outcomes.items() if error and error.fault != Fault.REFUSED}
+        # Lists show a record's last attempt: a failure if there is more to do, or else any that succeeded.
+        in_order = sorted(outcomes.items(), key=lambda pair: (pair[0] in to_retry, pair[1] is None))
+        made = max((attempt.attempt for attempt in self.history[letter.key]), default=0)
+        return [
+            Delivery(
+                **{self._column: letter.key, **letter.columns},
+                attempt=number,
+                recipient=recipient,
+                status=Status.FAILED if error else Status.IN_FLIGHT,
+                fault=error.fault if error else "",
+                detail=str(error or ""),
+                others_to_retry=not error and bool(to_retry),
+                message_id=message_id,
+                by=str(self._ctx.actor),
+                run_id=self._ctx.run_id,
+            )
+            for number, (recipient, error) in enumerate(in_order, start=made + 1)
+        ]
+
+    def _stored(self, attempts: list[Delivery]) -> list[Delivery]:
+        try:
+            with transaction.atomic(durable=True):
+                return Delivery.objects.bulk_create(attempts)
+        except IntegrityError as error:
+            if self._server.is_connected:
+                self._server.withdraw()
+            raise Overtaken from error
+
+
+def conclude(attempts: Sequence[Delivery], status: str, detail: str = "", fault: str = "") -> None:
+    for attempt in attempts:
+        attempt.status, attempt.detail, attempt.fault = status, detail, fault
+    execute(
+        """UPDATE billing_delivery SET status = %s, detail = %s, fault = %s
+        WHERE id = ANY (%s::bigint[]) AND status <> 'sent'""",
+        *(status, detail, fault, as_array(attempt.pk for attempt in attempts)),
+    )

@@ -1,0 +1,71 @@
+"""How hard a run may press the mail server. Workers agree through the database, so it holds for all machines."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.db.models import Max, Q
+
+from background.context import Context
+from background.locks import Session
+from background.models import Run, Status
+from billing.models import Delivery
+
+Fault = Delivery.Fault
+
+PAUSES = (2, 10)  # seconds before the second try at a server that failed, and before the third and last
+RATE_LOCK = int.from_bytes(b"mailrate")
+
+
+class LeftForLater(Exception):
+    """The run sends no more."""
+
+
+class Pace:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+
+    def keep_to_rate(self) -> None:
+        """Each message holds one lock for its share of a minute."""
+        if settings.EMAIL_RATE_LIMIT:
+            with self._holding(RATE_LOCK):
+                self._sleep(60 / settings.EMAIL_RATE_LIMIT)
+
+    @contextmanager
+    def connecting(self) -> Iterator[None]:
+        """Held until a new connection has proved itself or its failure is on record, so that no try goes uncounted."""
+        with self._holding(self._ctx.run_id.int % 2**63):
+            if failures := self.require_hope():
+                self._sleep(PAUSES[failures - 1])
+            yield
+
+    def require_hope(self) -> int:
+        """How many times in a row the server has failed this run, if that leaves it another try."""
+        attempts = Delivery.objects.filter(run_id=self._ctx.run_id)
+        failed = attempts.filter(fault=Fault.SERVER).exclude(status=Delivery.Status.SENT)  # as the index has it
+        # The rows of one try, one for each recipient, have the same time.
+        tries = failed.values("at").annotate(last=Max("id"), why=Max("detail")).order_by("-last")[: len(PAUSES) + 1]
+        answered = attempts.filter(Q(status=Delivery.Status.SENT) | Q(fault__in=[Fault.REFUSED, Fault.DEFERRED]))
+        in_a_row = [each for each in tries if not answered.filter(id__gt=each["last"]).exists()]
+        if len(in_a_row) > len(PAUSES):
+            raise LeftForLater(f"Left for the next run after {len(in_a_row)} tries. {in_a_row[0]['why']}")
+        return len(in_a_row)
+
+    @contextmanager
+    def _holding(self, key: int) -> Iterator[None]:
+        while True:
+            with Session().claim_first([key]) as claimed:
+                if claimed is not None:
+                    yield
+                    return
+            self._sleep(0.02)
+
+    def _sleep(self, seconds: float) -> None:
+        """Waiting on purpose does not count towards the time limit, so it has to notice an abort."""
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            if Run.objects.filter(pk=self._ctx.run_id, status=Status.ABORTED).exists():
+                raise LeftForLater("Left for the next run, as this one was aborted.")
+            self._ctx.keep_alive()
+            time.sleep(min(left, 1))
