@@ -137,13 +137,13 @@ def admit() -> list[uuid.UUID]:
     return admitted
 
 
-def abort(run: Run, *, actor: Actor | None = None) -> None:
+def abort(run: Run, *, actor: Actor | None = None, why: str = "") -> None:
     """Start no more chunks. Those committed or under way stay; `finish` still runs, and may follow them up."""
     with transaction.atomic():
         current = Run.objects.locked(run.id)
         if not current.move(Transition.ABORT):
             raise Refused(f"{current} cannot be aborted: it is already {current.status}.")
-        run.status, run.message = current.status, f"Aborted by {actor or Actor.of_command()}."
+        run.status, run.message = current.status, f"Aborted by {actor or Actor.of_command()}. {why}".strip()
         run.save(update_fields=["status", "message"])
         run_log.entry(run, Level.WARNING, run.message).save()
         broker.wake(run.id)

@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 from django.db import transaction
 
-from background import locks, runs
+from background import locks, runs, summary_mail
 from background.actors import Actor
+from background.configuration import save_changes
 from background.models import Routine, Run
+
+AFTER_RESTORE = "It was restored from a backup. Before a retry, check what it went on to do, such as sending mail."
 
 
 class StoodDown(NamedTuple):
@@ -20,9 +23,10 @@ def stand_down(*, actor: Actor) -> StoodDown:
         locks.lock_scheduling()
         aborted = [run for run in Run.objects.light().unfinished().order_by("created_at") if run.can_abort]
         for run in aborted:
-            runs.abort(run, actor=actor)
+            runs.abort(run, actor=actor, why=AFTER_RESTORE)
+        summary_mail.due().update(summary_due=False)
         scheduled = list(Routine.objects.filter(enabled=True))
         for routine in scheduled:
-            routine.enabled, routine.next_date = False, None
-            routine.save(update_fields=["enabled", "next_date"])
+            routine.enabled = False
+            save_changes(routine, who=str(actor))
     return StoodDown(aborted, scheduled)

@@ -1,4 +1,4 @@
-"""Bills month after month while workers, messages and the database are destroyed, then audits the books.
+"""Bills month after month while runs are aborted, workers stopped and killed and backups restored, then audits.
 
 python -m benchmarks.soak [--contracts N] [--rounds N] [--seed N]
 """
@@ -15,15 +15,35 @@ from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 
+import psycopg
+
 from benchmarks.scratch import Failure, Scratch, cluster_pids, process_table, wait_until
 
 RESUME_SECONDS = 15
 CHUNKS_A_RUN = 60
 RIVALS = ("billing", "billing", "complete_billing_document", "discard_billing_document", "apply_change_requests")
+PRICES_ROUTINE = """
+    WITH routine AS (
+        INSERT INTO background_routine (name, label, enabled, cron, closes_date, as_shipped)
+        VALUES ('prices', 'Prices', false, '', false, false) RETURNING id
+    ) INSERT INTO background_routinestep (routine_id, position, process, params, select_all)
+    SELECT id, position, process, '{}', true
+    FROM routine, (VALUES (1, 'amend_prices'), (2, 'apply_change_requests')) AS step (position, process)
+"""
+PRICES_STEP = """
+    UPDATE background_routinestep SET params = jsonb_build_object('percent', {percent}) WHERE process = 'amend_prices'
+"""
+LEFT_ABORTED = """
+    SELECT id, process, prepared_at IS NOT NULL FROM background_run run
+    WHERE status = 'aborted' AND NOT settled AND NOT EXISTS (SELECT FROM background_run WHERE retry_of_id = run.id)
+"""
 
 
 class Soak:
-    """Each round bills two months. Five runs then fight over the same contracts, on two clusters, under fire."""
+    """Each round moves all prices in a routine that is cut short and resumed, and bills two months.
+
+    Five runs then fight over the same contracts, on two clusters, under fire.
+    """
 
     def __init__(self, scratch: Scratch, *, contracts: int, seed: int, volleys: int = 100) -> None:
         self.scratch = scratch
@@ -35,10 +55,12 @@ class Soak:
         self.pids_seen: set[int] = set()
         self.blows: Counter[str] = Counter()
         self.slowest_recovery = 0.0
+        self.aborting: list[subprocess.Popen[str]] = []
 
     def run(self, rounds: int) -> None:
         self._open_books()
         for number in range(rounds):
+            self._move_prices(_month(2 * number), up=number % 2 == 0, restore=number % 3 == 0)
             self._round(_month(2 * number), _month(2 * number + 1))
         self._stop_workers()
         self._audit()
@@ -48,6 +70,33 @@ class Soak:
         rows = (f"{name},A{name},EUR,{_month(0)},Plan,{price},20" for name, price in self.prices.items())
         self.scratch.load("contracts", ["contract,account,currency,start_date,product,unit_price,tax_rate", *rows])
         self.scratch.run("run_process", "activate_contracts", "--date", _month(0))
+        self.scratch.sql(PRICES_ROUTINE)
+        scope = min(2000, max(1, len(self.prices) // 4))
+        self.scratch.sql(f"UPDATE background_processsettings SET scope_size = {scope} WHERE process = 'amend_prices'")
+
+    def _move_prices(self, day: date, *, up: bool, restore: bool) -> None:
+        """Amend Prices does harm if it takes a contract twice, so it shows whether a resumed step repeats any."""
+        self.prices = {name: price * 2 if up else price / 2 for name, price in self.prices.items()}
+        self.scratch.sql(PRICES_STEP.format(percent=100 if up else -50))
+        backup = self.scratch.home / f"{day}.dump"
+        with psycopg.connect(self.scratch.server.url) as obstacle:
+            obstacle.execute("SELECT FROM billing_contract ORDER BY id DESC LIMIT 1 FOR UPDATE")
+            self.scratch.run("run_routine", "prices", "--date", day, "--no-wait")
+            self._start_workers()
+            halfway = "SELECT id FROM background_run WHERE finished_at IS NULL AND succeeded > 0"
+            wait_until(lambda: self.scratch.sql(halfway), "Amend Prices to get going", seconds=60)
+            if restore:
+                self.scratch.run("database", "backup", backup)
+            else:
+                self.scratch.run("runs", "abort", self.scratch.sql(halfway)[0][0])
+        self._await_the_end()
+        if restore:
+            self._stop_workers()
+            self.scratch.run("database", "restore", backup, "--replace", "--no-backup")
+        self.blows["restore" if restore else "abort_a_routine"] += 1
+        self.scratch.run("run_process", "apply_change_requests", "--date", day)
+        self.scratch.run("run_routine", "prices", "--date", day)
+        self._stop_workers()
 
     def _round(self, first: date, second: date) -> None:
         self.scratch.run("run_process", "billing", "--date", first)
@@ -63,6 +112,7 @@ class Soak:
             self.scratch.result(command)
         self._start_workers()
         self._rain_blows()
+        self._take_up_aborted_runs(second)
         for process in ("billing", "complete_billing_document"):
             self.scratch.run("run_process", process, "--date", second)
         self._stop_workers()
@@ -80,10 +130,11 @@ class Soak:
             self.kill_both_clusters,
             self.delete_messages,
             self.double_messages,
+            self.stop_a_process,
             *[self.kill_a_process] * 4,
         ]
         for _ in range(self.volleys):
-            for blow in self.random.sample(blows, len(blows)):
+            for blow in [*self.random.sample(blows, len(blows)), self.abort_a_run]:
                 if self._progress() is None:
                     return
                 self.pids_seen.update(self._pids())
@@ -91,8 +142,22 @@ class Soak:
                 self.blows[blow.__name__] += 1
                 self._await_progress(blow.__name__)
                 time.sleep(self.random.uniform(0, 0.1) * self.blows.total() ** 0.5)
+        self._await_the_end()
+
+    def _await_the_end(self) -> None:
         while self._progress() is not None:
             self._await_progress("the last blow")
+
+    def _take_up_aborted_runs(self, day: date) -> None:
+        while self.aborting:
+            self.aborting.pop().communicate()  # It is refused if its run has ended, or the database is down.
+        self._await_the_end()
+        for run, process, has_selected in self.scratch.sql(LEFT_ABORTED):
+            if has_selected:
+                self.scratch.run("runs", "retry", run)
+            else:
+                self.scratch.run("runs", "dismiss", run)
+                self.scratch.run("run_process", process, "--all", "--date", day)
 
     def _await_progress(self, blow: str) -> None:
         before = self._progress()
@@ -104,6 +169,17 @@ class Soak:
     def kill_a_process(self) -> None:
         if pids := self._pids():
             _kill(self.random.choice(pids))
+
+    def stop_a_process(self) -> None:
+        """Nobody here continues it."""
+        if pids := self._pids():
+            _kill(self.random.choice(pids), signal.SIGSTOP)
+
+    def abort_a_run(self) -> None:
+        if unfinished := self.scratch.sql(
+            "SELECT id FROM background_run WHERE finished_at IS NULL ORDER BY created_at"
+        ):
+            self.aborting.append(self.scratch.launch("runs", "abort", self.random.choice(unfinished)[0]))
 
     def kill_both_clusters(self) -> None:
         spared = self.random.random() < 0.5  # If so, the children have to notice by themselves.
@@ -139,8 +215,9 @@ class Soak:
     def _audit(self) -> None:
         if errors := self.scratch.sql("SELECT record, message FROM background_logentry WHERE level = 'error'"):
             raise Failure(f"{len(errors)} errors reached a user, such as {errors[:3]}")
-        unsound = "SELECT id FROM background_run WHERE status <> 'completed' OR selected <> succeeded + skipped"
-        if runs := self.scratch.sql(unsound):
+        unsound = """SELECT id FROM background_run
+            WHERE status <> 'aborted' AND (status <> 'completed' OR selected <> succeeded + skipped)"""
+        if runs := self.scratch.sql(unsound) or self.scratch.sql(LEFT_ABORTED):
             raise Failure(f"These runs did not account for every record: {runs}")
         documents = [row for row in self.scratch.export("documents") if row["status"] == "complete"]
         billed: dict[str, Decimal] = defaultdict(Decimal)
@@ -151,6 +228,9 @@ class Soak:
             numbers[series].append(int(number))
         if wrong := {name: (billed[name], owed) for name, owed in self.owed.items() if billed[name] != owed}:
             raise Failure(f"{len(wrong)} contracts were billed wrongly (billed, owed): {list(wrong.items())[:3]}")
+        totals = {row["contract"]: Decimal(row["total_billed"]) for row in self.scratch.export("contracts")}
+        if totals != billed:
+            raise Failure("Some completed documents never got their follow-on run: total_billed is behind.")
         for series, used in numbers.items():
             if sorted(used) != list(range(1, len(used) + 1)):
                 raise Failure(f"The numbers of series {series} have a gap or a double.")
@@ -161,9 +241,9 @@ def _month(index: int) -> date:
     return date(2020 + index // 12, index % 12 + 1, 1)
 
 
-def _kill(pid: int) -> None:
+def _kill(pid: int, how: int = signal.SIGKILL) -> None:
     with suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGKILL)
+        os.kill(pid, how)
 
 
 def main() -> None:

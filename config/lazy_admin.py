@@ -17,6 +17,8 @@ class LazyAdminConfig(SimpleAdminConfig):
 
 def discover() -> None:
     admin.autodiscover()
+    for label in "auth", "axes":  # As in the sidebar, for the breadcrumbs.
+        apps.get_app_config(label).verbose_name = "Access"
     # django-q2's pages would let a user schedule any Python function.
     admin.site.unregister(list(filter(admin.site.is_registered, apps.get_app_config("django_q").get_models())))
 

@@ -129,6 +129,7 @@ AUTH_PASSWORD_VALIDATORS = [
 AXES_ENABLE_ADMIN = False  # Its pages are registered with those of users.
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = 0.25  # hours
+AXES_LOCKOUT_TEMPLATE = "locked_out.html"
 AXES_RESET_ON_SUCCESS = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 # By name and address together: behind a proxy all users share one address, and must not lock each other out.

@@ -7,5 +7,4 @@ def test_the_books_come_out_right_whatever_is_killed():
     with Scratch.install() as scratch:
         soak = Soak(scratch, contracts=40, seed=1, volleys=1)
         soak.run(rounds=1)
-    assert soak.blows["crash_database"] == 1
-    assert soak.blows["kill_both_clusters"] == 1
+    assert [soak.blows[blow] for blow in ("restore", "crash_database", "kill_both_clusters")] == [1, 1, 1]

@@ -1,6 +1,10 @@
+import datetime
+import math
 from typing import Any
 
 from django import template
+from django.contrib import admin
+from django.template.loader import render_to_string
 from django.utils import timezone
 from django.utils.html import format_html
 
@@ -33,6 +37,23 @@ def routine_notices(context: Any) -> dict[str, Any]:
         for each in stopped
     ]
     return {"notices": notices, "may_see_history": access.may_view(request, RoutineRun), "today": timezone.localdate()}
+
+
+@register.simple_tag(takes_context=True)
+def error_page(context: Any, title: str, text: str) -> str:
+    """A whole page, in the site's frame for whoever is signed in."""
+    request = context["request"]
+    request.current_app = admin.site.name
+    site = admin.site.each_context(request)
+    frame = "admin/base_site.html" if site["has_permission"] else "unfold/layouts/unauthenticated.html"
+    # With no messages: a browser that asks for a missing icon would take those meant for the next page.
+    page = {**site, "frame": frame, "title": title, "text": text, "messages": []}
+    return render_to_string("background/error.html", page, request)
+
+
+@register.filter
+def minutes(span: datetime.timedelta) -> str:
+    return f"{math.ceil(span.total_seconds() / 60)} minutes"
 
 
 @register.filter

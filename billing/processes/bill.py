@@ -18,6 +18,7 @@ class Billing(ContractProcess):
     name = "billing"
     label = "Billing"
     description = "Drafts invoices, with tax, for everything that is due."
+    days_ahead = {"through": 400}
     keep_together = Case(
         When(
             account__consolidate=True,

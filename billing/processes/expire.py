@@ -12,6 +12,7 @@ class ExpireContract(ContractProcess):
     name = "expire_contract"
     label = "Expire Contract"
     description = "Marks active contracts that ended before the date as expired. What they still owe is still billed."
+    runs_ahead = False
 
     def start(self, ctx: Context) -> QuerySet[Contract]:
         return Contract.objects.filter(status=Contract.Status.ACTIVE, end_date__lt=ctx.date)

@@ -189,8 +189,7 @@ def test_the_admin_asks_before_a_future_date_and_refuses_a_distant_one(clerk):
         assert landed_on(send(asked, _step="run", _ahead=yes)).date == date(2026, 1, 31)
 
 
-def test_running_a_preview_for_real_asks_about_a_future_parameter_too(clerk, monkeypatch):
-    monkeypatch.setattr(registry["billing"], "days_ahead", {"through": 400})
+def test_running_a_preview_for_real_asks_about_a_future_parameter_too(clerk):
     with on(JANUARY):
         page = clerk.get("/admin/background/run/start/billing/")
         preview = landed_on(send(page, _step="preview", param__through="2026-06-30"))

@@ -1,9 +1,11 @@
+from subprocess import DEVNULL
+
 import pytest
 from django.contrib.auth.models import User
 
 from background.actors import Actor
 from tests.background.helpers import configure
-from tests.engine import run
+from tests.engine import launch, run
 
 
 @pytest.mark.parametrize(("notify", "mails"), [("always", 2), ("errors", 1), ("never", 0)])
@@ -25,3 +27,10 @@ def test_a_mail_failure_does_not_harm_the_run(items, inbox):
     result = run("touch", params={"follow": True})
     assert (result.status, result.follow_ons.get().status) == ("completed", "completed")
     assert "not mailed" in result.log.get(level="warning").message
+
+
+def test_a_command_mails_its_summary_before_it_ends(transactional_db, inbox, settings):
+    configure(notify="always", recipients="books@example.com")
+    environment = {"EMAIL_URL": f"smtp://127.0.0.1:{settings.EMAIL_PORT}"}
+    assert launch("run_process", "touch", environment=environment, stdout=DEVNULL).wait(60) == 0
+    assert len(inbox) == 1
