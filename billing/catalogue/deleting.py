@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models, transaction
 
 from background.actors import Actor
@@ -13,7 +14,22 @@ from billing.catalogue.tax_codes import code_values, stored_rates
 from billing.db.sql import lock_rows
 from billing.history.permissions import check_may
 from billing.history.trail import Values, edit, record, subject_of
-from billing.models import ChangeLine, ChangeRequest, ContractLine, DocumentTax, Pricing, TaxCode
+from billing.models import (
+    Account,
+    ChangeLine,
+    ChangeRequest,
+    Company,
+    ContractLine,
+    DocumentTax,
+    Pricing,
+    Product,
+    TaxCode,
+)
+
+_WITH_DEFAULT_TAX: list[Any] = [Company, Product, Account]
+_DEFAULT_CODES = models.Func(
+    "tax_code", models.Value("+"), function="string_to_array", output_field=ArrayField(models.TextField())
+)
 
 
 def check_unused(model: type[models.Model], ids: Collection[int]) -> None:
@@ -33,6 +49,7 @@ def check_unused(model: type[models.Model], ids: Collection[int]) -> None:
             ContractLine.objects.filter(tax_codes__overlap=codes),
             ChangeRequest.objects.filter(id__in=requested, status__in=ChangeRequest.OPEN),
             DocumentTax.objects.filter(code__in=codes),
+            *(each.objects.alias(codes=_DEFAULT_CODES).filter(codes__overlap=codes) for each in _WITH_DEFAULT_TAX),
         ]
     for found in users:
         if found.exists():

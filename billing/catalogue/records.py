@@ -1,6 +1,7 @@
 """Saving companies, accounts, products and the billing settings."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -8,29 +9,22 @@ from django.db.models import Model
 
 from background.actors import Actor
 from billing.calc.errors import RuleError
-from billing.db.sql import Row, as_array, by_reference, copy_rows, fetch, new_ids, update_rows
+from billing.catalogue.default_tax import split_codes
+from billing.catalogue.identifiers import check_bic, check_iban, check_peppol_id, tidy_peppol_id
+from billing.db.sql import Row, as_array, by_reference, copy_rows, fetch, fetch_set, new_ids, update_rows
 from billing.history.permissions import check_may
 from billing.history.trail import Values, edit, record, subject_of
 from billing.models import Account, BillingSettings, Company, Product
+from billing.models.parties import addresses_in
 from billing.results import Effect, OperationResult, Saved
 
-
-def _check_iban(text: str) -> None:
-    from stdnum import iban
-
-    if not iban.is_valid(text):
-        raise RuleError(f"“{text}” is not a valid IBAN. Check it for a slip.", "iban")
-
-
-def _check_bic(text: str) -> None:
-    from stdnum import bic
-
-    if not bic.is_valid(text):
-        raise RuleError(f"“{text}” is not a BIC, which has 8 or 11 characters, such as COBADEFFXXX.", "bic")
-
-
+# One spelling is stored, whichever door a value came through.
+_TIDIED: dict[str, Callable[[str], str]] = {
+    "email": lambda text: ", ".join(addresses_in(text)),
+    "peppol_id": tidy_peppol_id,
+}
 # Only a value that changes is checked, so that a bad one that is stored blocks no other edit.
-_CHECKS: dict[str, Callable[[Any], None]] = {"iban": _check_iban, "bic": _check_bic}
+_CHECKS: dict[str, Callable[[Any], None]] = {"iban": check_iban, "bic": check_bic, "peppol_id": check_peppol_id}
 
 
 def columns_of(model: type[Model]) -> dict[str, Any]:
@@ -48,6 +42,7 @@ def save_records(
     ids = by_reference(model, (values["reference"] for values in wanted if "id" not in values), "id")
     keys = [values.get("id") or ids.get(values["reference"], (0,))[0] for values in wanted]
     stored = _locked(model, filter(None, keys), list(defaults))
+    checks = _CHECKS | {"tax_code": partial(_check_tax_code, _held_tax_codes(wanted))}
     fresh_ids = iter(new_ids(model, keys.count(0)))
     result: OperationResult[Saved] = OperationResult()
     rows: dict[Effect, list[Row]] = {Effect.CREATED: [], Effect.UPDATED: [], Effect.UNCHANGED: []}
@@ -55,9 +50,10 @@ def save_records(
     for position, (key, values) in enumerate(zip(keys, wanted, strict=True)):
         old = stored.get(key)
         new = {name: values.get(name, value) for name, value in (old or defaults).items()}
+        new |= {name: tidy(values[name]) for name, tidy in _TIDIED.items() if values.get(name)}
         effect = Effect.UNCHANGED if new == old else Effect.UPDATED if old else Effect.CREATED
         if effect != Effect.UNCHANGED:
-            if errors := _errors(model, old, new, actor):
+            if errors := _errors(model, old, new, checks, actor):
                 result.refused += [(position, error) for error in errors]
                 continue
             key = key or next(fresh_ids)
@@ -79,13 +75,28 @@ def _locked(model: type[Model], ids: Iterable[int], columns: list[str]) -> dict[
     return {key: dict(zip(columns, values, strict=True)) for key, *values in rows}
 
 
-def _errors(model: type[Model], old: Values | None, new: Values, actor: Actor) -> list[RuleError]:
+def _held_tax_codes(wanted: Sequence[Values]) -> set[str]:
+    """Those named that exist. No foreign key would keep them from being deleted before this commits."""
+    named = list({code for values in wanted for code in split_codes(values.get("tax_code", ""))})
+    sql = "SELECT code FROM billing_taxcode WHERE code = ANY (%s) ORDER BY id FOR SHARE"
+    return fetch_set(sql, named) if named else set()
+
+
+def _check_tax_code(known: set[str], text: str) -> None:
+    for code in split_codes(text):
+        if code not in known:
+            raise RuleError(f"There is no tax code {code}. Create it or choose another.", "tax_code")
+
+
+def _errors(
+    model: type[Model], old: Values | None, new: Values, checks: Mapping[str, Callable[[Any], None]], actor: Actor
+) -> list[RuleError]:
     try:
         check_may(actor, "change" if old else "add", model)
     except RuleError as error:
         return [error]
     errors = []
-    for name, check in _CHECKS.items():
+    for name, check in checks.items():
         if new.get(name) and (not old or old[name] != new[name]):
             try:
                 check(new[name])

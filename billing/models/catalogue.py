@@ -6,6 +6,7 @@ from django.db.models import Q
 from billing.calc.money import plain
 from billing.calc.pricing import PriceModel
 from billing.models.fields import (
+    DEFAULT_TAX,
     IN_CALENDAR,
     NOT_NEGATIVE,
     PERCENT,
@@ -25,6 +26,7 @@ class Product(models.Model):
     reference = models.CharField(**REFERENCE)
     name = models.CharField(max_length=200)
     revenue_account = models.CharField(max_length=50, blank=True, help_text="Its ledger account in the journal.")
+    tax_code = models.CharField(**DEFAULT_TAX, help_text="For new lines sold at home, if the account has none.")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["reference"], name="product_reference_unique")]

@@ -29,6 +29,8 @@ validate_reference = RegexValidator(
 # Keyword arguments rather than subclasses, so that forms and the admin treat these as the plain fields they are.
 # References sort bytewise: that is faster, serves prefix searches, and is the same on every server.
 REFERENCE: dict[str, Any] = {"max_length": REFERENCE_LENGTH, "db_collation": "C", "validators": [validate_reference]}
+# The tax codes that new lines take, joined by plus signs as in a file.
+DEFAULT_TAX: dict[str, Any] = {"max_length": 500, "blank": True}
 MONEY: dict[str, Any] = {"max_digits": 24, "decimal_places": 3}
 PRECISE: dict[str, Any] = {"max_digits": 15 + PRICE_PLACES, "decimal_places": PRICE_PLACES}
 PERCENT: dict[str, Any] = {

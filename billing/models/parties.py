@@ -1,13 +1,46 @@
+import re
+
 from django.contrib.postgres.indexes import GinIndex
 from django.contrib.postgres.search import SearchVector
+from django.core.exceptions import ValidationError
+from django.core.validators import EmailValidator
 from django.db import models
 from django.db.models.functions import Collate, Upper
 
-from billing.models.fields import REFERENCE, validate_country, validate_payment_terms
+from billing.models.fields import DEFAULT_TAX, REFERENCE, validate_country, validate_currency, validate_payment_terms
 
 # What accounts are searched by. A query must spell these exactly as their indexes do.
 NAME_IN_CAPITALS = Collate(Upper("name"), "C")
 WORDS = SearchVector("name", "email", config="simple")
+
+MOST_ADDRESSES = 20
+
+
+def addresses_in(text: str) -> list[str]:
+    """Each once. Mail programs put semicolons between them where we put commas."""
+    return list(dict.fromkeys(filter(None, map(str.strip, re.split("[,;\n]", text)))))
+
+
+def validate_addresses(text: str) -> None:
+    if len(addresses := addresses_in(text)) > MOST_ADDRESSES:
+        raise ValidationError(f"An account has at most {MOST_ADDRESSES} e-mail addresses.")
+    for address in addresses:
+        EmailValidator("“%(value)s” is not a valid email address. Put commas between several.")(address)
+
+
+class Language(models.TextChoices):
+    ENGLISH = "en"
+    GERMAN = "de"
+    FRENCH = "fr"
+    DUTCH = "nl"
+
+
+class SendAs(models.TextChoices):
+    FACTUR_X = "factur-x", "Factur-X"
+    PDF = "pdf", "Plain PDF"
+    PEPPOL = "peppol", "Peppol BIS"
+    XRECHNUNG = "xrechnung", "XRechnung"
+    NONE = "none", "Do not send"
 
 
 class Party(models.Model):
@@ -16,12 +49,18 @@ class Party(models.Model):
     address = models.TextField(max_length=500, blank=True)
     postcode = models.CharField(max_length=20, blank=True)
     city = models.CharField(max_length=100, blank=True)
+    region = models.CharField(max_length=100, blank=True, help_text="State, province or county.")
     country = models.CharField(max_length=2, blank=True, validators=[validate_country], help_text="Such as DE or US.")
     tax_id = models.CharField("tax ID", max_length=40, blank=True)
-    email = models.EmailField("e-mail", blank=True)
+    peppol_id = models.CharField(
+        "Peppol ID", max_length=150, blank=True, help_text="Scheme and identifier, such as 9930:DE123456788."
+    )
 
     # What a document copies from each party when it is completed.
-    FROZEN: tuple[str, ...] = ("reference", "name", "address", "postcode", "city", "country", "tax_id", "email")
+    FROZEN: tuple[str, ...] = (
+        *("reference", "name", "address", "postcode", "city", "region", "country"),
+        *("tax_id", "email", "peppol_id"),
+    )
 
     class Meta:
         abstract = True
@@ -47,13 +86,27 @@ class Logo(models.Model):
 class Company(Party):
     """A seller."""
 
+    email = models.EmailField("e-mail", blank=True)
+    phone = models.CharField(max_length=40, blank=True)
+    contact = models.CharField(
+        max_length=200, blank=True, help_text="Who answers questions about invoices. Empty: the company's name."
+    )
+    currency = models.CharField(
+        max_length=3,
+        blank=True,
+        validators=[validate_currency],
+        help_text="In which it declares its tax. Empty: that of its country.",
+    )
+    tax_code = models.CharField(
+        **DEFAULT_TAX, help_text="For new lines sold at home, if neither the account nor the product has one."
+    )
     iban = models.CharField("IBAN", max_length=42, blank=True)
     bic = models.CharField("BIC", max_length=11, blank=True)
     registration = models.CharField(max_length=100, blank=True, help_text="Its number in the trade register.")
     footer = models.TextField(max_length=500, blank=True, help_text="Printed at the foot of every document.")
     logo = models.ForeignKey(Logo, models.PROTECT, null=True, blank=True, related_name="+")
 
-    FROZEN = (*Party.FROZEN, "iban", "bic", "registration", "footer", "logo_id")
+    FROZEN = (*Party.FROZEN, "phone", "contact", "iban", "bic", "registration", "footer", "logo_id")
 
     class Meta(Party.Meta):
         verbose_name_plural = "companies"
@@ -62,10 +115,23 @@ class Company(Party):
 class Account(Party):
     """A buyer."""
 
+    email = models.CharField(
+        "e-mail", max_length=1000, blank=True, validators=[validate_addresses], help_text="Put commas between several."
+    )
+    language = models.CharField(
+        max_length=2, choices=Language, default=Language.ENGLISH.value, help_text="Of its documents and mail."
+    )
+    send_as = models.CharField(max_length=10, choices=SendAs, default=SendAs.FACTUR_X.value)
+    buyer_reference = models.CharField(
+        max_length=100, blank=True, help_text="What it asks to see on every invoice, such as a Leitweg-ID."
+    )
+    tax_code = models.CharField(**DEFAULT_TAX, help_text="For its new lines that are given none.")
     payment_terms = models.CharField(max_length=20, default="+30d", validators=[validate_payment_terms])
     consolidate = models.BooleanField(
         default=False, help_text="One invoice for all its contracts with a company in a currency."
     )
+
+    FROZEN = (*Party.FROZEN, "buyer_reference", "language")
 
     class Meta(Party.Meta):
         indexes = [

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import cache
 from typing import NamedTuple
-from xml.etree import ElementTree
 
 from billing.calc.money import HUNDRED, ZERO, plain, round_money
+from billing.catalogue.identifiers import code_list
 from billing.models import Document
 from billing.rendering.content import Content, Party
 
@@ -43,7 +42,7 @@ def vat_id(party: Party) -> str:
     at_home = bool(party.country) and compact.startswith(
         (party.country, _VAT_PREFIXES.get(party.country, party.country))
     )
-    return compact if at_home or (compact[:2] in {"EL", *_code_list("DE", "US")} and vatin.is_valid(compact)) else ""
+    return compact if at_home or (compact[:2] in {"EL", *code_list("DE", "US")} and vatin.is_valid(compact)) else ""
 
 
 def what_is_missing(content: Content) -> list[str]:
@@ -53,22 +52,12 @@ def what_is_missing(content: Content) -> list[str]:
     return [*_of_parties(content), *_of_lines(content), *_of_taxes(content), *_of_amounts(content)]
 
 
-@cache
-def _code_list(*members: str) -> frozenset[str]:
-    """The code list of the official validator that holds these codes."""
-    from facturx import facturx_schematron_get_codedb_xml_file
-
-    lists = ElementTree.fromstring(facturx_schematron_get_codedb_xml_file("en16931"))
-    codes = (frozenset(code.attrib["value"] for code in code_list) for code_list in lists)
-    return next(found for found in codes if found.issuperset(members))
-
-
 def _of_parties(content: Content) -> Iterator[str]:
     seller, buyer = content.seller, content.buyer
     for role, party, rule in (("seller", seller, "BR-09"), ("buyer", buyer, "BR-11")):
         if not party.country:
             yield f"The {role} has no country ({rule})."
-        elif party.country not in _code_list("DE", "US"):
+        elif party.country not in code_list("DE", "US"):
             yield f"The {role}'s country, {party.country}, is not an ISO 3166 code ({rule})."
     categories = {tax.applied.category for tax in content.taxes}
     if categories & {"K", "G"} and not vat_id(seller):
@@ -111,7 +100,7 @@ def _of_taxes(content: Content) -> Iterator[str]:
 
 
 def _of_amounts(content: Content) -> Iterator[str]:
-    if content.currency not in _code_list("EUR", "USD"):
+    if content.currency not in code_list("EUR", "USD"):
         yield f"The standard's list of currencies does not have {content.currency} (BR-CL-04)."
     amounts = [*(item.net for item in content.items), *(entry.tax for entry in breakdown(content))]
     if any(amount != round_money(amount, PLACES) for amount in amounts):

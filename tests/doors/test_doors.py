@@ -13,9 +13,11 @@ LINE = {"account": "A", "currency": "EUR", "product": "Plan", "start_date": "202
 NEW, DRAFT, METERED = (LINE | {"contract": reference} for reference in ("NEW", "DRAFT", "METERED"))
 METERED |= {"billing_type": "usage"}
 SELLER = {"company": "MAIN", "name": "Example Services GmbH"}
+BUYER = {"account": "A", "name": "Alder"}
+PARTICULARS = {"region": "Sachsen", "tax_code": "VAT", "peppol_id": "iso6523-actorid-upis::0208:0123456749"}
 RATE = {"tax_code": "LOW", "rate": "7", "valid_from": "2026-01-01"}
 TIER = {"pricing": "FRESH", "currency": "EUR", "model": "tiered", "unit_price": "2"}
-USED = {"usage_id": "u9", "contract": "METERED", "line": "1", "date": "2026-01-20", "quantity": "4"}
+USED = {"usage_id": "new", "contract": "METERED", "line": "1", "date": "2026-01-20", "quantity": "4"}
 CHANGE = {"contract": "ACTIVE", "line": "1", "effective_date": "2026-03-01"}
 
 # By name: the kind, its rows, and what the refusal says if there is one.
@@ -26,6 +28,16 @@ CASES = {
     "new account": ("accounts", [{"account": "B", "name": "Basalt", "country": "Germany"}], ""),
     "renamed account": ("accounts", [{"account": "A", "name": "Alder"}], ""),
     "wrong e-mail": ("accounts", [{"account": "A", "name": "Alder", "email": "alder"}], "valid email"),
+    "seller's particulars": ("companies", [SELLER | PARTICULARS | {"phone": "+49 30 1", "currency": "chf"}], ""),
+    "seller's currency": ("companies", [SELLER | {"currency": "EUX"}], "not a currency"),
+    "buyer's wishes": ("accounts", [BUYER | PARTICULARS | {"language": "de", "send_as": "xrechnung"}], ""),
+    "several addresses": ("accounts", [BUYER | {"email": "ap@alder.example;buyer@alder.example"}], ""),
+    "one wrong address": ("accounts", [BUYER | {"email": "ap@alder.example, alder"}], "“alder” is not a valid"),
+    "Peppol ID with no scheme": ("accounts", [BUYER | {"peppol_id": "DE123456788"}], "scheme:id"),
+    "unknown Peppol scheme": ("accounts", [BUYER | {"peppol_id": "1234:5678"}], "no scheme 1234"),
+    "slip in a Peppol ID": ("accounts", [BUYER | {"peppol_id": "0208:0123456748"}], "Belgian enterprise number"),
+    "unknown default tax": ("accounts", [BUYER | {"tax_code": "GST"}], "There is no tax code GST"),
+    "product's tax": ("products", [{"product": "Plan", "name": "Plan", "tax_code": "VAT"}], ""),
     "tab in a reference": ("accounts", [{"account": "B\t1", "name": "Basalt"}], "line break"),
     "new product": ("products", [{"product": "Seat", "name": "Seat", "revenue_account": "4000"}], ""),
     "new tax code": ("tax_codes", [RATE], ""),

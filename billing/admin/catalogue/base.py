@@ -1,15 +1,45 @@
 from collections.abc import Sequence
 from typing import Any
 
+from django import forms
+from django.http import HttpRequest
+
 from background.actors import Actor
 from billing.admin.common.base import RecordAdmin
 from billing.admin.common.inlines import form_values
+from billing.admin.common.widgets import NamedSelect
+from billing.catalogue.default_tax import split_codes
 from billing.catalogue.records import save_records
+from billing.models import TaxCode
 from billing.results import OperationResult, Saved
+
+
+class DefaultTaxField(forms.Field):
+    """Tax codes to pick, held as the text that a file would give. The operation says whether they exist."""
+
+    def __init__(self, *, label: str, help_text: str) -> None:
+        widget = TaxCodePicker({"class": "bl-pick"})
+        widget.choices = [(code, code) for code in TaxCode.objects.order_by("code").values_list("code", flat=True)]
+        super().__init__(label=label, help_text=help_text, required=False, widget=widget)
+
+    def to_python(self, value: Any) -> str:
+        return "+".join(dict.fromkeys(filter(None, value or ())))
+
+    def prepare_value(self, value: Any) -> Any:
+        return split_codes(value) if isinstance(value, str) else value
+
+
+class TaxCodePicker(forms.SelectMultiple):
+    Media = NamedSelect.Media
 
 
 class MasterDataAdmin(RecordAdmin):
     """For companies, accounts and products."""
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name == "tax_code":
+            return DefaultTaxField(label="Tax code", help_text=db_field.help_text)
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
 
     def values(self, form: Any) -> dict[str, Any]:
         return form_values(form)

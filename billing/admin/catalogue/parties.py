@@ -12,14 +12,14 @@ from billing.admin.catalogue.base import MasterDataAdmin
 from billing.admin.common.lists import BigListAdmin
 from billing.admin.common.search import Search
 from billing.admin.common.sections import section
-from billing.admin.common.widgets import CountryField, NamedSelect
+from billing.admin.common.widgets import CodeField, CountryField, NamedSelect
 from billing.admin.files.exports import export_action
 from billing.models import Account, Company
 from billing.rendering.logos import MAX_LOGO_BYTES, store_logo
 from billing.templatetags.billing_pages import payment_terms
 from billing.text.terms import PAYMENT_TERMS
 
-ADDRESS = ("Address", {"fields": ["address", "postcode", "city", "country"]})
+ADDRESS = ("Address", {"fields": ["address", "postcode", "city", "region", "country"]})
 MEDIA_TYPES = {"png": "image/png", "jpg": "image/jpeg", "svg": "image/svg+xml"}
 
 
@@ -27,7 +27,10 @@ class AccountForm(forms.ModelForm):
     class Meta:
         field_classes = {"country": CountryField}
         widgets = {"payment_terms": NamedSelect(PAYMENT_TERMS)}
-        help_texts = {"payment_terms": "Choose, or type a soft date such as +21d or ME+1M-5d."}
+        help_texts = {
+            "payment_terms": "Choose, or type a soft date such as +21d or ME+1M-5d.",
+            "send_as": "Factur-X is a PDF with the e-invoice inside, and a plain PDF where that cannot be.",
+        }
 
 
 @admin.register(Account)
@@ -39,8 +42,10 @@ class AccountAdmin(MasterDataAdmin, BigListAdmin):
     actions = [export_action("accounts")]
     form = AccountForm
     fieldsets = [
-        (None, {"fields": ["name", "reference", "email", "tax_id", "payment_terms", "consolidate"]}),
+        (None, {"fields": ["name", "reference", "email", "tax_id"]}),
         ADDRESS,
+        ("Billing", {"fields": ["payment_terms", "tax_code", "consolidate"]}),
+        ("How it gets its documents", {"fields": ["language", "send_as", "buyer_reference", "peppol_id"]}),
     ]
     change_form_outer_after_template = "admin/billing/parts/account_records.html"
 
@@ -68,7 +73,7 @@ class CompanyForm(forms.ModelForm):
     remove_logo = forms.BooleanField(required=False, widget=UnfoldBooleanSwitchWidget)
 
     class Meta:
-        field_classes = {"country": CountryField}
+        field_classes = {"country": CountryField, "currency": CodeField}
 
     def clean(self) -> None:
         super().clean()
@@ -97,9 +102,10 @@ class CompanyAdmin(MasterDataAdmin):
         if not obj or self.has_change_permission(request, obj):
             logo += ["new_logo", "remove_logo"] if logo else ["new_logo"]
         return [
-            (None, {"fields": ["name", "reference", "email", "tax_id", "registration"]}),
+            (None, {"fields": ["name", "reference", "email", "phone", "contact", "registration"]}),
             ADDRESS,
-            ("On documents", {"fields": ["iban", "bic", "footer", *logo]}),
+            ("Tax", {"fields": ["tax_id", "tax_code", "currency"]}),
+            ("On documents", {"fields": ["iban", "bic", "peppol_id", "footer", *logo]}),
         ]
 
     @admin.display(description="logo")

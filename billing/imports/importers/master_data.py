@@ -7,7 +7,7 @@ from billing.catalogue.records import save_records
 from billing.imports.faults import quoted
 from billing.imports.importers.base import Importer, Record
 from billing.imports.reading import words
-from billing.imports.reading.columns import Column, Reference
+from billing.imports.reading.columns import Choice, Column, Reference
 from billing.models import Account, Company, Product
 
 
@@ -30,17 +30,26 @@ def first_difference(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:
     return next((name for name, value in one.items() if value != other[name]), "")
 
 
+def _default_tax(model: type[Account | Company | Product]) -> Column:
+    return Column("tax_code", model.tax_code, lambda text: "+".join(words.tax_codes(text)))
+
+
 def _party_columns(key: str, model: type[Account | Company]) -> list[Column]:
     return [
         Reference(key, model.reference, required=True),
         Column("name", model.name, required=True),
-        Column("email", model.email),
+        Column("email", model.email, str),
         Column("address", model.address, str),
         Column("postcode", model.postcode),
         Column("city", model.city),
         Column("country", model.country, words.country),
         Column("tax_id", model.tax_id, words.reference),
     ]
+
+
+def _further_columns(model: type[Account | Company]) -> list[Column]:
+    """They come last, so that the columns which exports have always had keep their places."""
+    return [Column("region", model.region), Column("peppol_id", model.peppol_id), _default_tax(model)]
 
 
 class Companies(MasterData):
@@ -52,6 +61,10 @@ class Companies(MasterData):
         Column("bic", Company.bic),
         Column("registration", Company.registration),
         Column("footer", Company.footer, str),
+        Column("phone", Company.phone, words.reference),
+        Column("contact", Company.contact),
+        Column("currency", Company.currency, words.code),
+        *_further_columns(Company),
     ]
 
 
@@ -62,6 +75,10 @@ class Accounts(MasterData):
         *_party_columns("account", Account),
         Column("payment_terms", Account.payment_terms, words.payment_terms),
         Column("consolidate", Account.consolidate, words.yes_or_no),
+        Column("language", Account.language, words.language),
+        Choice("send_as", Account.send_as),
+        Column("buyer_reference", Account.buyer_reference, words.reference),
+        *_further_columns(Account),
     ]
 
 
@@ -72,4 +89,5 @@ class Products(MasterData):
         Reference("product", Product.reference, required=True),
         Column("name", Product.name, required=True),
         Column("revenue_account", Product.revenue_account),
+        _default_tax(Product),
     ]

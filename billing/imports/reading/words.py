@@ -5,6 +5,7 @@ import unicodedata
 from functools import cache
 
 from billing.imports.faults import BadCell, quoted
+from billing.models.parties import Language
 
 _YES_OR_NO = {
     **dict.fromkeys(["yes", "y", "true", "t", "1", "x", "on", "ja", "wahr", "oui", "vrai", "si", "sí"], True),
@@ -75,6 +76,25 @@ def _countries_by_name() -> dict[str, str]:
     from babel import Locale
 
     return {folded(name): territory for territory, name in Locale("en").territories.items() if territory.isalpha()}
+
+
+def language(text: str) -> str:
+    """By its code, with or without a region (de-CH), or by its name in English or in itself."""
+    word = folded(re.split("[-_(]", text)[0])
+    if word not in _languages_by_name():
+        raise BadCell(f"{quoted(text)} is not one of {', '.join(Language.values)}.")
+    return _languages_by_name()[word]
+
+
+@cache
+def _languages_by_name() -> dict[str, str]:
+    from babel import Locale
+
+    return {
+        folded(str(name)): code
+        for code, label in Language.choices
+        for name in (code, label, Locale(code).language_name)
+    }
 
 
 def tax_codes(text: str) -> tuple[str, ...]:

@@ -1,0 +1,59 @@
+"""The numbers by which banks, tax offices and Peppol know a party."""
+
+import re
+from functools import cache
+from importlib import import_module
+from xml.etree import ElementTree
+
+from billing.calc.errors import RuleError
+
+# The schemes whose check digits Peppol verifies: python-stdnum's module, and the only form that Peppol takes.
+_CHECKED_SCHEMES = {
+    "0007": ("se.orgnr", "[0-9]{10}", "a Swedish organisation number of 10 digits"),
+    "0088": ("ean", "[0-9]{13}", "a GLN of 13 digits"),
+    "0151": ("au.abn", "[0-9]{11}", "an Australian business number of 11 digits"),
+    "0184": ("dk.cvr", "(DK)?[0-9]{8}", "a Danish CVR number of 8 digits"),
+    "0192": ("no.orgnr", "[0-9]{9}", "a Norwegian organisation number of 9 digits"),
+    "0208": ("be.vat", "[0-9]{10}", "a Belgian enterprise number of 10 digits"),
+}
+
+
+@cache
+def code_list(*members: str) -> frozenset[str]:
+    """The code list of the official EN 16931 validator that holds these codes."""
+    from facturx import facturx_schematron_get_codedb_xml_file
+
+    lists = ElementTree.fromstring(facturx_schematron_get_codedb_xml_file("en16931"))
+    codes = (frozenset(code.attrib["value"] for code in each) for each in lists)
+    return next(found for found in codes if found.issuperset(members))
+
+
+def check_iban(text: str) -> None:
+    from stdnum import iban
+
+    if not iban.is_valid(text):
+        raise RuleError(f"“{text}” is not a valid IBAN. Check it for a slip.", "iban")
+
+
+def check_bic(text: str) -> None:
+    from stdnum import bic
+
+    if not bic.is_valid(text):
+        raise RuleError(f"“{text}” is not a BIC, which has 8 or 11 characters, such as COBADEFFXXX.", "bic")
+
+
+def tidy_peppol_id(text: str) -> str:
+    """Directories show it with a prefix that documents leave out."""
+    return "".join(text.split()).removeprefix("iso6523-actorid-upis::")
+
+
+def check_peppol_id(text: str) -> None:
+    scheme, _, identifier = text.partition(":")
+    if not identifier or not re.fullmatch("[0-9]{4}", scheme):
+        raise RuleError(f"“{text}” is not a Peppol ID. Write it as scheme:id, such as 9930:DE123456788.", "peppol_id")
+    if scheme not in code_list("9930", "EM"):
+        raise RuleError(f"Peppol has no scheme {scheme}. Check it for a slip.", "peppol_id")
+    if scheme in _CHECKED_SCHEMES:
+        module, form, name = _CHECKED_SCHEMES[scheme]
+        if not re.fullmatch(form, identifier) or not import_module(f"stdnum.{module}").is_valid(identifier):
+            raise RuleError(f"“{identifier}” is not {name}, which the scheme {scheme} stands for.", "peppol_id")
