@@ -1,28 +1,34 @@
 """Money as people read it, the same on pages, in PDFs and in mail."""
 
+import re
 from decimal import Decimal, localcontext
-from functools import lru_cache
+from functools import cache
+from typing import TYPE_CHECKING
 
 from billing.calc.money import EXACT, currency_places
 
+if TYPE_CHECKING:
+    from babel import Locale
+    from babel.numbers import NumberPattern
+
 LOCALE = "en"
+_LETTER_BEFORE_DIGIT = re.compile(r"(?<=[^\W\d])(?=\d)")
 
 
-@lru_cache(maxsize=1024)  # A document is put into words for its PDF, and again for its mail.
-def money_text(amount: Decimal | int, currency: str, *, symbol: bool = True) -> str:
-    """Such as €1,234.50 or KWD 12.500. Nothing is rounded away: a unit price keeps its further places."""
-    from babel.numbers import format_currency
-
-    digits = "#,##0." + "0" * currency_places(currency)
+def money_text(amount: Decimal | int, currency: str, *, symbol: bool = True, language: str = LOCALE) -> str:
+    """Such as €1,234.50, 1.234,50 € or KWD 12.500. Nothing is rounded away: a unit price keeps its further places."""
+    pattern, locale = _pattern(language, currency_places(currency), symbol)
     with localcontext(EXACT):
-        text = format_currency(
-            amount or 0,  # never "-0.00"
-            currency,
-            ("¤" if symbol else "") + digits.rstrip("."),
-            LOCALE,
-            currency_digits=False,
-            decimal_quantization=False,
-        )
-    # A symbol that ends in a letter needs a space before the digits.
-    first = next(position for position, character in enumerate(text) if character.isdigit())
-    return f"{text[:first]}\N{NO-BREAK SPACE}{text[first:]}" if text[:first][-1:].isalpha() else text
+        # `or 0`, so that nothing reads "-0.00".
+        text = pattern.apply(amount or 0, locale, currency, currency_digits=False, decimal_quantization=False)
+    return _LETTER_BEFORE_DIGIT.sub("\N{NO-BREAK SPACE}", text)
+
+
+@cache
+def _pattern(language: str, places: int, symbol: bool) -> tuple["NumberPattern", "Locale"]:
+    from babel import Locale
+    from babel.numbers import parse_pattern
+
+    locale = Locale(language)
+    pattern = locale.currency_formats["standard"].pattern if symbol else "#,##0.00"
+    return parse_pattern(pattern.replace(".00", f".{'0' * places}".rstrip("."))), locale

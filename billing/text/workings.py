@@ -3,10 +3,11 @@
 from decimal import Decimal
 from typing import Any
 
-from billing.calc.money import plain
 from billing.calc.workings import Working
+from billing.text.languages import translator
 
 # `factor` is put in brackets where it is a sum or a difference; `of` never is.
+# A sentence with a word or a per cent sign in it needs its translations, in locale/LANGUAGE/workings.po.
 SENTENCES = {
     "text": "{text}",
     "price": "{price}",
@@ -39,14 +40,15 @@ _MONEY = {"price", "amount", "billed"}
 _SUMS_AND_DIFFERENCES = {"sum", "with_fee", "discounted", "less_forgiven"}
 
 
-def working_text(working: Working, places: int) -> str:
+def working_text(working: Working, places: int, language: str = "en") -> str:
     """`places` are those of the currency."""
     code, values = working.code, working.values
     if code == "units" and values["quantity"] == 1:
         code = "price"
     elif code == "packages" and values["count"] == 1:
         code = "package"
-    return SENTENCES[code].format_map({name: _value_text(name, value, places) for name, value in values.items()})
+    texts = {name: _value_text(name, value, places, language) for name, value in values.items()}
+    return translator(language).say(SENTENCES[code], **texts)
 
 
 def adds_nothing(working: Working, quantity: Decimal, unit_price: Decimal | None, places: int) -> bool:
@@ -56,13 +58,15 @@ def adds_nothing(working: Working, quantity: Decimal, unit_price: Decimal | None
     return working.values["text"] == working_text(Working.from_stored(None, quantity, unit_price), places)
 
 
-def _value_text(name: str, value: Any, places: int) -> str:
+def _value_text(name: str, value: Any, places: int, language: str) -> str:
     if isinstance(value, Working):
-        text = working_text(value, places)
+        text = working_text(value, places, language)
         return f"({text})" if name == "factor" and _needs_brackets(value) else text
     if isinstance(value, list):
-        return " + ".join(working_text(term, places) for term in value)
-    return plain(value, places if name in _MONEY else 0) if isinstance(value, Decimal) else str(value)
+        return " + ".join(working_text(term, places, language) for term in value)
+    if isinstance(value, Decimal):
+        return translator(language).figure(value, places if name in _MONEY else 0)
+    return str(value)
 
 
 def _needs_brackets(working: Working) -> bool:
