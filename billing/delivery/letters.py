@@ -6,8 +6,8 @@ from typing import Any
 
 from django.core.mail import EmailMessage
 
-from billing.delivery.mail import split_addresses
 from billing.models import Account, Delivery
+from billing.models.parties import addresses_in
 
 
 @dataclass(kw_only=True)
@@ -22,7 +22,7 @@ class Letter:
 
     @property
     def recipients(self) -> list[str]:
-        return split_addresses(self.account.email)
+        return addresses_in(self.account.email)
 
 
 def still_to_try(recipients: Sequence[str], attempts: Sequence[Delivery], *, is_asked_for: bool) -> list[str]:

@@ -9,6 +9,7 @@ from django.conf import settings
 from django.core.mail import EmailMessage
 from django.template import Context, Engine
 
+from billing.models.parties import addresses_in
 from billing.rendering.content import one_line
 from config.addresses import ascii_address
 
@@ -22,7 +23,7 @@ def compose(template: str, words: dict[str, Any], *, sender_name: str, reply_to:
         one_line(subject),
         body.strip() + "\n",
         from_email=formataddr((name or one_line(sender_name), address)),
-        reply_to=list(usable(split_addresses(reply_to)).values()),
+        reply_to=list(usable(addresses_in(reply_to)).values()),
         headers={"Message-ID": make_msgid(domain=address.rpartition("@")[2]), "Auto-Submitted": "auto-generated"},
     )
 
@@ -32,11 +33,6 @@ def as_bytes(message: EmailMessage) -> bytes:
     if mime.is_multipart():
         mime.set_boundary(token_hex(16))  # Left to choose one, the library compiles a pattern to search for it.
     return mime.as_bytes(linesep="\r\n")
-
-
-def split_addresses(text: str) -> list[str]:
-    """Those of a field that has commas between them, each once."""
-    return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
 
 
 def usable(addresses: list[str]) -> dict[str, str]:

@@ -17,7 +17,7 @@ from billing.models import Contract, Delivery
 from billing.processes.base import ContractProcess, eligible
 from billing.processes.sending import SendingProcess
 from billing.rendering.content import one_line
-from billing.rendering.wording import date_text
+from billing.text.languages import translator
 
 
 @register
@@ -85,8 +85,10 @@ def _is_same_reminder(end: date, days: int, earlier: Delivery) -> bool:
 
 
 def _message(contract: Contract, end: date, days_left: int, renewal: Contract | None) -> EmailMessage:
-    company = contract.company
+    company, language = contract.company, contract.account.language
+    date_text = translator(language).date
     words = {
+        "language": language,
         "contract": one_line(contract.reference),
         "account": one_line(contract.account.name),
         "company": one_line(company.name),

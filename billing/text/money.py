@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal, localcontext
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from billing.calc.money import EXACT, currency_places
@@ -15,6 +15,7 @@ LOCALE = "en"
 _LETTER_BEFORE_DIGIT = re.compile(r"(?<=[^\W\d])(?=\d)")
 
 
+@lru_cache(maxsize=1024)  # A document is put into words for its PDF, and again for its mail.
 def money_text(amount: Decimal | int, currency: str, *, symbol: bool = True, language: str = LOCALE) -> str:
     """Such as €1,234.50, 1.234,50 € or KWD 12.500. Nothing is rounded away: a unit price keeps its further places."""
     pattern, locale = _pattern(language, currency_places(currency), symbol)

@@ -8,7 +8,7 @@ import billing.models.parties
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("billing", "0004_operations"),
+        ("billing", "0005_delivery_faults"),
     ]
 
     operations = [
