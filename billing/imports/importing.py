@@ -119,5 +119,6 @@ def _batches(records: Iterable[Record]) -> Iterator[tuple[list[Record], int]]:
 def _conclude(importer: Importer, table: Table, options: Options, total: int) -> None:
     importer.finish()
     importer.summary.notes.append(f"Read {total} {'row' if total == 1 else 'rows'} from {table.read_as}.")
+    importer.summary.notes += table.notes
     if options.ignored_columns:
         importer.summary.notes.append(f"Columns left out: {', '.join(options.ignored_columns)}.")

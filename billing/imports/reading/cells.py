@@ -8,8 +8,8 @@ from functools import lru_cache, partial
 from typing import Any
 
 from billing.imports.faults import BadCell, Faults, quoted
-from billing.imports.reading.columns import Ambiguous, Column, Number, TwoForms
-from billing.imports.reading.header import Table, locate_columns
+from billing.imports.reading.columns import Ambiguous, Column, Number, TwoForms, spreadsheet_error
+from billing.imports.reading.header import ErrorCell, Table, locate_columns
 from billing.imports.reading.options import Options
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -44,6 +44,8 @@ class Cells:
                 continue
             if (untitled or len(cells) != len(header)) and not self._fits(number, cells, untitled):
                 continue
+            if "#" in joined and not self._is_free_of_errors(number, cells):
+                continue
             texts = [cells[position].strip() for position in self._positions]
             if not (joined.isascii() and joined.isprintable()):
                 texts = [unicodedata.normalize("NFC", text).translate(_ODD_SPACES).strip(_PADDING) for text in texts]
@@ -67,6 +69,13 @@ class Cells:
                 self._faults.add(number, str(position + 1), f"{quoted(cells[position])} is in a column with no name.")
                 return False
         return True
+
+    def _is_free_of_errors(self, number: int, cells: list[str]) -> bool:
+        read = ((name, cells[position]) for name, position in zip(self.names, self._positions, strict=True))
+        errors = [(name, cell) for name, cell in read if isinstance(cell, ErrorCell)]
+        for name, cell in errors:
+            self._faults.add(number, name, str(spreadsheet_error(cell)))
+        return not errors
 
     def _is_plain_text(self, number: int, texts: list[str]) -> bool:
         odd = [(name, text) for name, text in zip(self.names, texts, strict=True) if _CONTROL.search(text)]

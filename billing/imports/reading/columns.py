@@ -13,12 +13,20 @@ from billing.imports.reading import dates, numbers, words
 from billing.imports.reading.options import DATE_ORDERS, DECIMAL_MARKS
 from billing.text.formulas import without_apostrophe
 
-SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#NV", "#WERT!"}
+# As a CSV file has them. In a workbook, the cell's type tells.
+SPREADSHEET_ERRORS = {
+    *("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#FIELD!"),
+    *("#BLOCKED!", "#BUSY!", "#CONNECT!", "#UNKNOWN!", "#ERROR!", "#NV", "#WERT!"),
+}
 _FROM_THE_FIELD: Any = object()
 
 
 class Ambiguous(BadCell):
     """Reported once for its column."""
+
+
+def spreadsheet_error(text: str) -> BadCell:
+    return BadCell(f"The cell holds the spreadsheet error {text}.")
 
 
 class Column:
@@ -43,7 +51,7 @@ class Column:
                 raise BadCell("This needs a value.")
             return self.default
         if text in SPREADSHEET_ERRORS:
-            raise BadCell(f"The cell holds the spreadsheet error {text}.")
+            raise spreadsheet_error(text)
         value = self.read(without_apostrophe(text), form)
         try:
             self.field.run_validators(value)

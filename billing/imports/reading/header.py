@@ -1,7 +1,7 @@
 """Finding the row of column names, and matching them with a kind's columns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from billing.imports.faults import BadFile, Fault, quoted
@@ -20,6 +20,11 @@ class Table:
     rows: Iterator[tuple[int, list[str]]]
     read_as: str
     delimiter: str = ""
+    notes: list[str] = field(default_factory=list)  # for the summary, and complete once the rows have been read
+
+
+class ErrorCell(str):
+    """What a workbook's cell shows whose type is error, such as #CALC!."""
 
 
 def column_named(title: str, columns: Sequence[Column]) -> Column | None:

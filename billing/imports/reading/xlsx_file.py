@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from datetime import date
 from decimal import Decimal
 from functools import lru_cache
+from io import BytesIO
 from itertools import islice, zip_longest
 from typing import IO, Any
 
@@ -15,19 +16,23 @@ from openpyxl import load_workbook
 from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import get_column_letter
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 from openpyxl.utils.escape import unescape
 
 from billing.imports.faults import BadFile, Fault, quoted
-from billing.imports.reading.columns import Column, Number
-from billing.imports.reading.header import ROWS_SEARCHED, Table, column_named, likeness, no_header
+from billing.imports.reading.columns import Column, Date, Number
+from billing.imports.reading.header import ROWS_SEARCHED, ErrorCell, Table, column_named, likeness, no_header
 from billing.imports.reading.numbers import unmistakable, without_float_noise
 from billing.imports.reading.words import folded
+from billing.imports.reading.xlsx_layout import Layout, read_layout
 
 # Sheets are streamed. The other parts, such as the table of texts, are held in memory.
 LARGEST_UNPACKED = 300 * 2**20
 LARGEST_UNPACKED_BESIDE_SHEETS = 40 * 2**20
 LAST_ROW = 2**20
-_MERGED = re.compile(rb'mergeCell ref="([A-Z]+([0-9]+):[A-Z]+[0-9]+)"')
+HIDDEN_ROWS_NAMED = 10
+_STRICT = b"purl.oclc.org/ooxml"  # in the namespaces of Strict Open XML, which openpyxl does not know
+_DAY_NUMBERS = range(30_000, 100_000)  # Any other number in a date's column is not a count of days.
 
 
 @contextmanager
@@ -35,7 +40,7 @@ def open_xlsx(file: IO[bytes], columns: Sequence[Column], *, sheet_name: str, ki
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # of features that it would lose on saving
         with _as_bad_file():
-            _check_size(file)
+            _check_archive(file)
             reader = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
             reader.read()
         with closing(reader.wb) as workbook:
@@ -43,10 +48,12 @@ def open_xlsx(file: IO[bytes], columns: Sequence[Column], *, sheet_name: str, ki
                 sheet, number, header = _find_header(workbook, columns, sheet_name, kind)
                 parts = {listed.name: link.target for listed, link in reader.parser.find_sheets()}
                 with reader.archive.open(parts[sheet.title]) as source:
-                    _refuse_merged_cells(source, after=number)
-            numeric = [isinstance(column_named(title, columns), Number) for title in header]
-            rows = _rows(sheet, numeric, _formulas(file, sheet.title), after=number)
-            yield Table(number, header, rows, f"the sheet {quoted(sheet.title)} of a workbook")
+                    layout = read_layout(source, after=number)
+            named = [column_named(title, columns) for title in header]
+            rows = _rows(sheet, named, _formulas(file, sheet.title), after=number)
+            notes: list[str] = []
+            rows = _noting_hidden(rows, header, layout, notes)
+            yield Table(number, header, rows, f"the sheet {quoted(sheet.title)} of a workbook", notes=notes)
 
 
 @contextmanager
@@ -59,9 +66,12 @@ def _as_bad_file() -> Iterator[None]:
         raise BadFile.because("The file is not a readable xlsx workbook. Save it again, as xlsx or CSV.") from error
 
 
-def _check_size(file: IO[bytes]) -> None:
+def _check_archive(file: IO[bytes]) -> None:
     with zipfile.ZipFile(file) as archive:
         parts = archive.infolist()
+        with archive.open("_rels/.rels") if "_rels/.rels" in archive.namelist() else BytesIO() as links:
+            if _STRICT in links.read(2**16):
+                raise BadFile.because("This is a Strict Open XML workbook. Save it as an Excel Workbook, or as CSV.")
     held = [part for part in parts if not part.filename.startswith(("xl/worksheets/", "xl/media/", "xl/calcChain"))]
     for counted, limit, what in (
         (parts, LARGEST_UNPACKED, "The workbook unpacks"),
@@ -92,18 +102,21 @@ def _find_header(workbook: Any, columns: Sequence[Column], sheet_name: str, kind
     return complete[0] if complete else max(found, key=lambda candidate: likeness(candidate[2], columns))
 
 
-def _refuse_merged_cells(source: IO[bytes], *, after: int) -> None:
-    """All but the first of merged cells read as empty, though the user sees a value there.
-
-    A streamed sheet does not tell its merges, and they come last in its XML, so that is searched for them.
-    """
-    tail = b""
-    while block := source.read(2**20):
-        for cells, row in _MERGED.findall(tail + block):
-            if int(row) > after:
-                message = f"The cells {cells.decode()} are merged. Unmerge them, and give each its own value."
-                raise BadFile.because(message, row=int(row))
-        tail = block[-100:]
+def _noting_hidden(
+    rows: Iterator[tuple[int, list[str]]], header: list[str], layout: Layout, notes: list[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """What is hidden or filtered out is read, as it would be in a CSV file, but the user may not know it is there."""
+    hidden = []
+    for number, cells in rows:
+        if number in layout.hidden_rows and any(map(str.strip, cells)):
+            hidden.append(number)
+        yield number, cells
+    if hidden:
+        named = ", ".join(map(str, hidden[:HIDDEN_ROWS_NAMED])) + (", …" if len(hidden) > HIDDEN_ROWS_NAMED else "")
+        count = f"{len(hidden):,} ({'rows' if len(hidden) > 1 else 'row'} {named})"
+        notes.append(f"Hidden or filtered rows were read too: {count}. To leave them out, delete them.")
+    if titles := [title for number, title in enumerate(header, start=1) if title and layout.hides_column(number)]:
+        notes.append(f"Hidden columns count like any other: {', '.join(map(quoted, titles))}.")
 
 
 def _formulas(file: IO[bytes], title: str) -> Iterator[tuple[int, tuple[Any, ...]]]:
@@ -114,8 +127,11 @@ def _formulas(file: IO[bytes], title: str) -> Iterator[tuple[int, tuple[Any, ...
 
 
 def _rows(
-    sheet: Any, numeric: list[bool], formulas: Iterator[tuple[int, tuple[Any, ...]]], *, after: int
+    sheet: Any, columns: list[Column | None], formulas: Iterator[tuple[int, tuple[Any, ...]]], *, after: int
 ) -> Iterator[tuple[int, list[str]]]:
+    numeric = [isinstance(column, Number) for column in columns]
+    # A number with no date format is a count of days, which some workbooks start in 1904.
+    from_1904 = [isinstance(column, Date) and sheet.parent.epoch == MAC_EPOCH for column in columns]
     with _as_bad_file():
         for number, cells in enumerate(sheet.iter_rows(min_row=after + 1), start=after + 1):
             if number > LAST_ROW:
@@ -126,19 +142,24 @@ def _rows(
                 if cell := next((cell for cell in blank if written[cell.column - 1] is not None), None):
                     message = "The formula has no saved result. Open the workbook in a spreadsheet and save it."
                     raise BadFile([Fault(number, get_column_letter(cell.column), message)])
-            yield number, [_shown(cell, as_number=wanted) for cell, wanted in zip_longest(cells, numeric)]
+            shown = zip_longest(cells, numeric, from_1904)
+            yield number, [_shown(cell, as_number=as_number, from_1904=early) for cell, as_number, early in shown]
 
 
-def _shown(cell: Any, *, as_number: bool = False) -> str:
+def _shown(cell: Any, *, as_number: bool = False, from_1904: bool = False) -> str:
     value = cell and cell.value
     if value is None:
         return ""
+    if cell.data_type == "e":
+        return ErrorCell(value)
     if isinstance(value, str):
         return unescape(value).replace("\r\n", "\n") if "_x" in value else value
     if isinstance(value, date):
         return value.isoformat()[:10]
     if isinstance(value, bool) or not isinstance(value, int | float):
         return str(value)
+    if from_1904 and _DAY_NUMBERS.start <= value < _DAY_NUMBERS.stop:
+        value += (MAC_EPOCH - WINDOWS_EPOCH).days
     number, (is_percentage, width) = without_float_noise(Decimal(value)), _traits(cell.number_format)
     if not number.is_finite() or (not as_number and abs(number) >= 10**15):
         return f"{value:.5E}"  # Its last digits are lost, and it is refused as that.
