@@ -35,6 +35,7 @@ class Entry:
     product: str
     description: str
     working: Working
+    tax_date: date  # until it is on a document, the latest that it can be
     taxes: Taxes = ()
     reverses_id: int | None = None
     id: int | None = None
@@ -97,6 +98,7 @@ def reversal(
         original.product,
         original.description,
         working,
+        original.tax_date,
         original.taxes,
         original.id,
     )

@@ -43,7 +43,7 @@ def difference(line: Line, period: Period | None, history: History, usage: Usage
         parts = fixed_parts(line, period, policy)
     if len(history) == len(parts) == 1 and (history[0].version, history[0].net) == (parts[0].version, parts[0].amount):
         return []  # as most billed periods are, which `verify` goes through by the million
-    return _Settlement(line, still_open, parts, policy, history[0].period, history[-1].sequence).entries()
+    return _Settlement(line, still_open, parts, policy, period, history[-1].sequence).entries()
 
 
 def _first_charges(line: Line, period: Period, usage: UsageByDay) -> list[Entry]:
@@ -51,14 +51,14 @@ def _first_charges(line: Line, period: Period, usage: UsageByDay) -> list[Entry]
         parts = [part for part in usage_parts(line, period, usage) if part.amount]
     else:
         parts = fixed_parts(line, period, line.proration)
-    return [_charge(line, period.start, number, part, line.proration) for number, part in enumerate(parts, 1)]
+    return [_charge(line, period, number, part, line.proration) for number, part in enumerate(parts, 1)]
 
 
-def _charge(line: Line, period: date, sequence: int, part: Part, policy: str) -> Entry:
+def _charge(line: Line, period: Period, sequence: int, part: Part, policy: str) -> Entry:
     version, start, end, quantity, unit_price, amount, working = part
     return Entry(
         line.id,
-        period,
+        period.start,
         sequence,
         version,
         "charge",
@@ -72,6 +72,7 @@ def _charge(line: Line, period: date, sequence: int, part: Part, policy: str) ->
         line.product,
         line.description,
         working,
+        period.end,
     )
 
 
@@ -123,7 +124,7 @@ class _Settlement:
     """Compares a billed period with its worth, version by version."""
 
     def __init__(
-        self, line: Line, history: History, parts: list[Part], policy: str, period: date, last_sequence: int
+        self, line: Line, history: History, parts: list[Part], policy: str, period: Period | None, last_sequence: int
     ) -> None:
         self.line, self.policy, self.period = line, policy, period
         self.history = list(history)  # grows by each credit, so that no entry is reversed beyond what is left
@@ -196,6 +197,7 @@ class _Settlement:
         return amount
 
     def _further_charge(self, part: Part, amount: Decimal, allowed: Decimal) -> Entry:
+        assert self.period
         charge = _charge(self.line, self.period, next(self.sequences), part, self.policy)
         charge.net = amount
         if self.line.metered:
@@ -205,8 +207,13 @@ class _Settlement:
         charge.days = len(new_days)
         if new_days:
             charge.start, charge.end = date.fromordinal(new_days[0]), date.fromordinal(new_days[-1])
-        if billed := self._billed(part.version):
-            charge.working = Working("less_billed", of=charge.working, amount=billed)
-        if allowed:
-            charge.working = Working("less_credited", of=charge.working, amount=-allowed)
+        # Time that is billed again keeps the tax date that it first had.
+        earlier = (old for old in self._charges(None) if old.start <= charge.end and charge.start <= old.end)
+        charge.tax_date = next((old.tax_date for old in earlier), charge.tax_date)
+        billed = self._billed(part.version)
+        paid = sum((entry.net for entry in self.history if entry.version == part.version), ZERO)
+        if paid:
+            charge.working = Working("less_billed", of=charge.working, amount=paid)
+        if credited := billed - paid - allowed:
+            charge.working = Working("less_credited", of=charge.working, amount=credited)
         return charge

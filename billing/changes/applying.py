@@ -26,6 +26,7 @@ from billing.contracts.reopening import reopen
 from billing.db.contracts import CONTRACTS, LINES, LoadedContract
 from billing.db.sql import execute
 from billing.history.trail import differences, record
+from billing.invoicing.charging import keep_purchase_orders
 from billing.invoicing.discarding import discard
 from billing.invoicing.documents import lock_with_drafts
 from billing.invoicing.drafts import DraftDocument, add_up, insert_documents
@@ -191,5 +192,6 @@ def _credit_old_terms(applications: Sequence[AppliedChange], day: date, actor: A
                 DraftDocument(*parties, contract.currency, day, day, Document.Origin.CHANGE, reason, entries=credits)
             )
     add_up(drafts, records.histories)
+    keep_purchase_orders(drafts, records.histories)
     insert_documents(drafts, TaxTable(), actor)
     return drafts

@@ -65,7 +65,16 @@ def renew(
             continue
         taken.add(reference)
         parties = (contract.company_id, contract.account_id)
-        result.done.append(LoadedContract(reference, *parties, contract.currency, renews_id=contract.id, lines=lines))
+        result.done.append(
+            LoadedContract(
+                reference,
+                *parties,
+                contract.currency,
+                purchase_order=contract.purchase_order,
+                renews_id=contract.id,
+                lines=lines,
+            )
+        )
     if percent:
         lines = [line for renewal in result.done for line in renewal.lines]
         copies = store_copies({structure for line in lines if (structure := line.versions[0].price.structure)}, actor)

@@ -23,6 +23,7 @@ class DraftContract:
     account_id: int
     currency: str
     do_not_renew: bool = False
+    purchase_order: str = ""
     id: int = 0
     _: KW_ONLY
     lines: list[Line] = field(default_factory=list)
@@ -42,12 +43,18 @@ class LoadedContract(DraftContract):
     mrr_changes_on: date | None = None
     next_billing_date: date | None = None
     scheduled_through: date | None = None
+    next_purchase_order: str = ""
+    next_purchase_order_from: date | None = None
     payment_terms: str = ""
     consolidate: bool = False
 
     @property
     def is_draft(self) -> bool:
         return self.status == "draft"
+
+    def purchase_order_on(self, day: date) -> str:
+        since = self.next_purchase_order_from
+        return self.next_purchase_order if since and since <= day else self.purchase_order
 
     def line(self, number: int) -> Line | None:
         if 0 < number <= len(self.lines) and self.lines[number - 1].number == number:

@@ -28,6 +28,7 @@ class Header:
     origin: str
     reason: str = ""
     credits_id: int | None = None
+    purchase_order: str = ""
     id: int = 0
     type: str = "invoice"
     status: str = "draft"
@@ -61,7 +62,7 @@ def _taxes_as_json(taxes: Taxes) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _taxes_from_json(text: str) -> Taxes:
+def taxes_from_json(text: str) -> Taxes:
     return tuple(Tax(code, Decimal(rate), category) for code, rate, category in json.loads(text))
 
 
@@ -87,8 +88,11 @@ ENTRIES = Table(
     taxes=Column(
         "taxes",
         sql="e.taxes::text",
-        decode=lambda entry: _taxes_from_json(entry.taxes),
+        decode=lambda entry: taxes_from_json(entry.taxes),
         encode=lambda entry: _taxes_as_json(entry.taxes),
+    ),
+    tax_date=Column(
+        "tax_date", sql="COALESCE(e.tax_date, (SELECT date FROM billing_document WHERE id = e.document_id))"
     ),
     complete=Column(sql="(SELECT status = 'complete' FROM billing_document WHERE id = e.document_id)"),
 )

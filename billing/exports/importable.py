@@ -73,6 +73,7 @@ IMPORTABLE = [
             tax_rate=False,
             billed_to="billed_elsewhere_through",
             do_not_renew="contract__do_not_renew",
+            purchase_order="contract__purchase_order",
         ),
     ),
     Export(

@@ -15,11 +15,12 @@ from billing.contracts.figures import advance_mrr
 from billing.contracts.loading import load_contracts
 from billing.contracts.schedules import extend_schedules
 from billing.db.contracts import CONTRACTS
+from billing.invoicing.charging import keep_purchase_orders, purchase_order_for, set_taxes
 from billing.invoicing.drafts import DraftDocument, add_up, insert_documents
 from billing.invoicing.due import Due, find_due
 from billing.results import OperationResult
 
-# The contracts of an account that consolidates share an invoice if they agree in these.
+# The contracts of an account that consolidates share an invoice if they agree in these, and in their purchase order.
 CONSOLIDATED_BY = ("account_id", "company_id", "currency")
 
 
@@ -46,6 +47,7 @@ def bill(
         if billed := [due for due in group if due.entries]:
             result.done.append(_draft(billed, day, pay_by))
     add_up(result.done, histories)
+    keep_purchase_orders(result.done, histories)
     insert_documents(result.done, table, actor)
     _move_on(settled, day, through)
     for due in settled:
@@ -62,16 +64,15 @@ def _by_document(dues: list[Due]) -> list[list[Due]]:
     groups: dict[object, list[Due]] = defaultdict(list)
     shared = attrgetter(*CONSOLIDATED_BY)
     for due in dues:
-        groups[shared(due.contract) if due.contract.consolidate else due.contract.id].append(due)
+        contract = due.contract
+        order = purchase_order_for(contract, due.entries) if due.entries else contract.purchase_order
+        groups[(shared(contract), order) if contract.consolidate else contract.id].append(due)
     return list(groups.values())
 
 
 def _add_tax(due: Due, table: TaxTable, day: date) -> None:
-    codes = {line.id: line.tax_codes for line in due.contract.lines}
     try:
-        for entry in due.entries:
-            if not entry.reverses_id:
-                entry.taxes = table.taxes(codes[entry.line_id], day)
+        set_taxes(due.entries, due.contract.lines, table, day)
     except RuleError as error:
         due.error = due.error or error
 
@@ -81,7 +82,13 @@ def _draft(billed: list[Due], day: date, pay_by: date | None) -> DraftDocument:
     parties = (contract.company_id, contract.account_id, contract.id if len(billed) == 1 else None)
     entries = [entry for due in billed for entry in due.entries]
     return DraftDocument(
-        *parties, contract.currency, day, pay_by or due_date(contract.payment_terms, day), "billing", entries=entries
+        *parties,
+        contract.currency,
+        day,
+        pay_by or due_date(contract.payment_terms, day),
+        "billing",
+        purchase_order=purchase_order_for(contract, billed[0].entries),
+        entries=entries,
     )
 
 

@@ -7,14 +7,12 @@ from django.db import transaction
 
 from background.actors import Actor
 from billing.calc.errors import RuleError
-from billing.calc.tax import Tax
 from billing.catalogue.tax_table import TaxTable
-from billing.contracts.billed import load_entries
 from billing.contracts.figures import revalue
 from billing.contracts.loading import load_contracts
 from billing.contracts.reopening import reopen
 from billing.db.contracts import LoadedContract
-from billing.db.documents import Header
+from billing.db.documents import Header, taxes_from_json
 from billing.db.sql import as_array, execute, fetch, fetch_set
 from billing.history.trail import record_many
 from billing.invoicing.documents import contracts_of, lock_documents
@@ -54,23 +52,18 @@ def _wrong_sums(drafts: list[Header]) -> dict[int, str]:
 
 
 def _stale_tax(drafts: list[Header], table: TaxTable) -> dict[int, str]:
-    """Drafts that charge a rate which is no longer the one in force on their date. Credits keep their old rates."""
+    """Drafts that charge a rate which is no longer the one in force on its tax date. Credits keep their old rates."""
     sql = """
-        SELECT code, rate, category, date, array_agg(d.id) FROM billing_document d
-        JOIN billing_documenttax ON document_id = d.id WHERE d.id = ANY (%s::bigint[]) GROUP BY 1, 2, 3, 4
+        SELECT taxes::text, COALESCE(tax_date, (SELECT date FROM billing_document WHERE id = document_id)),
+               string_agg(document_id::text, ' ')
+        FROM billing_documentline WHERE document_id = ANY (%s::bigint[]) AND reverses_id IS NULL GROUP BY taxes, 2
     """
-    suspects = {
-        document_id: day
-        for code, rate, category, day, ids in fetch(sql, as_array(draft.id for draft in drafts))
-        if Tax(code, rate, category) != table.in_force(code, day)
-        for document_id in ids
-    }
     return {
-        document_id: f"The rate of {tax.code} has changed since this was drafted. Run Tax Breakdown Creation on it."
-        for document_id, entries in (load_entries(suspects) if suspects else {}).items()
-        for entry in entries
-        for tax in entry.taxes
-        if not entry.reverses_id and tax != table.in_force(tax.code, suspects[document_id])
+        int(key): f"The rate of {tax.code} has changed since this was drafted. Run Tax Breakdown Creation on it."
+        for taxes, day, ids in fetch(sql, as_array(draft.id for draft in drafts))
+        for tax in taxes_from_json(taxes)
+        if tax != table.in_force(tax.code, day)
+        for key in ids.split()
     }
 
 

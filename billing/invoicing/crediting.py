@@ -44,7 +44,9 @@ def check_creditable(invoice: Header | Document, day: date) -> None:
 
 def _credit_note(invoice: Header, entries: list[Entry], day: date, origin: str, reason: str) -> DraftDocument:
     parties = (invoice.company_id, invoice.account_id, invoice.contract_id)
-    return DraftDocument(*parties, invoice.currency, day, day, origin, reason, invoice.id, entries=entries)
+    return DraftDocument(
+        *parties, invoice.currency, day, day, origin, reason, invoice.id, invoice.purchase_order, entries=entries
+    )
 
 
 def _append(history: list[Entry], original: Entry, **values: object) -> Entry:
@@ -86,7 +88,7 @@ def _mirror(
         if entry.reverses_id and _original_is_gone(entry, history):
             continue
         # Undoing an automatic credit is no concession: that credit is simply due again.
-        again, days = rebill or bool(entry.reverses_id), days_left(entry, history)
+        again, days = rebill or entry.kind != Kind.CHARGE, days_left(entry, history)
         credit = _append(
             history,
             entry,

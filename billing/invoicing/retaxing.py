@@ -38,7 +38,7 @@ def break_down_tax(document_ids: Sequence[int], actor: Actor) -> OperationResult
     shared, unshared = fetch_set(sql, as_array(document_ids)), []
     for header in headers:
         try:
-            if header.status == "draft" and _set_rates(entries[header.id], codes, table, header):
+            if header.status == "draft" and _set_rates(entries[header.id], codes, table):
                 result.done.append((header, DraftDocument(**asdict(header), entries=entries[header.id])))
             elif header.id in shared:
                 raise NothingToDo("Its tax and its breakdown are up to date.")
@@ -61,12 +61,12 @@ def break_down_tax(document_ids: Sequence[int], actor: Actor) -> OperationResult
     return result
 
 
-def _set_rates(entries: list[Entry], codes: dict[int, list[str]], table: TaxTable, header: Header) -> bool:
+def _set_rates(entries: list[Entry], codes: dict[int, list[str]], table: TaxTable) -> bool:
     """Give charges the rates in force. Returns whether any differed."""
     before = [entry.taxes for entry in entries]
     for entry in entries:
         if not entry.reverses_id:
-            entry.taxes = table.taxes(tuple(codes[entry.line_id]), header.date)
+            entry.taxes = table.taxes(tuple(codes[entry.line_id]), entry.tax_date)
     return before != [entry.taxes for entry in entries]
 
 

@@ -45,6 +45,10 @@ class Contract(models.Model):
     renews = models.ForeignKey(
         "self", models.PROTECT, null=True, editable=False, related_name="renewals", db_index=False
     )
+    purchase_order = models.CharField(max_length=100, blank=True, db_default="", help_text="Printed on its invoices.")
+    # One that was agreed for later takes its place from that day.
+    next_purchase_order = models.CharField(max_length=100, blank=True, db_default="", editable=False)
+    next_purchase_order_from = models.DateField(null=True, editable=False)
     # Of the rows it was imported from, by which the same rows are known again whatever has changed since.
     import_digest = models.UUIDField(null=True, editable=False)
 

@@ -44,6 +44,7 @@ class Document(models.Model):
     tax = models.DecimalField(**MONEY)
     total = models.DecimalField(**MONEY)
     reason = models.CharField(max_length=LONGEST_REASON, blank=True)
+    purchase_order = models.CharField(max_length=100, blank=True, db_default="")
     # The invoice that a conversion or a manual credit is for.
     credits = models.ForeignKey("self", models.PROTECT, null=True, related_name="credit_notes", db_index=False)
 
@@ -132,6 +133,7 @@ class DocumentLine(models.Model):
     calculation = models.JSONField(null=True, help_text="The working, unless that is just quantity × unit price.")
     working = models.TextField(blank=True, db_default="", help_text="Release 0.1 stored the working as a sentence.")
     taxes = models.JSONField(help_text="A list of [code, rate, category].")
+    tax_date = models.DateField(null=True, help_text="Its rates are those of this day. Empty: the document's date.")
 
     class Meta:
         constraints = [
@@ -141,7 +143,8 @@ class DocumentLine(models.Model):
             ),
             models.CheckConstraint(
                 condition=Q(kind="charge", reverses__isnull=True)
-                | Q(kind__in=["credit", "concession", "rebill"], reverses__isnull=False),
+                | Q(kind__in=["concession", "rebill"], reverses__isnull=False)
+                | Q(kind="credit"),  # which reverses no line if the time was billed elsewhere
                 name="credits_reverse_a_line",
             ),
             models.CheckConstraint(

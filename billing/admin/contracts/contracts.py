@@ -93,7 +93,7 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
     actions_detail = (*main_buttons, "renew", "remind", "amend", "prorate", "generate", "update_total")
 
     form = ContractForm
-    fields = ("reference", "account", "company", "currency", "do_not_renew")
+    fields = ("reference", "account", "company", "currency", "purchase_order", "do_not_renew")
     autocomplete_fields = ("account",)
     inlines = [ContractLineInline]
     change_form_template = "admin/billing/contract/form.html"

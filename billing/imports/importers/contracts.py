@@ -53,6 +53,7 @@ class Contracts(Importer):
         Percent("tax_rate", TaxRate.rate),
         Date("billed_to", ContractLine.billed_elsewhere_through),
         Column("do_not_renew", Contract.do_not_renew, words.yes_or_no, default=None),
+        Reference("purchase_order", Contract.purchase_order),
     ]
 
     def __init__(self, **arguments: Any) -> None:
@@ -111,7 +112,7 @@ class Contracts(Importer):
 
     def _draft(self, record: Record, rows: dict[int, Row], stored: LoadedContract | None) -> DraftContract | None:
         """The contract as the file would have it, or None if that cannot be told."""
-        whole, lines = self.agreed(record, "account", "currency", "company", "do_not_renew"), []
+        whole, lines = self.agreed(record, "account", "currency", "company", "do_not_renew", "purchase_order"), []
         for number, row in rows.items():
             try:
                 lines.append(self._line(row, number, stored.line(number) if stored else None, whole["currency"]))
@@ -125,6 +126,7 @@ class Contracts(Importer):
                 account_id=self.catalogue.accounts[whole["account"]][0],
                 currency=whole["currency"],
                 do_not_renew=bool(whole.get("do_not_renew", stored and stored.do_not_renew)),
+                purchase_order=whole.get("purchase_order", stored.purchase_order if stored else ""),
                 id=stored.id if stored else 0,
                 lines=lines,
             )

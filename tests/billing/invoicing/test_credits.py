@@ -127,7 +127,7 @@ def test_a_credit_uses_the_rate_of_the_line_it_reverses():
     office.tax("VAT", 25, "2026-01-10")
     change(made, "2026-01-16", {"line": 1, "effective_date": "2026-01-17", "unit_price": 110})
     bill("2026-01-17")
-    assert documents("net tax") == ["100 20", "-48.39 -9.68", "53.23 13.31"]
+    assert documents("net tax") == ["100 20", "-48.39 -9.68", "53.23 10.65"]
 
 
 def test_credits_never_return_more_tax_than_was_charged():
