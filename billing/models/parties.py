@@ -18,7 +18,7 @@ MOST_ADDRESSES = 20
 
 def addresses_in(text: str) -> list[str]:
     """Each once. Mail programs put semicolons between them where we put commas."""
-    return list(dict.fromkeys(filter(None, map(str.strip, re.split("[,;\n]", text)))))
+    return list(dict.fromkeys(filter(None, map(str.strip, re.split("[,;]", text)))))
 
 
 def validate_addresses(text: str) -> None:

@@ -38,7 +38,7 @@ def _party_columns(key: str, model: type[Account | Company]) -> list[Column]:
     return [
         Reference(key, model.reference, required=True),
         Column("name", model.name, required=True),
-        Column("email", model.email, str),
+        Column("email", model.email, lambda text: text.replace("\n", ", ")),
         Column("address", model.address, str),
         Column("postcode", model.postcode),
         Column("city", model.city),
