@@ -2,7 +2,7 @@
 
 import datetime
 
-from django.db import transaction
+from django.db import DatabaseError, transaction
 from django.db.models import Exists, OuterRef, Q
 
 from background import attention, leftovers, locks, run_log
@@ -21,7 +21,11 @@ def purge(now: datetime.datetime, *, at_most: int = 5) -> int:
         except Exception:  # One process's bug must not take the workers' supervisor down.
             run_log.logger.exception("The purge of %s failed", process.name)
 
-    attention.forget_what_is_mended()
+    try:
+        attention.forget_what_is_mended()
+    except DatabaseError:  # It runs the processes' own queries.
+        run_log.logger.exception("Could not tell which failures have been mended")
+
     kept = Run.objects.filter(purged_at=None).order_by("finished_at")
     # A retry reads the chunks of the run before it when it starts, and so does the retry of one that never started.
     awaited = Run.objects.filter(retry_of=OuterRef("pk"), prepared_at=None, purged_at=None)

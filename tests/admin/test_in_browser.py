@@ -150,3 +150,12 @@ def test_a_double_click_on_save_saves_once(page, monkeypatch):
     page.evaluate("() => [0, 100].map(ms => setTimeout(() => document.querySelector('[name=_save]').click(), ms))")
     expect(page.get_by_text("was added successfully")).to_be_visible()
     assert len(posts) == 1
+
+
+def test_background_settings_fit_a_laptop_screen(page):
+    office.contract()
+    office.do("activate_contracts", "2026-01-01", how={"scope_size": 2000, "queue_size": 1_000_000})
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto("/admin/background/processsettings/")
+    expect(page.locator(".plan:empty")).to_have_count(0)
+    assert page.locator(".tr-card:has(table)").evaluate("card => card.scrollWidth <= card.clientWidth")
