@@ -70,13 +70,15 @@ def record(job: Job, chunk: Chunk, outcome: Outcome) -> None:
     if outcome.totals:
         run.add_totals(outcome.totals)
         statements.save_totals(run)
-    if _nothing_works(run):
+    if _nothing_works(run, chunk):
         job.fail("Every record that was tried hit a fault", outcome.log[0].message)
 
 
-def _nothing_works(run: Run) -> bool:
+def _nothing_works(run: Run, chunk: Chunk) -> bool:
     all_faults = run.status == Status.PROCESSING and run.faults == run.chunks_done
-    return all_faults and run.faults >= min(FAULTS_BEFORE_GIVING_UP, run.chunk_count)
+    # One record that is too large says nothing of the process, even on a day when it is the only one.
+    is_last = run.faults >= run.chunk_count and not chunk.out_of_memory
+    return all_faults and (run.faults >= FAULTS_BEFORE_GIVING_UP or is_last)
 
 
 def _in_stored_form(chunk: Chunk, keys: list[Any]) -> list[Any]:

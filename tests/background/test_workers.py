@@ -14,6 +14,7 @@ from django_q.models import OrmQ
 
 from background import broker, locks, runs
 from background.models import Run
+from background.selection import Selection
 from benchmarks.scratch import process_table
 from tests.background.helpers import limit, make_routine, open_gate, submit, times_done
 from tests.engine import errors, eventually
@@ -203,6 +204,8 @@ def test_a_record_that_takes_all_memory_fails_alone_and_restarts_no_cluster(item
     assert errors(run) == dict.fromkeys(["item-2", "glutton"], "Its worker ran out of memory.")
     assert run.succeeded == 5
     assert len(alive(before)) >= 3  # The sentinel, the pusher and the monitor.
+    alone = workers.run("touch", selection=Selection.named([2]))
+    assert (alone.status, alone.failed) == ("completed", 1)
 
 
 def test_postgresql_ends_the_transaction_of_a_frozen_worker_but_not_of_a_slow_one(transactional_db, monkeypatch):
