@@ -1,6 +1,5 @@
 """Handing a message to the mail server in two steps, since only a break in the second leaves any doubt."""
 
-import re
 import smtplib
 from collections.abc import Collection
 from contextlib import suppress
@@ -12,7 +11,6 @@ from config.mail import SmtpBackend
 GO_ON = 354
 # Whichever command they answer, these are about the server: it is closing the connection, or wants a sign-in.
 ABOUT_THE_SERVER = (421, 530)
-_LEADING_DOT = re.compile(rb"^\.", re.MULTILINE)
 
 
 class NotSent(Exception):
@@ -62,7 +60,7 @@ class MailServer:
             code, reply = self._connection.docmd("DATA")
             if code == GO_ON:
                 # If this fails, the closing dot has not left, and a server discards a message that lacks it.
-                self._connection.send(_LEADING_DOT.sub(b"..", message).removesuffix(b"\r\n") + b"\r\n.\r\n")
+                self._connection.send(message.replace(b"\n.", b"\n..").removesuffix(b"\r\n") + b"\r\n.\r\n")
         except OSError as error:
             raise self._unavailable(error) from error
         if code != GO_ON:

@@ -26,7 +26,8 @@ TRIAL = b"""
 """
 # typst keeps each layout, at some 100 KB a line, until it has made this many more.
 LAYOUTS_KEPT = 11
-LARGE_INPUT = 20_000  # characters, or about 100 lines
+LONG_DOCUMENT = 20_000  # characters, or about 100 lines
+LARGE_FILE = 2**20
 CHARACTERS_NAMED = 5
 
 _one_at_a_time = threading.Lock()
@@ -59,7 +60,7 @@ def typeset(template: str, inputs: dict[str, str], attachments: Sequence[Attachm
         named = ", ".join(f"U+{ord(character):04X}" for character in lacking[:CHARACTERS_NAMED])
         raise CannotRender(f"A font is missing for {named}. Install Noto, or put a font in {_own_fonts()}.") from error
     finally:
-        if len(inputs.get("document", "")) > LARGE_INPUT:
+        if len(inputs.get("document", "")) > LONG_DOCUMENT or any(len(file.text) > LARGE_FILE for file in attachments):
             _forget_layouts()
 
 
