@@ -22,7 +22,7 @@ PROPERTIES = ".//{urn:factur-x:pdfa:CrossIndustryDocument:invoice:1p0#}DocumentT
 def render_factur_x(content: Content) -> bytes:
     from pypdf import PdfReader
 
-    xml = Attachment("factur-x.xml", render_xml(content).decode(), "text/xml", "alternative", "Factur-X invoice")
+    xml = Attachment("factur-x.xml", render_xml(content), "text/xml", "alternative", "Factur-X invoice")
     pdf = render_pdf(content, xml)
     trailer: Any = PdfReader(BytesIO(pdf), strict=True).trailer
     metadata = trailer["/Root"]["/Metadata"]

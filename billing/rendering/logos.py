@@ -5,7 +5,7 @@ from django.core.exceptions import ValidationError
 
 from billing.models import Logo
 from billing.rendering.errors import CannotRender
-from billing.rendering.typesetting import as_input, typeset
+from billing.rendering.typesetting import typeset
 
 MAX_LOGO_BYTES = 2 * 2**20
 MAX_LOGO_PIXELS = 25_000_000
@@ -22,7 +22,7 @@ def store_logo(image: bytes) -> Logo:
         raise ValidationError("This SVG holds or links to another picture. Save the logo as a PNG instead.")
     image = image if is_svg else _ready_to_print(image)
     try:
-        typeset("documents/logo.typ", {"logo": as_input(image)})
+        typeset("documents/logo.typ", logo=image)
     except CannotRender as error:
         raise ValidationError(f"This image cannot be printed: {error.__cause__}.") from error
     return Logo.objects.create(image=image, format="svg" if is_svg else "png")

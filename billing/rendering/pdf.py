@@ -12,7 +12,7 @@ from billing.calc.money import ONE, ZERO, currency_places, plain
 from billing.models import Document
 from billing.rendering.content import Content, Item
 from billing.rendering.errors import CannotRender
-from billing.rendering.typesetting import Attachment, as_input, typeset
+from billing.rendering.typesetting import Attachment, typeset
 from billing.rendering.wording import wording
 from billing.text.formulas import as_text
 
@@ -30,10 +30,8 @@ def render_pdf(content: Content, *attachments: Attachment) -> bytes:
     if len(content.items) > MOST_LINES_PRINTED:
         attachments += (Attachment(LINES_FILE, _as_csv(content), "text/csv", "supplement", "Every line in full"),)
         content = replace(content, items=_summed_up(content.items))
-    inputs = {"document": json.dumps(wording(content), ensure_ascii=False)}
-    if content.logo:
-        inputs["logo"] = as_input(content.logo)
-    return typeset(TEMPLATE, inputs, attachments)
+    document = json.dumps(wording(content), ensure_ascii=False)
+    return typeset(TEMPLATE, document=document, logo=content.logo or b"", attachments=attachments)
 
 
 def _summed_up(items: list[Item]) -> list[Item]:
@@ -73,10 +71,9 @@ def _shared(values: Iterable[T]) -> T | None:
     return None if others else first
 
 
-def _as_csv(content: Content) -> str:
+def _as_csv(content: Content) -> bytes:
     places = currency_places(content.currency)
     text = StringIO()
-    text.write("\N{BYTE ORDER MARK}")  # Without it, Excel takes the file for Windows-1252.
     writer = csv.writer(text)
     writer.writerow(COLUMNS.split())
     writer.writerows(
@@ -94,4 +91,4 @@ def _as_csv(content: Content) -> str:
         )
         for number, item in enumerate(content.items, start=1)
     )
-    return text.getvalue()
+    return text.getvalue().encode("utf-8-sig")  # Without the mark, Excel takes it for Windows-1252.

@@ -6,23 +6,22 @@ import threading
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 from django.conf import settings
 
 from billing.rendering.errors import CannotRender
 
-if TYPE_CHECKING:
-    import typst
-
 # Wraps every template, so that a user's own need know nothing of attachments.
 WITH_ATTACHMENTS = b"""
-#include sys.inputs.template
-#for (name, about) in json(bytes(sys.inputs.attachments)) { pdf.attach(name, bytes(sys.inputs.at(name)), ..about) }
+#let (template, attachments) = json("/given/job.json")
+#include template
+#for (name, about) in attachments { pdf.attach(name, read("/given/" + name, encoding: none).slice(2), ..about) }
 """
+COMMENT = b"/*"  # Put before an attachment, since typst parses every file that it is given as markup.
 TRIAL = b"""
 #set document(date: datetime(year: 2000, month: 1, day: 1))
-#sys.inputs.text
+#read("/given/text")
 """
 # typst keeps each layout, at some 100 KB a line, until it has made this many more.
 LAYOUTS_KEPT = 11
@@ -35,32 +34,38 @@ _one_at_a_time = threading.Lock()
 
 class Attachment(NamedTuple):
     name: str
-    text: str
+    data: bytes  # in UTF-8
     media_type: str
     relationship: str  # to the printed pages, as PDF/A-3 names it: "alternative", "data", "source" or "supplement"
     description: str
 
 
-def typeset(template: str, inputs: dict[str, str], attachments: Sequence[Attachment] = ()) -> bytes:
-    """A PDF/A-3. Inputs reach the template as strings, never as markup."""
+def typeset(template: str, *, document: str = "", logo: bytes = b"", attachments: Sequence[Attachment] = ()) -> bytes:
+    """A PDF/A-3. The document, which is JSON, reaches the template as data and never as markup."""
     import typst
 
-    path = next(folder / template for folder in settings.TEMPLATE_FOLDERS if (folder / template).is_file())
+    folder = next(folder for folder in settings.TEMPLATE_FOLDERS if (folder / template).is_file())
+    path = folder / template
     about = {
         file.name: {"mime-type": file.media_type, "relationship": file.relationship, "description": file.description}
         for file in attachments
     }
-    files = {file.name: file.text for file in attachments} | {"template": path.name, "attachments": json.dumps(about)}
+    job = json.dumps({"template": path.name, "attachments": about})
+    given = {"document.json": document.encode(), "job.json": job.encode()}
+    given |= {file.name: COMMENT + file.data for file in attachments}
+    inputs = {"logo": _as_input(logo)} if logo else {}
+    if folder != settings.TEMPLATE_FOLDERS[-1]:  # A user's template may look for it here.
+        inputs["document"] = document
     try:
-        return _compile(WITH_ATTACHMENTS, inputs | files, root=path.parent)
+        return _compiler().compile(WITH_ATTACHMENTS, given, inputs, root=path.parent)
     except typst.TypstError as error:
-        if not (lacking := without_font("".join(inputs.values()))):
+        if not (lacking := without_font(document)):
             raise CannotRender(f"{path}: {error.message}") from error
         _compiler.cache_clear()  # so that a font added now is found without a restart
         named = ", ".join(f"U+{ord(character):04X}" for character in lacking[:CHARACTERS_NAMED])
         raise CannotRender(f"A font is missing for {named}. Install Noto, or put a font in {_own_fonts()}.") from error
     finally:
-        if len(inputs.get("document", "")) > LONG_DOCUMENT or any(len(file.text) > LARGE_FILE for file in attachments):
+        if len(document) > LONG_DOCUMENT or any(len(file.data) > LARGE_FILE for file in attachments):
             _forget_layouts()
 
 
@@ -73,7 +78,7 @@ def without_font(text: str) -> list[str]:
 
 
 @lru_cache(maxsize=16)
-def as_input(image: bytes) -> str:
+def _as_input(image: bytes) -> str:
     """An image as a JSON list of its bytes, since inputs can only be text."""
     return f"[{','.join(map(str, image))}]"
 
@@ -82,7 +87,7 @@ def _prints(text: str) -> bool:
     import typst
 
     try:
-        _compile(TRIAL, {"text": text})
+        _compiler().compile(TRIAL, {"text": text.encode()}, {})
     except typst.TypstError:
         return False
     return True
@@ -93,13 +98,26 @@ def _forget_layouts() -> None:
         _prints("")
 
 
-def _compile(source: bytes, inputs: dict[str, str], *, root: Path | None = None) -> bytes:
-    if _first_user() != os.getpid():
-        raise RuntimeError("typst would hang: this process was forked from one that had already used it.")
-    with _one_at_a_time:
-        output = _compiler().compile(source, root=root, sys_inputs=inputs, pdf_standards=["a-3b"], pdf_tags=False)
-    assert isinstance(output, bytes)
-    return output
+class _Compiler:
+    """While its inputs stay the same, typst reuses the layout of all that one document has in common with the next."""
+
+    def __init__(self, **options: Any) -> None:
+        import typst
+
+        self._typst = typst.Compiler(**options)
+        self._inputs: dict[str, str] | None = None  # if that is not known
+
+    def compile(self, source: bytes, given: dict[str, bytes], inputs: dict[str, str], **options: Any) -> bytes:
+        if _first_user() != os.getpid():
+            raise RuntimeError("typst would hang: this process was forked from one that had already used it.")
+        files: Any = {"main": source} | {f"given/{name}": data for name, data in given.items()}
+        with _one_at_a_time:
+            if inputs != self._inputs:
+                options["sys_inputs"], self._inputs = inputs, None
+            output = self._typst.compile(files, pdf_standards=["a-3b"], pdf_tags=False, **options)
+            self._inputs = inputs
+        assert isinstance(output, bytes)
+        return output
 
 
 @cache
@@ -112,8 +130,6 @@ def _own_fonts() -> Path:
 
 
 @cache
-def _compiler() -> "typst.Compiler":
+def _compiler() -> _Compiler:
     """With the user's fonts, the system's, and last those built into typst, which cover Latin, Greek and Cyrillic."""
-    import typst
-
-    return typst.Compiler(font_paths=[str(_own_fonts())])
+    return _Compiler(font_paths=[str(_own_fonts())])

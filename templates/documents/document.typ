@@ -1,7 +1,8 @@
 // Invoices and credit notes. docs/documents-out.md lists what `doc` holds, and how to use a copy of your own.
 // A bill run prints thousands of these, and typst lays out each cell of a grid several times. So text is stacked or
 // placed instead, and widths are estimated.
-#let doc = json(bytes(sys.inputs.document))
+#let doc = json("/given/document.json")
+#let logo() = bytes(json(bytes(sys.inputs.logo))) // As a function, it is decoded once for all documents.
 #let (seller, buyer) = (doc.seller, doc.buyer)
 
 #let accent = rgb("#1e3a5f")
@@ -40,7 +41,6 @@
   stack(spacing: 2.4mm, ..pairs.map(fact))
 }
 
-#set document(title: doc.title, author: seller.name, date: datetime(..doc.date_parts))
 #set text(font: ("Noto Sans", ..scripts.map(name => "Noto Sans " + name)), size: 9pt, fill: rgb("#1b2129"))
 #set par(leading: 0.62em)
 
@@ -59,7 +59,7 @@
   set page(
     paper: if letter { "us-letter" } else { "a4" },
     margin: (x: 20mm, top: 20mm, bottom: measure(small-print).height + 20.5mm),
-    header: context if here().page() > 1 { aside(words(doc.title)) },
+    header: context if here().page() > 1 { aside(words(query(<title>).first().value)) },
     footer: footer,
     footer-descent: 6mm,
     background: if doc.is_draft { rotate(-35deg, text(size: 120pt, weight: "bold", fill: luma(240))[DRAFT]) },
@@ -71,10 +71,9 @@
   (50% - 5mm, 50% - 5mm),
   10mm,
   if "logo" in sys.inputs {
-    let logo = bytes(json(bytes(sys.inputs.logo)))
     context {
-      let size = measure(image(logo))
-      image(logo, width: calc.min(60mm, 18mm * (size.width / size.height)))
+      let size = measure(image(logo()))
+      image(logo(), width: calc.min(60mm, 18mm * (size.width / size.height)))
     }
   } else {
     text(size: if seller.name.clusters().len() > 60 { 10pt } else { 14pt }, weight: "bold", fill: accent, words(seller.name))
@@ -173,4 +172,10 @@
       ("Reference", words(doc.number)),
     )
   })
+}
+
+// Last and on its own: typst reuses the layout of one document for the next only under rules that are the same in both.
+#{
+  set document(title: doc.title, author: seller.name, date: datetime(..doc.date_parts))
+  [#metadata(doc.title) <title>]
 }

@@ -1,10 +1,11 @@
 import csv
 import re
+from dataclasses import replace
 from decimal import Decimal
 from io import BytesIO
 
 import pytest
-import typst
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from PIL import Image
 from pypdf import PdfReader
@@ -131,7 +132,7 @@ def test_a_character_without_a_font_is_an_error_and_never_a_box():
 
 
 def test_without_any_installed_font_latin_greek_and_cyrillic_print(monkeypatch):
-    bare = typst.Compiler(ignore_system_fonts=True)
+    bare = typesetting._Compiler(ignore_system_fonts=True)
     monkeypatch.setattr(typesetting, "_compiler", lambda: bare)
     text = desk.printed(desk.invoice({"start_date": "2026-01-17"}, buyer={"name": "Łódź Ромашка Ελλάδα"}))
     for expected in ("Łódź Ромашка Ελλάδα", "17 Jan 2026 – 31 Jan 2026", "15 of 31 days × 100.00", "Total €57.58"):
@@ -154,6 +155,7 @@ def test_too_many_lines_are_summed_up_and_attached(monkeypatch, most, rows):
     (page,) = desk.pages(pdf)
     for expected in (*rows, "Contract C1", "Net amount €507.50"):
         assert expected in page
+    assert desk.attachments(pdf)["lines.csv"].startswith(b"\xef\xbb\xbfline,")
     attached = csv.DictReader(desk.attachments(pdf)["lines.csv"].decode("utf-8-sig").splitlines())
     assert [(row["line"], row["description"], row["quantity"], row["net"]) for row in attached] == [
         ("1", "Rack 2", "2", "200.00"),
@@ -177,10 +179,30 @@ def test_a_template_of_ones_own(own_templates):
         desk.printed(invoice)
 
 
+def test_a_template_of_ones_own_is_given_all_that_the_shipped_one_is(own_templates):
+    invoice = desk.invoice(seller={"logo": store_logo(picture((300, 100)))})
+    shipped = render_pdf(desk.content(invoice))
+    own_templates("documents/document.typ", (settings.BASE_DIR / "templates/documents/document.typ").read_text())
+    assert render_pdf(desk.content(invoice)) == shipped
+    dated = "#set document(date: datetime(year: 2026, month: 1, day: 1))\n"
+    own_templates("documents/document.typ", dated + "#image(bytes(json(bytes(sys.inputs.logo))))")
+    (page,) = PdfReader(BytesIO(render_pdf(desk.content(invoice)))).pages
+    assert [image.image.size for image in page.images] == [(300, 100)]
+
+
+def test_nothing_of_one_document_shows_in_the_next():
+    for number, invoice in enumerate(desk.invoices(3), start=1):
+        pdf = render_pdf(replace(desk.content(invoice), logo=picture((number, 9)) if number < 3 else None))
+        widths = [image.image.width for image in PdfReader(BytesIO(pdf)).pages[0].images]
+        assert widths == ([number] if number < 3 else [])
+        assert set(re.findall(r"(?:INV-0+|Account A|Contract C| a)(\d)", desk.pages(pdf)[0])) == {str(number)}
+        assert PdfReader(BytesIO(pdf)).metadata.title == f"Invoice {invoice.number}"
+
+
 def test_a_process_forked_after_a_render_refuses_instead_of_hanging(monkeypatch):
     monkeypatch.setattr(typesetting, "_first_user", lambda: -1)
     with pytest.raises(RuntimeError, match="forked"):
-        typesetting.typeset("documents/logo.typ", {})
+        typesetting.typeset("documents/logo.typ")
 
 
 def test_documents_are_read_as_a_set(django_assert_num_queries):
