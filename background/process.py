@@ -72,6 +72,10 @@ class Process:
         """Return the eligible records: a QuerySet, or any iterable of JSON-able keys."""
         raise NotImplementedError
 
+    def keeps_order(self) -> bool:
+        """Whether the records just selected must be worked in their order. A queueable run then gets one chain."""
+        return False
+
     def execute(self, ctx: Context, keys: list[Any]) -> None:
         """Work on one scope: lock the records, check them again, act on the set."""
         raise NotImplementedError

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
@@ -42,7 +43,7 @@ def start(job: Job) -> None:
                 groups = sources.selected(job.run, job.process, eligible, limit=Limits.current().max_records)
             layout.gather(groups)
         run_log.write(job.run, job.process, run_log.reported(job.run, ctx.report))
-        run = layout.store(second_pass=False)
+        run = layout.store(second_pass=False, one_chain=job.process.keeps_order())
         run.selected, run.scope_size, run.prepared_at = sum(layout.chain_sizes), layout.scope, timezone.now()
         run.add_totals(ctx.report.totals)
         run.move(Transition.PROCESS)
@@ -54,7 +55,7 @@ def start_second_pass(job: Job) -> None:
     with transaction.atomic(), SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES) as spool:
         layout = Layout(job.run, spool)
         layout.gather(sources.rejected_once(job.run))
-        run = layout.store(second_pass=True)
+        run = layout.store(second_pass=True, one_chain=job.process.keeps_order())
         run.second_pass = True
         run.save()
 
@@ -80,8 +81,13 @@ class Layout:
             pulse.current.renew()
             keep_transaction_alive()
 
-    def store(self, *, second_pass: bool) -> Run:
+    def store(self, *, second_pass: bool, one_chain: bool) -> Run:
         """Write the rows and call more workers. Returns the run, locked, for the caller to save."""
+        # For each chain as it was gathered: the one that it goes into, and where in that it begins.
+        places = [(chain, 0) for chain in range(len(self.chain_sizes))]
+        if one_chain and self.chain_sizes:
+            places = [(0, before) for before in accumulate(self.chain_sizes, initial=0)]
+            self.chain_sizes = [sum(self.chain_sizes)]
         chains = (
             Chain(run_id=self.run.id, number=number, size=size, second_pass=second_pass)
             for number, size in enumerate(self.chain_sizes, start=self.run.chain_count + 1)
@@ -89,7 +95,7 @@ class Layout:
         chain_ids = [
             chain.pk for batch in batched(chains, ROWS_PER_INSERT) for chain in Chain.objects.bulk_create(batch)
         ]
-        for batch in batched(self._chunks(chain_ids), min(ROWS_PER_INSERT, KEYS_PER_INSERT // self.scope + 1)):
+        for batch in batched(self._chunks(chain_ids, places), min(ROWS_PER_INSERT, KEYS_PER_INSERT // self.scope + 1)):
             Chunk.objects.bulk_create(batch)
             pulse.current.renew()
         if len(chain_ids) > 1:
@@ -100,8 +106,11 @@ class Layout:
         run.chunk_count += self.chunk_count
         return run
 
-    def _chunks(self, chain_ids: list[int]) -> Iterator[Chunk]:
+    def _chunks(self, chain_ids: list[int], places: list[tuple[int, int]]) -> Iterator[Chunk]:
         self.spool.seek(0)
         for _ in range(self.chunk_count):
-            chain, position, keys, sizes = pickle.load(self.spool)
-            yield Chunk(chain_id=chain_ids[chain], position=position, size=len(keys), keys=keys, group_sizes=sizes)
+            gathered_in, position, keys, sizes = pickle.load(self.spool)
+            chain, before = places[gathered_in]
+            yield Chunk(
+                chain_id=chain_ids[chain], position=before + position, size=len(keys), keys=keys, group_sizes=sizes
+            )

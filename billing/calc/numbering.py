@@ -1,7 +1,6 @@
 """Document numbers, from formats such as INV-{year}-{number:06}."""
 
 import re
-from datetime import date
 
 from billing.calc.errors import RuleError
 
@@ -14,5 +13,10 @@ def check_format(number_format: str) -> None:
         raise RuleError("A format holds {number}, or {number:06} for six digits, once. It may also hold {year}.")
 
 
-def document_number(number_format: str, serial: int, day: date) -> str:
-    return number_format.format(number=serial, year=day.year)
+def is_yearly(number_format: str) -> bool:
+    """Whether each year counts from 1."""
+    return "{year}" in number_format
+
+
+def document_number(number_format: str, serial: int, year: int) -> str:
+    return number_format.format(number=serial, year=year)

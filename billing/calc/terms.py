@@ -19,6 +19,7 @@ _MONTHS_AND_DAYS = {"D": (0, 1), "W": (0, 7), "M": (1, 0), "Q": (3, 0), "H": (6,
 _COUNTED = re.compile(r"\+?([0-9]{1,4})([DWMY])")
 _ON_THE_CALENDAR = re.compile(r"([WMQHY])([BE])(?:([+-][0-9]{1,3})D)?")
 _PAYMENT = re.compile(r"([WMQHY][BE])?(?:\+([0-9]{1,2})M)?(?:([+-][0-9]{1,3})D)?")
+_BEFORE_A_REFERENCE = re.compile(r"\+(?=[WMQHY][BE])")
 
 
 class Term(NamedTuple):
@@ -95,12 +96,16 @@ def charges_per_period(billing_term: str, charge_term: str) -> tuple[int, int]:
 
 @lru_cache(maxsize=1024)
 def due_date(payment_terms: str, day: date) -> date:
+    """Terms are one step, or two where a reference follows the days, as in +45d+ME."""
+    for step in _BEFORE_A_REFERENCE.split("".join(payment_terms.upper().split()), maxsplit=1):
+        if not step or not (match := _PAYMENT.fullmatch(step)):
+            raise RuleError(f"“{payment_terms}” are not payment terms. Write them like +30d, ME, +45d+ME or MB+1M+5d.")
+        day = _step(day, *match.groups())
+    return day
+
+
+def _step(day: date, reference: str | None, months: str | None, days: str | None) -> date:
     """Shift by the months, go to the reference, add the days."""
-    spelled = "".join(payment_terms.upper().split())
-    match = _PAYMENT.fullmatch(spelled)
-    if not spelled or not match:
-        raise RuleError(f"“{payment_terms}” are not payment terms. Write them like +30d, ME or MB+1M+5d.")
-    reference, months, days = match.groups()
     due = add_months(day, int(months or 0))
     if reference:
         calendar = Calendar(parse_term(reference[0] + "B"), due)

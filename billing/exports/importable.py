@@ -14,6 +14,7 @@ from billing.models import (
     Company,
     Contract,
     ContractLine,
+    NumberSeries,
     Pricing,
     PricingTier,
     Product,
@@ -99,6 +100,13 @@ IMPORTABLE = [
     ),
     Export(
         name="products", description="Products", model=Product, columns=_columns_of("products", product="reference")
+    ),
+    Export(
+        name="series",
+        description="Current number series",
+        model=NumberSeries,
+        only={"retired": False},
+        columns=_columns_of("series", company="company__reference", next_number=F("first_number") + F("issued")),
     ),
     Export(
         name="tax_codes",

@@ -12,13 +12,13 @@ from billing.calc.entries import Entry, History, Kind, days_left, net_left, reve
 from billing.calc.errors import NotEligible, RuleError
 from billing.calc.money import ZERO, currency_places, plain, round_money
 from billing.calc.tax import Shares
-from billing.calc.terms import LATEST_DATE
 from billing.calc.workings import Working
 from billing.catalogue.tax_table import TaxTable
 from billing.contracts.billed import Histories, histories_around, load_entries
 from billing.db.documents import Header
 from billing.history.permissions import check_may
 from billing.invoicing.breakdown import tax_left
+from billing.invoicing.dates import check_date_by_hand
 from billing.invoicing.documents import lock_with_contracts
 from billing.invoicing.drafts import DraftDocument, add_up, insert_documents
 from billing.models import Document
@@ -38,8 +38,6 @@ def check_creditable(invoice: Header | Document, day: date) -> None:
         raise RuleError(f"Only a complete invoice can be credited, and this one's status is {invoice.status}.")
     if day < invoice.date:
         raise RuleError(f"A credit note cannot be dated before its invoice. Use {invoice.date} or later.")
-    if day > LATEST_DATE:
-        raise RuleError(f"A credit note cannot be dated after {LATEST_DATE}.")
 
 
 def _credit_note(invoice: Header, entries: list[Entry], day: date, origin: str, reason: str) -> DraftDocument:
@@ -161,6 +159,7 @@ def credit_part(invoice_id: int, amounts: Mapping[int, Decimal], *, day: date, r
     check_may(actor, "credit", Document)
     invoice = lock_with_contracts([invoice_id])[0][invoice_id]
     check_creditable(invoice, day)
+    check_date_by_hand(day)
     if len(reason) > LONGEST_REASON:
         raise RuleError(f"The reason can have at most {LONGEST_REASON} characters.")
     places = currency_places(invoice.currency)

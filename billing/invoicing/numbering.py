@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 
 from django.db import IntegrityError
-from django.db.models import Q
 
 from background.actors import Actor
 from billing.calc.errors import RuleError
 from billing.calc.numbering import document_number
 from billing.db.documents import Header
-from billing.db.sql import as_array, execute, update_rows
-from billing.models import Account, Company, NumberSeries
+from billing.db.sql import as_array, execute
+from billing.invoicing.series import lock_series, series_for
+from billing.models import Account, Company
 
 
 def _frozen(party: type[Account | Company]) -> str:
@@ -29,40 +30,24 @@ _COMPLETE = f"""
 """
 
 
-def _lock_series(wanted: Sequence[tuple[int, str]]) -> list[NumberSeries]:
-    """The current series of each company and type, made on first use."""
-    match = Q(*(Q(company=company, type=kind) for company, kind in wanted), _connector=Q.OR)
-    current = NumberSeries.objects.filter(match, retired=False).order_by("company", "type")
-    if current.count() < len(wanted):
-        NumberSeries.objects.bulk_create(
-            (
-                NumberSeries(company_id=company, type=kind, format=NumberSeries.DEFAULT_FORMATS[kind])
-                for company, kind in wanted
-            ),
-            ignore_conflicts=True,
-        )
-    series = list(current.select_for_update(no_key=True))
-    # One that was retired while we waited has a successor by now.
-    return series if len(series) == len(wanted) else _lock_series(wanted)
-
-
 def number_and_freeze(drafts: Sequence[Header], actor: Actor) -> None:
-    """Complete locked drafts. Call it last: the series stay locked until the transaction ends."""
+    """Complete locked drafts, in the order of their dates. Call it last: the series stay locked until the commit."""
     blocks = defaultdict(list)
-    for draft in drafts:
-        blocks[draft.company_id, draft.type].append(draft)
+    for draft in sorted(drafts, key=attrgetter("date", "id")):
+        blocks[draft.company_id, draft.type, draft.date.year].append(draft)
     if not blocks:
         return
-    all_series = _lock_series(sorted(blocks))
-    for series in all_series:
-        block, first = blocks[series.company_id, series.type], series.next_number
-        numbers = [document_number(series.format, serial, draft.date) for serial, draft in enumerate(block, first)]
+    current = lock_series(company_id for company_id, _, _ in blocks)
+    for (company_id, kind, year), block in blocks.items():
+        series = series_for(current, company_id, kind, year, actor)
+        first = series.next_number
+        numbers = [document_number(series.format, serial, year) for serial in range(first, first + len(block))]
         try:
             ids = as_array(draft.id for draft in block)
-            execute(_COMPLETE, series.pk, first, series.company_id, str(actor), actor.run_id, ids, "\n".join(numbers))
+            execute(_COMPLETE, series.pk, first, company_id, str(actor), actor.run_id, ids, "\n".join(numbers))
         except IntegrityError as error:
             if error.__cause__.diag.constraint_name != "number_unique":  # type: ignore[union-attr]
                 raise
             raise RuleError(f"The series {series} has reached numbers that are in use. Start a new series.") from None
         series.issued += len(block)
-    update_rows(NumberSeries, ["issued"], [(series.pk, series.issued) for series in all_series])
+        series.save(update_fields=["issued"])

@@ -3,6 +3,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import Q
 
+from billing.calc.terms import EARLIEST_DATE, LATEST_DATE
 from billing.models.fields import one_of, validate_number_format
 from billing.models.parties import Company
 
@@ -13,7 +14,11 @@ class DocumentType(models.TextChoices):
 
 
 class NumberSeries(models.Model):
-    """Numbers without gaps. To change the format or jump once numbers are taken, retire it and start another."""
+    """Numbers without gaps. To change the format or jump once numbers are taken, retire it and start another.
+
+    A format with {year} has a row for each year. One that has no year yet takes that of its first document, except
+    where release 0.1 counted in it across the years: that one issues no more.
+    """
 
     DEFAULT_FORMATS = {"invoice": "INV-{number:06}", "credit_note": "CN-{number:06}"}
 
@@ -22,6 +27,12 @@ class NumberSeries(models.Model):
     format = models.CharField(
         max_length=40, validators=[validate_number_format], help_text="Such as INV-{number:06} or {year}-{number}."
     )
+    year = models.PositiveSmallIntegerField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(EARLIEST_DATE.year), MaxValueValidator(LATEST_DATE.year)],
+        help_text="For a format with {year}: the year that goes on from this number. Others count from 1.",
+    )
     first_number = models.BigIntegerField(default=1, validators=[MinValueValidator(1), MaxValueValidator(10**12)])
     issued = models.BigIntegerField(default=0, editable=False)
     retired = models.BooleanField(default=False, editable=False)
@@ -29,7 +40,12 @@ class NumberSeries(models.Model):
     class Meta:
         verbose_name_plural = "number series"
         constraints = [
-            models.UniqueConstraint(fields=["company", "type"], condition=Q(retired=False), name="one_current_series"),
+            models.UniqueConstraint(
+                fields=["company", "type", "year"],
+                condition=Q(retired=False),
+                nulls_distinct=False,
+                name="one_current_series",
+            ),
             models.CheckConstraint(condition=Q(first_number__gte=1, issued__gte=0), name="series_counts_up"),
             one_of("type", DocumentType.choices, name="series_type_known"),
         ]
@@ -38,14 +54,14 @@ class NumberSeries(models.Model):
                 name="fixed_once_used",
                 operation=pgtrigger.Update,
                 condition=pgtrigger.Condition(
-                    "OLD.issued > 0 AND (OLD.company_id, OLD.type, OLD.format, OLD.first_number)"
-                    " <> (NEW.company_id, NEW.type, NEW.format, NEW.first_number)"
+                    "OLD.issued > 0 AND (OLD.company_id, OLD.type, OLD.format, OLD.year, OLD.first_number)"
+                    " IS DISTINCT FROM (NEW.company_id, NEW.type, NEW.format, NEW.year, NEW.first_number)"
                 ),
             )
         ]
 
     def __str__(self) -> str:
-        return self.format
+        return f"{self.format} in {self.year}" if self.year else self.format
 
     @property
     def next_number(self) -> int:

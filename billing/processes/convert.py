@@ -21,6 +21,7 @@ class ConvertInvoice(DocumentProcess):
     description = "Drafts a credit note for all that is left of a complete invoice."
     list_view_mode = Mode.BATCH
     needs_selection = True
+    must_choose = ("rebill",)
     scope_size = 500
     # Where two invoices hold entries of one period, what is left of the first depends on the second.
     keep_together = Case(
@@ -32,7 +33,10 @@ class ConvertInvoice(DocumentProcess):
         rebill = forms.BooleanField(
             required=False,
             initial=False,
-            help_text="Bill the periods again once the credit note is complete. Otherwise they are credited for good.",
+            label="And then",
+            widget=forms.Select(choices=[(True, "Bill it again"), (False, "Give the money up")]),
+            help_text="Bill it again to put an address, a tax code or the like right: once the credit note is "
+            "complete, Billing drafts a new invoice. Money that is given up is never billed again.",
         )
 
     def selection_from(self, options: Mapping[str, Any]) -> Selection | None:

@@ -20,6 +20,7 @@ PAYMENT_TERMS = {
     **{f"+{days}d": f"{days} days" for days in (7, 14, 30, 45, 60, 90)},
     "ME": "End of the month",
     "ME+1M": "End of next month",
+    **{f"+{days}d+ME": f"{days} days, end of month" for days in (30, 45)},
     "MB+1M+14d": "15th of next month",
 }
 

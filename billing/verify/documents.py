@@ -32,8 +32,8 @@ def faults(document_ids: list[int]) -> Iterator[str]:
             if entries[key] or taxes[key]:
                 found.append((key, "it is discarded, but still has lines or tax."))
             continue
-        if form and number != document_number(form, serial, day):
-            found.append((key, f"its series gives it the number {document_number(form, serial, day)}."))
+        if form and number != (expected := document_number(form, serial, day.year)):
+            found.append((key, f"its series gives it the number {expected}."))
         breakdown = [shares[entry.id] for entry in entries[key]] if key in shared else None
         sums = _sum_faults(entries[key], taxes[key], breakdown, (net, tax, total), currency_places(currency))
         found += [(key, fault) for fault in sums]

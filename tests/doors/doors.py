@@ -81,6 +81,9 @@ def _filled_in(client, kind, rows):
             model = {"companies": Company, "accounts": Account, "products": Product}[kind]
             reference = first[model._meta.model_name]
             return _form_for(client, model, reference=reference), first | {"reference": reference}
+        case "series":
+            fields = {"company": _id(Company, first["company"]), "first_number": first.get("next_number", 1)}
+            return client.get("/admin/billing/numberseries/add/"), first | fields
         case "tax_codes":
             page = _form_for(client, TaxCode, code=first["tax_code"])
             return page, {"code": first["tax_code"]} | _inline("rates", [row for row in rows if row["rate"]], page)

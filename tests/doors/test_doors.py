@@ -15,6 +15,7 @@ METERED |= {"billing_type": "usage"}
 SELLER = {"company": "MAIN", "name": "Example Services GmbH"}
 BUYER = {"account": "A", "name": "Alder"}
 PARTICULARS = {"region": "Sachsen", "tax_code": "VAT", "peppol_id": "iso6523-actorid-upis::0208:0123456749"}
+SERIES = {"company": "MAIN", "type": "invoice", "format": "RE-{year}-{number:04}"}
 RATE = {"tax_code": "LOW", "rate": "7", "valid_from": "2026-01-01"}
 TIER = {"pricing": "FRESH", "currency": "EUR", "model": "tiered", "unit_price": "2"}
 USED = {"usage_id": "new", "contract": "METERED", "line": "1", "date": "2026-01-20", "quantity": "4"}
@@ -40,6 +41,10 @@ CASES = {
     "product's tax": ("products", [{"product": "Plan", "name": "Plan", "tax_code": "VAT"}], ""),
     "tab in a reference": ("accounts", [{"account": "B\t1", "name": "Basalt"}], "line break"),
     "new product": ("products", [{"product": "Seat", "name": "Seat", "revenue_account": "4000"}], ""),
+    "days, end of month": ("accounts", [BUYER | {"payment_terms": "+45d+ME"}], ""),
+    "yearly series": ("series", [SERIES | {"next_number": "41", "year": "2026"}], ""),
+    "unknown field in a format": ("series", [SERIES | {"format": "INV-{YYYY}-{number}"}], "It may also hold {year}"),
+    "year of a plain series": ("series", [SERIES | {"format": "R{number}", "year": "2026"}], "Leave the year empty"),
     "new tax code": ("tax_codes", [RATE], ""),
     "twin tax code": ("tax_codes", [RATE | {"tax_code": "vat"}], "only in its lettering"),
     "rate on an exempt code": ("tax_codes", [RATE | {"category": "E"}], "charges no tax"),
@@ -80,7 +85,7 @@ def client(db):
 def books():
     kinds = ("companies", "accounts", "products", "tax_codes", "pricing", "contract_lines", "contracts", "usage")
     requests = [row | {"request": ""} for row in exported("changes")]
-    return [exported(kind) for kind in kinds], requests
+    return [exported(kind) for kind in (*kinds, "series")], requests
 
 
 def trail():

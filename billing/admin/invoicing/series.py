@@ -7,35 +7,39 @@ from django.http import HttpRequest
 
 from background.actors import Actor
 from billing.admin.common.base import RecordAdmin, today
-from billing.calc.numbering import document_number
-from billing.invoicing.series import save_series, why_fixed
+from billing.admin.files.exports import export_action
+from billing.calc.errors import RuleError
+from billing.invoicing.series import GivenSeries, lock_series, next_number, save_series, why_fixed
 from billing.models import NumberSeries
+from billing.results import OperationResult, Saved
 
 
 class SeriesForm(forms.ModelForm):
     class Meta:
+        labels = {"first_number": "Next number"}
         help_texts = {"type": "A new series takes over from the company's current one for this type."}
 
 
 @admin.register(NumberSeries)
 class NumberSeriesAdmin(RecordAdmin):
-    list_display = ("format", "company", "type", "next_number", "issued", "current")
+    list_display = ("format", "company", "type", "year", "next_number", "issued", "current")
     list_select_related = ["company"]
     list_filter = ("type", "retired")
     ordering = ["retired", "company__name", "-type", "-id"]
     form = SeriesForm
-    fields = ("company", "type", "format", "first_number")
+    fields = ("company", "type", "format", "first_number", "year")
+    actions = [export_action("series")]
     change_form_outer_before_template = "admin/billing/parts/series_note.html"
 
     def next_number(self, series: NumberSeries) -> str:
-        return "–" if series.retired else document_number(series.format, series.next_number, today())
+        return "–" if series.retired else next_number(series, today())
 
     @admin.display(boolean=True)
     def current(self, series: NumberSeries) -> bool:
         return not series.retired
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
-        return ("company", "type") if obj else ()
+        return ("company", "type", "year") if obj else ()
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
@@ -43,5 +47,13 @@ class NumberSeriesAdmin(RecordAdmin):
     def why_fixed(self, record: NumberSeries) -> str:
         return why_fixed(record)
 
-    def save(self, form: Any, formsets: Sequence[Any], actor: Actor) -> None:
-        save_series(form.instance, actor)
+    def lock(self, records: Sequence[NumberSeries]) -> None:
+        lock_series(series.company_id for series in records)
+
+    def save(self, form: Any, formsets: Sequence[Any], actor: Actor) -> OperationResult[Saved]:
+        series = form.instance
+        given = GivenSeries(series.company_id, series.type, series.format, series.first_number, series.year)
+        result = save_series([given], today=today(), actor=actor)
+        if result.warnings and not series.pk:  # The page would say that one was added.
+            raise RuleError(result.warnings[0][1])
+        return result

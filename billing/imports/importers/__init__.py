@@ -5,10 +5,21 @@ from billing.imports.importers.changes import Changes
 from billing.imports.importers.contracts import Contracts
 from billing.imports.importers.master_data import Accounts, Companies, Products
 from billing.imports.importers.pricing import PricingStructures
+from billing.imports.importers.series import Series
 from billing.imports.importers.tax_codes import TaxCodes
 from billing.imports.importers.usage import UsageRecords
 
 IMPORTERS: dict[str, type[Importer]] = {
     kind.name: kind
-    for kind in (Companies, TaxCodes, Accounts, Products, PricingStructures, Contracts, UsageRecords, Changes)
+    for kind in (
+        TaxCodes,
+        Companies,
+        Series,
+        Accounts,
+        Products,
+        PricingStructures,
+        Contracts,
+        UsageRecords,
+        Changes,
+    )
 }

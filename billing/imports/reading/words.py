@@ -59,12 +59,12 @@ def term(text: str) -> str:
     spelled = "".join(code(text).split())
     if match := re.fullmatch(r"\+?([0-9]+)(D|W|M|Y|DAYS?|WEEKS?|MONTHS?|YEARS?)", spelled):
         spelled = f"+{match[1]}{match[2][0]}"
-    return re.sub(r"(?<=[0-9])D$", "d", spelled) if re.match(r"\+|[WMQHY][BE]($|[+-])", spelled) else text
+    return re.sub(r"(?<=[0-9])D(?=$|\+)", "d", spelled) if re.match(r"\+|[WMQHY][BE]($|[+-])", spelled) else text
 
 
 def payment_terms(text: str) -> str:
-    match = re.fullmatch(r"(?:net|\+)? ?([0-9]+) ?(?:d|days?)?(?: net)?", text, re.I)
-    return f"+{match[1]}d" if match else term(text)
+    match = re.fullmatch(r"(?:net|\+)? ?([0-9]+) ?(?:d|days?)?(?: net)?(,? (?:eom|end of month))?", text, re.I)
+    return f"+{match[1]}d{'+ME' if match[2] else ''}" if match else term(text)
 
 
 def country(text: str) -> str:

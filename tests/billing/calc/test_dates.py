@@ -115,6 +115,10 @@ def test_periods_due_tells_when_to_look_again():
         ("+2M", "2019-11-20"),
         ("QE+10d", "2019-10-10"),
         ("WE", "2019-09-22"),
+        ("+45d+ME", "2019-11-30"),
+        ("+10d + me", "2019-09-30"),
+        ("+30d+ME+10d", "2019-11-10"),
+        ("ME+45d", "2019-11-14"),
     ],
 )
 def test_payment_terms_from_20_september(terms, due):

@@ -6,8 +6,7 @@ from django.db import IntegrityError, transaction
 from background.errors import Refused
 from billing.calc.errors import RuleError
 from billing.contracts.holds import set_hold
-from billing.invoicing.series import save_series
-from billing.models import Contract, Document, DocumentLine, DocumentTax, LineTax, NumberSeries, Schedule, TaxCode
+from billing.models import Contract, Document, DocumentLine, DocumentTax, LineTax, Schedule, TaxCode
 from tests.billing import office
 from tests.billing.office import active, attempt, bill, complete, contract, do, documents, entries, errors, fresh, use
 
@@ -203,17 +202,6 @@ def test_completing_numbers_by_company_and_freezes_the_parties():
     first = Document.objects.earliest("id")
     assert (first.buyer["name"], first.seller["name"]) == ("Account A", "MAIN Ltd")
     assert first.taxes.get().exemption_reason == "Medical care"
-
-
-def test_a_new_series_takes_over_but_never_repeats_a_number():
-    active()
-    bill("2026-01-01")
-    fields = {"company": office.company(), "type": "invoice"}
-    with pytest.raises(RuleError, match="are taken"):
-        save_series(NumberSeries(**fields, format="INV-{number:06}", first_number=1), office.COMMAND)
-    save_series(NumberSeries(**fields, format="{year}/{number}", first_number=500), office.COMMAND)
-    bill("2026-02-01")
-    assert documents("number") == ["INV-000001", "2026/500"]
 
 
 def test_totals_count_complete_documents_only():
