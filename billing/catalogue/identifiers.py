@@ -42,6 +42,17 @@ def check_bic(text: str) -> None:
         raise RuleError(f"“{text}” is not a BIC, which has 8 or 11 characters, such as COBADEFFXXX.", "bic")
 
 
+def compact(text: str) -> str:
+    return re.sub(r"[\s.-]", "", text).upper()
+
+
+def check_creditor_id(text: str) -> None:
+    from stdnum.eu import at_02
+
+    if not re.fullmatch("[A-Z]{2}[0-9]{2}[A-Z0-9]{4,}", text) or not at_02.is_valid(text):
+        raise RuleError(f"“{text}” is not a SEPA creditor ID, such as DE98ZZZ09999999999.", "creditor_id")
+
+
 def tidy_peppol_id(text: str) -> str:
     """Directories show it with a prefix that documents leave out."""
     return "".join(text.split()).removeprefix("iso6523-actorid-upis::")

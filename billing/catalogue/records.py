@@ -10,7 +10,14 @@ from django.db.models import Model
 from background.actors import Actor
 from billing.calc.errors import RuleError
 from billing.catalogue.default_tax import split_codes
-from billing.catalogue.identifiers import check_bic, check_iban, check_peppol_id, tidy_peppol_id
+from billing.catalogue.identifiers import (
+    check_bic,
+    check_creditor_id,
+    check_iban,
+    check_peppol_id,
+    compact,
+    tidy_peppol_id,
+)
 from billing.db.sql import Row, as_array, by_reference, copy_rows, fetch, fetch_set, new_ids, update_rows
 from billing.history.permissions import check_may
 from billing.history.trail import Values, edit, record, subject_of
@@ -22,9 +29,17 @@ from billing.results import Effect, OperationResult, Saved
 _TIDIED: dict[str, Callable[[str], str]] = {
     "email": lambda text: ", ".join(addresses_in(text)),
     "peppol_id": tidy_peppol_id,
+    "creditor_id": compact,
 }
 # Only a value that changes is checked, so that a bad one that is stored blocks no other edit.
-_CHECKS: dict[str, Callable[[Any], None]] = {"iban": check_iban, "bic": check_bic, "peppol_id": check_peppol_id}
+_CHECKS: dict[str, Callable[[Any], None]] = {
+    "iban": check_iban,
+    "bic": check_bic,
+    "peppol_id": check_peppol_id,
+    "creditor_id": check_creditor_id,
+}
+# What a direct debit needs besides.
+_GO_TOGETHER = {"mandate": ("iban", "mandate_date"), "creditor_id": ("iban",)}
 
 
 def columns_of(model: type[Model]) -> dict[str, Any]:
@@ -43,6 +58,8 @@ def save_records(
     keys = [values.get("id") or ids.get(values["reference"], (0,))[0] for values in wanted]
     stored = _locked(model, filter(None, keys), list(defaults))
     checks = _CHECKS | {"tax_code": partial(_check_tax_code, _held_tax_codes(wanted))}
+    # Payments look an account's IBAN up, while a company's is printed as it was typed.
+    tidied = _TIDIED | {"iban": compact} if model is Account else _TIDIED
     fresh_ids = iter(new_ids(model, keys.count(0)))
     result: OperationResult[Saved] = OperationResult()
     rows: dict[Effect, list[Row]] = {Effect.CREATED: [], Effect.UPDATED: [], Effect.UNCHANGED: []}
@@ -50,7 +67,7 @@ def save_records(
     for position, (key, values) in enumerate(zip(keys, wanted, strict=True)):
         old = stored.get(key)
         new = {name: values.get(name, value) for name, value in (old or defaults).items()}
-        new |= {name: tidy(values[name]) for name, tidy in _TIDIED.items() if values.get(name)}
+        new |= {name: tidy(values[name]) for name, tidy in tidied.items() if values.get(name)}
         effect = Effect.UNCHANGED if new == old else Effect.UPDATED if old else Effect.CREATED
         if effect != Effect.UNCHANGED:
             if errors := _errors(model, old, new, checks, actor):
@@ -102,6 +119,9 @@ def _errors(
                 check(new[name])
             except RuleError as error:
                 errors.append(error)
+    for name, needed in _GO_TOGETHER.items():
+        lacking = [other for other in needed if not new[other]] if new.get(name) else []
+        errors += [RuleError(f"This is needed for direct debits, as {name} is given.", other) for other in lacking]
     return errors
 
 

@@ -4,5 +4,6 @@ from billing.exports.base import Export
 from billing.exports.books import BOOKS
 from billing.exports.history import HISTORY
 from billing.exports.importable import IMPORTABLE
+from billing.exports.receivables import RECEIVABLES
 
-EXPORTS: dict[str, Export] = {export.name: export for export in (*BOOKS, HISTORY, *IMPORTABLE)}
+EXPORTS: dict[str, Export] = {export.name: export for export in (*BOOKS, *RECEIVABLES, HISTORY, *IMPORTABLE)}

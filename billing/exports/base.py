@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
+from heapq import merge
+from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from django.db.models import Model, QuerySet
@@ -59,6 +62,9 @@ class Export:
     # For rows that belong to no one kind of record: makes them all, given the first and the last day.
     computed: Callable[[date | None, date | None], Iterable[tuple[Any, ...]]] | None = None
 
+    # More rows, given the first and last day, unless it is limited to some records. They mix in by the first column.
+    further: Callable[[date | None, date | None], Iterable[tuple[Any, ...]]] | None = None
+
     @property
     def permissions(self) -> list[str]:
         models = self.reveals or list(self.owners) or [self.model]
@@ -88,6 +94,9 @@ class Export:
             return batched(self.computed(since, through), BATCH)
         records = self.records(within=within, since=since, through=through)
         if self.rows_of:
-            return map(self.rows_of, batched(records.values_list("pk", flat=True).iterator(BATCH), BATCH // 4))
+            own = map(self.rows_of, batched(records.values_list("pk", flat=True).iterator(BATCH), BATCH // 4))
+            if not self.further or within is not None:
+                return own
+            return batched(merge(chain.from_iterable(own), self.further(since, through), key=itemgetter(0)), BATCH)
         sources = [column.name if column.source is None else column.source for column in self.columns]
         return batched(records.values_list(*sources).iterator(BATCH), BATCH)

@@ -12,6 +12,7 @@ from billing.calc.money import ZERO, currency_places
 from billing.calc.workings import Working
 from billing.db.sql import as_array, fetch, use_indexes
 from billing.exports.base import Export, Out, Rows, money, number, text, yes_or_no
+from billing.exports.receivables import posting_rows
 from billing.invoicing.breakdown import load_shares
 from billing.models import BillingSettings, Contract, Document, DocumentLine, Schedule
 from billing.text.workings import working_text
@@ -166,12 +167,13 @@ BOOKS = [
     ),
     Export(
         name="journal",
-        description="Balanced ledger entries for complete documents, by date",
+        description="Balanced ledger entries for complete documents, payments and write-offs, by date",
         model=Document,
         only={"status": Document.Status.COMPLETE},
         dated_by="date",
         order=["date", "series_id", "serial"],
         rows_of=_journal_rows,
+        further=posting_rows,
         columns=[
             *map(Out, ["date", "number", "ledger_account"]),
             *_amounts("debit", "credit"),

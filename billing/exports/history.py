@@ -43,7 +43,7 @@ def _of_events(events: Iterator[Any]) -> Iterator[HistoryRow]:
             contract=event.contract_reference or "", run=event.run_id, text=headline(event)
         )
         if event.record_ids:
-            values = _USAGE if event.subject == "usage" else _DOCUMENTS
+            values = _VALUES[event.subject]
             for name, field, new, contract in fetch(values, as_array(event.record_ids)):
                 yield shared._replace(record=name, field=field, new=new, contract=contract or "")
         else:
@@ -61,6 +61,26 @@ _USAGE = """
     FROM billing_usage u JOIN billing_contractline l ON l.id = line_id JOIN billing_contract c ON c.id = contract_id
     WHERE u.id = ANY (%s::bigint[]) ORDER BY u.id
 """
+_PAYMENTS = """
+    SELECT reference, 'amount on ' || date, trim_scale(amount) || ' ' || currency, NULL
+    FROM billing_payment WHERE id = ANY (%s::bigint[]) ORDER BY id
+"""
+_OPEN_ITEMS = """
+    SELECT number, 'total', trim_scale(total) || ' ' || currency, NULL
+    FROM billing_openitem WHERE id = ANY (%s::bigint[]) ORDER BY id
+"""
+_ALLOCATIONS = """
+    SELECT d.number, 'settled by ' || c.number || ' from ' || a.date, trim_scale(amount) || ' ' || d.currency, NULL
+    FROM billing_allocation a JOIN billing_openitem d ON d.id = debit_id JOIN billing_openitem c ON c.id = credit_id
+    WHERE a.id = ANY (%s::bigint[]) ORDER BY a.id
+"""
+_VALUES = {
+    "document": _DOCUMENTS,
+    "usage": _USAGE,
+    "payment": _PAYMENTS,
+    "open_item": _OPEN_ITEMS,
+    "allocation": _ALLOCATIONS,
+}
 
 
 def _of_settings(changes: Iterator[SettingChange]) -> Iterator[HistoryRow]:

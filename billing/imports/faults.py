@@ -10,6 +10,7 @@ _ADVICE = {
     "encoding": "Save it as CSV UTF-8 or xlsx, or name its encoding with {}.",
     "sheet": "Choose one with {}.",
     "ignored_columns": "To leave it out, name it with {}.",
+    "company": "Say whose it is with {}.",
 }
 FLAGS = {
     "decimal": "--decimal dot or --decimal comma",
@@ -17,6 +18,7 @@ FLAGS = {
     "encoding": "--encoding",
     "sheet": "--sheet",
     "ignored_columns": "--ignore-column",
+    "company": "--company",
 }
 
 

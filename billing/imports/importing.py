@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 from django.db import IntegrityError, connection, transaction
 
@@ -14,7 +15,7 @@ from billing.history.permissions import NotPermitted
 from billing.imports import staging
 from billing.imports.faults import BadFile, Faults, quoted
 from billing.imports.importers import IMPORTERS
-from billing.imports.importers.base import Importer, Record, Row
+from billing.imports.importers.base import Importer, Record, Row, WholeFileImporter
 from billing.imports.reading.cells import Cells
 from billing.imports.reading.header import Table
 from billing.imports.reading.options import Options
@@ -41,30 +42,18 @@ def import_file(
     progress: Progress = lambda done, total: None,
 ) -> Summary:
     """Raises BadFile with the faults found. A dry run does all the same work, and rolls it back."""
-    columns, faults = IMPORTERS[kind_name].columns, Faults()
+    kind, faults = IMPORTERS[kind_name], Faults()
+    if options.company and not kind.takes_company:
+        raise BadFile.because(f"A file of {kind_name} takes no company as an option.")
+    made = partial(kind, today=today, actor=actor or Actor.of_command(), faults=faults)
     try:
         with transaction.atomic():
-            with open_table(file, columns, options, kind=kind_name) as table:
-                cells = Cells(table, columns, options, faults)
-                total = staging.stage(
-                    _reported(cells.tidied(), progress), key=cells.names.index(IMPORTERS[kind_name].key)
-                )
-            # One import at a time, so that two cannot both create a record.
-            execute("SELECT pg_advisory_xact_lock(%s)", _IMPORT_LOCK)
-            importer = IMPORTERS[kind_name](
-                given=cells.names, today=today, actor=actor or Actor.of_command(), faults=faults
-            )
-            if importer.locks:
-                staging.lock_named(importer.locks)
-            use_indexes()
-            for batch, done in _batches(_records(importer, cells, faults)):
-                importer.take(batch)
-                if not dry_run and not faults:
-                    connection.check_constraints()  # now, or millions of checks would queue up for the commit
-                progress(done, total)
-            if faults:
-                raise BadFile(faults)
-            _conclude(importer, table, options, total)
+            if issubclass(kind, WholeFileImporter):
+                use_indexes()
+                importer: Any = made(given=())
+                importer.take_file(file, options, lambda done: progress(done, None))
+            else:
+                importer = _import_table(kind, made, file, options, faults, dry_run=dry_run, progress=progress)
             if dry_run:
                 transaction.set_rollback(True)
             elif importer.summary.written >= BATCH_ROWS // 10:
@@ -78,6 +67,38 @@ def import_file(
     except IntegrityError as error:
         reason = " ".join(str(error).split())
         raise BadFile.because(f"A record changed while the file was being imported. Try again. ({reason})") from error
+
+
+def _import_table(
+    kind: type[Importer],
+    made: Callable[..., Importer],
+    file: IO[bytes],
+    options: Options,
+    faults: Faults,
+    *,
+    dry_run: bool,
+    progress: Progress,
+) -> Importer:
+    with open_table(file, kind.columns, options, kind=kind.name) as table:
+        cells = Cells(table, kind.columns, options, faults)
+        total = staging.stage(_reported(cells.tidied(), progress), key=cells.names.index(kind.key))
+    # One import at a time, so that two cannot both create a record.
+    execute("SELECT pg_advisory_xact_lock(%s)", _IMPORT_LOCK)
+    importer = made(given=cells.names)
+    if options.company:
+        importer.defaults["company"] = options.company
+    if importer.locks:
+        staging.lock_named(importer.locks)
+    use_indexes()
+    for batch, done in _batches(_records(importer, cells, faults)):
+        importer.take(batch)
+        if not dry_run and not faults:
+            connection.check_constraints()  # now, or millions of checks would queue up for the commit
+        progress(done, total)
+    if faults:
+        raise BadFile(faults)
+    _conclude(importer, table, options, total)
+    return importer
 
 
 def _reported(rows: Iterable[Item], progress: Progress) -> Iterator[Item]:

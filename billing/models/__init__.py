@@ -2,32 +2,43 @@
 
 from billing.models.catalogue import Pricing, PricingTier, Product, TaxCode, TaxRate
 from billing.models.changes import ChangeLine, ChangeRequest
+from billing.models.collections import Collection, DirectDebit
 from billing.models.contracts import Contract, ContractLine, LineVersion, Schedule, Usage
 from billing.models.delivery import Delivery
 from billing.models.documents import Document, DocumentLine, DocumentTax, LineTax
 from billing.models.history import Event
+from billing.models.open_items import Allocation, DueTotal, OpenItem
 from billing.models.parties import Account, Company, Logo
+from billing.models.payments import BankStatement, PayerRule, Payment
 from billing.models.series import NumberSeries
 from billing.models.settings import BillingSettings
 from billing.models.uploads import Upload, UploadPiece
 
 __all__ = [
     "Account",
+    "Allocation",
+    "BankStatement",
     "BillingSettings",
     "ChangeLine",
     "ChangeRequest",
+    "Collection",
     "Company",
     "Contract",
     "ContractLine",
     "Delivery",
+    "DirectDebit",
     "Document",
     "DocumentLine",
     "DocumentTax",
+    "DueTotal",
     "Event",
     "LineTax",
     "LineVersion",
     "Logo",
     "NumberSeries",
+    "OpenItem",
+    "PayerRule",
+    "Payment",
     "Pricing",
     "PricingTier",
     "Product",

@@ -9,6 +9,7 @@ from django.db.models.functions import Now
 from billing.models.contracts import Contract
 from billing.models.documents import Document
 from billing.models.fields import one_of
+from billing.models.parties import Account
 
 
 class DeliveryStatus(models.TextChoices):
@@ -38,7 +39,7 @@ class DeliveryQuerySet(models.QuerySet["Delivery"]):
 
 
 class Delivery(models.Model):
-    """One attempt to e-mail a document, or a reminder about a contract, to one address.
+    """One attempt to e-mail a document, a reminder about a contract, or a letter about an account, to one address.
 
     The attempts at the recipients of one message share its `message_id`.
     """
@@ -51,6 +52,10 @@ class Delivery(models.Model):
     # What a reminder was about: the contract's end date at the time, and how far off that was.
     end_date = models.DateField(null=True)
     days_left = models.PositiveIntegerField(null=True)
+    account = models.ForeignKey(Account, models.PROTECT, null=True, related_name="letters", db_index=False)
+    overdue = models.JSONField(
+        null=True, help_text="Of a payment reminder: days overdue by open item. Else a statement."
+    )
 
     attempt = models.PositiveIntegerField()
     status = models.CharField(max_length=10, choices=Status)
@@ -78,10 +83,16 @@ class Delivery(models.Model):
             models.UniqueConstraint(
                 fields=["contract", "attempt"], condition=Q(contract__isnull=False), name="reminder_attempted_once"
             ),
+            models.UniqueConstraint(
+                fields=["account", "attempt"], condition=Q(account__isnull=False), name="letter_attempted_once"
+            ),
             models.CheckConstraint(
-                condition=Q(document__isnull=False, contract__isnull=True)
-                | Q(document__isnull=True, contract__isnull=False, end_date__isnull=False, days_left__isnull=False),
-                name="delivers_a_document_or_a_reminder",
+                condition=Q(document__isnull=False, contract=None, account=None)
+                | Q(
+                    document=None, contract__isnull=False, account=None, end_date__isnull=False, days_left__isnull=False
+                )
+                | Q(document=None, contract=None, account__isnull=False),
+                name="delivers_one_thing",
             ),
             one_of("status", DeliveryStatus.choices, name="delivery_status_known"),
         ]

@@ -3,11 +3,11 @@
 import pgtrigger
 from pgtrigger.core import Operation
 
-_REFUSE = "RAISE EXCEPTION '{}' USING ERRCODE = 'integrity_constraint_violation';"
+REFUSE = "RAISE EXCEPTION '{}' USING ERRCODE = 'integrity_constraint_violation';"
 
 
 def _row_guard(name: str, operation: Operation, test: str, message: str, **options: object) -> pgtrigger.Trigger:
-    func = f"IF {test} THEN {_REFUSE.format(message)} END IF; RETURN COALESCE(NEW, OLD);"
+    func = f"IF {test} THEN {REFUSE.format(message)} END IF; RETURN COALESCE(NEW, OLD);"
     return pgtrigger.Trigger(name=name, when=pgtrigger.Before, operation=operation, func=func, **options)  # type: ignore[arg-type]
 
 
@@ -54,7 +54,7 @@ def content_is_final(*, may_be_added: bool = False) -> list[pgtrigger.Trigger]:
     func = f"""
         IF EXISTS (SELECT FROM billing_document
                    WHERE id = ANY (ARRAY(SELECT DISTINCT document_id FROM touched)) AND status <> 'draft')
-        THEN {_REFUSE.format("A complete or discarded document cannot change.")} END IF;
+        THEN {REFUSE.format("A complete or discarded document cannot change.")} END IF;
         RETURN NULL;
     """
     return [

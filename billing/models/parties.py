@@ -3,11 +3,18 @@ import re
 from django.contrib.postgres.indexes import GinIndex
 from django.contrib.postgres.search import SearchVector
 from django.core.exceptions import ValidationError
-from django.core.validators import EmailValidator
+from django.core.validators import EmailValidator, RegexValidator
 from django.db import models
 from django.db.models.functions import Collate, Upper
 
-from billing.models.fields import DEFAULT_TAX, REFERENCE, validate_country, validate_currency, validate_payment_terms
+from billing.models.fields import (
+    DEFAULT_TAX,
+    IN_CALENDAR,
+    REFERENCE,
+    validate_country,
+    validate_currency,
+    validate_payment_terms,
+)
 
 # What accounts are searched by. A query must spell these exactly as their indexes do.
 NAME_IN_CAPITALS = Collate(Upper("name"), "C")
@@ -41,6 +48,18 @@ class SendAs(models.TextChoices):
     PEPPOL = "peppol", "Peppol BIS"
     XRECHNUNG = "xrechnung", "XRechnung"
     NONE = "none", "Do not send"
+
+
+class MandateScheme(models.TextChoices):
+    CORE = "CORE", "CORE"
+    B2B = "B2B", "B2B"
+
+
+# The characters that SEPA allows in an identifier.
+validate_mandate = RegexValidator(
+    r"^[A-Za-z0-9+?:().,'-]+([ /][A-Za-z0-9+?:().,'-]+)*\Z",
+    "A mandate reference holds only A to Z, digits and + ? : ( ) . , ' -, with single spaces or slashes between.",
+)
 
 
 class Party(models.Model):
@@ -102,11 +121,14 @@ class Company(Party):
     )
     iban = models.CharField("IBAN", max_length=42, blank=True)
     bic = models.CharField("BIC", max_length=11, blank=True)
+    creditor_id = models.CharField(
+        "creditor ID", max_length=35, blank=True, db_default="", default="", help_text="For SEPA direct debits."
+    )
     registration = models.CharField(max_length=100, blank=True, help_text="Its number in the trade register.")
     footer = models.TextField(max_length=500, blank=True, help_text="Printed at the foot of every document.")
     logo = models.ForeignKey(Logo, models.PROTECT, null=True, blank=True, related_name="+")
 
-    FROZEN = (*Party.FROZEN, "phone", "contact", "iban", "bic", "registration", "footer", "logo_id")
+    FROZEN = (*Party.FROZEN, "phone", "contact", "iban", "bic", "creditor_id", "registration", "footer", "logo_id")
 
     class Meta(Party.Meta):
         verbose_name_plural = "companies"
@@ -130,12 +152,27 @@ class Account(Party):
     consolidate = models.BooleanField(
         default=False, help_text="One invoice for all its contracts with a company in a currency."
     )
+    iban = models.CharField(
+        "IBAN", max_length=42, blank=True, db_default="", default="", help_text="Payments from it are this account's."
+    )
+    mandate = models.CharField(
+        max_length=35,
+        blank=True,
+        db_default="",
+        default="",
+        validators=[validate_mandate],
+        help_text="The reference of its SEPA mandate. With one, euro invoices announce a direct debit.",
+    )
+    mandate_date = models.DateField("signed on", null=True, blank=True, validators=IN_CALENDAR)
+    mandate_scheme = models.CharField("scheme", max_length=4, choices=MandateScheme, db_default="CORE", default="CORE")
 
-    FROZEN = (*Party.FROZEN, "buyer_reference", "language")
+    FROZEN = (*Party.FROZEN, "buyer_reference", "language", "iban", "mandate")
 
     class Meta(Party.Meta):
         indexes = [
             models.Index(NAME_IN_CAPITALS, name="account_name"),
             GinIndex(WORDS, name="account_words"),
             models.Index(fields=["id"], condition=models.Q(consolidate=True), name="account_consolidates"),
+            models.Index(fields=["iban"], condition=~models.Q(iban=""), name="account_iban"),
+            models.Index(fields=["id"], condition=~models.Q(mandate=""), name="account_has_mandate"),
         ]

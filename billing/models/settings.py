@@ -2,6 +2,9 @@ from typing import Self
 
 from django.db import models
 
+from billing.calc.money import ZERO
+from billing.models.fields import MONEY, NOT_NEGATIVE
+
 
 class BillingSettings(models.Model):
     """One row, for the whole installation."""
@@ -16,6 +19,14 @@ class BillingSettings(models.Model):
     )
     tax_account = models.CharField(
         max_length=50, default="Tax", help_text="For tax codes without a ledger account of their own."
+    )
+    bank_account = models.CharField(max_length=50, default="Bank", help_text="For payments, returns and refunds.")
+    bad_debt_account = models.CharField(max_length=50, default="Bad debts", help_text="For what is written off.")
+    payment_tolerance = models.DecimalField(
+        **MONEY,
+        default=ZERO,
+        validators=NOT_NEGATIVE,
+        help_text="If a payment leaves no more than this of an invoice, in its currency, that is written off.",
     )
 
     class Meta:

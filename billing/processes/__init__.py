@@ -12,6 +12,8 @@ from billing.processes import (  # noqa: F401
     discard,
     expire,
     generate_schedules,
+    match_payments,
+    open_items,
     renew,
     send_documents,
     send_reminders,

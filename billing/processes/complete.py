@@ -3,9 +3,9 @@ from django.db.models import QuerySet
 from background.context import Context, Summary
 from background.process import Mode, register
 from background.selection import Selection
-from billing.invoicing.completing import complete
 from billing.models import Contract, Document, DocumentLine
 from billing.processes.base import DocumentProcess, report_documents, reported
+from billing.receivables.documents import complete_documents
 
 
 @register
@@ -20,7 +20,7 @@ class CompleteBillingDocument(DocumentProcess):
         return Document.objects.filter(status=Document.Status.DRAFT)
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
-        report_documents(ctx, reported(ctx, complete(keys, day=ctx.date, actor=ctx.actor)))
+        report_documents(ctx, reported(ctx, complete_documents(keys, day=ctx.date, actor=ctx.actor)))
 
     def finish(self, ctx: Context, summary: Summary) -> None:
         if summary.succeeded or ctx.retried_run_ids:

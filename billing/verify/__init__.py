@@ -7,7 +7,7 @@ from django.db.models import Model
 from billing.db.capacity import ScopeTooLarge, limited
 from billing.db.sql import fetch, snapshot, use_indexes
 from billing.models import Contract, Document
-from billing.verify import contracts, documents, runs, series
+from billing.verify import contracts, documents, receivables, runs, series
 
 _SCOPE = 500
 
@@ -17,6 +17,7 @@ def find_faults() -> Iterator[str]:
     with snapshot():
         yield from series.faults()
         yield from runs.faults()
+        yield from receivables.faults()
         use_indexes()
         yield from _by_scope(Contract, contracts.faults)
         yield from _by_scope(Document, documents.faults)

@@ -22,6 +22,7 @@ from billing.models import BillingSettings
 from billing.processes import uploads
 from tests.admin.visitors import find, sign_in
 from tests.billing import office
+from tests.billing.receivables import desk
 from tests.engine import DATE, drain
 
 ARGUMENTS = {"name": "billing", "kind": "contracts"}
@@ -57,6 +58,8 @@ def fill_books(first, count):
     office.complete(DATE)
     office.attempt("billing", DATE.replace(month=2, day=first), how={"scope_size": 1, "queue_size": 1})
     office.contract(f"Draft {first}")
+    for number in numbers:
+        desk.pay(50, f"Payment {number}")
     limits = Limits.current()
     limits.log_days += 1
     save_changes(limits, who="a test")

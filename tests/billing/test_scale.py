@@ -8,6 +8,7 @@ from background.process import public_processes
 from billing.models import Contract, Document
 from tests.billing import office
 from tests.billing.office import do
+from tests.billing.receivables.test_scale import LIFE as RECEIVABLES_LIFE
 
 pytestmark = pytest.mark.usefixtures("books")
 
@@ -55,7 +56,8 @@ def queries_of_a_life(contracts):
 
 def test_the_life_holds_every_process_that_sends_no_mail():
     billing = (process for process in public_processes() if process.__module__.startswith("billing."))
-    assert {process.name for process in billing if process.transactional} == {process for process, *_ in LIFE}
+    lives = (*LIFE, *RECEIVABLES_LIFE)
+    assert {process.name for process in billing if process.transactional} == {process for process, *_ in lives}
 
 
 def test_queries_do_not_grow_with_the_scope():

@@ -8,6 +8,7 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 from unfold.widgets import UnfoldAdminFileFieldWidget, UnfoldBooleanSwitchWidget
 
+from background.admin.actions import process_action
 from billing.admin.catalogue.base import MasterDataAdmin
 from billing.admin.common.lists import BigListAdmin
 from billing.admin.common.search import Search
@@ -39,13 +40,14 @@ class AccountAdmin(MasterDataAdmin, BigListAdmin):
     list_filter = ("consolidate",)
     search_fields = ["name"]
     search_help_text = "Name, reference or e-mail"
-    actions = [export_action("accounts")]
+    actions = [process_action("use_credit"), export_action("accounts")]
     form = AccountForm
     fieldsets = [
         (None, {"fields": ["name", "reference", "email", "tax_id"]}),
         ADDRESS,
         ("Billing", {"fields": ["payment_terms", "tax_code", "consolidate"]}),
         ("How it gets its documents", {"fields": ["language", "send_as", "buyer_reference", "peppol_id"]}),
+        ("How it pays", {"fields": ["iban", "mandate", "mandate_date", "mandate_scheme"]}),
     ]
     change_form_outer_after_template = "admin/billing/parts/account_records.html"
 
@@ -105,7 +107,7 @@ class CompanyAdmin(MasterDataAdmin):
             (None, {"fields": ["name", "reference", "email", "phone", "contact", "registration"]}),
             ADDRESS,
             ("Tax", {"fields": ["tax_id", "tax_code", "currency"]}),
-            ("On documents", {"fields": ["iban", "bic", "peppol_id", "footer", *logo]}),
+            ("On documents", {"fields": ["iban", "bic", "creditor_id", "peppol_id", "footer", *logo]}),
         ]
 
     @admin.display(description="logo")

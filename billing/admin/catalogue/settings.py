@@ -17,7 +17,11 @@ from billing.models import BillingSettings
 class BillingSettingsAdmin(RecordAdmin):
     fieldsets = [
         ("Change requests", {"fields": ["changes_need_approval"]}),
-        ("Ledger accounts in the journal", {"fields": ["receivable_account", "revenue_account", "tax_account"]}),
+        ("Payments", {"fields": ["payment_tolerance"]}),
+        (
+            "Ledger accounts in the journal",
+            {"fields": ["receivable_account", "revenue_account", "tax_account", "bank_account", "bad_debt_account"]},
+        ),
     ]
 
     def save(self, form: Any, formsets: Sequence[Any], actor: Actor) -> None:

@@ -32,6 +32,9 @@ class OptionsForm(forms.Form):
     encoding = forms.CharField(
         label="Encoding", required=False, max_length=40, help_text="If not UTF-8, UTF-16 or Windows-1252: cp1251, say."
     )
+    company = forms.CharField(
+        label="Company", required=False, max_length=100, help_text="Its reference, if a bank's file does not tell it."
+    )
 
     @classmethod
     def showing(cls, options: Options) -> "OptionsForm":
@@ -50,7 +53,7 @@ class OptionsForm(forms.Form):
 
 class UploadForm(forms.Form):
     kind = forms.ChoiceField()
-    file = forms.FileField(max_length=255, help_text="CSV or xlsx, with a row of column names.")
+    file = forms.FileField(max_length=255, help_text="CSV or xlsx, with a row of column names. Or a bank's statement.")
 
     def __init__(self, *arguments: Any, kinds: Iterable[str], **options: Any) -> None:
         super().__init__(*arguments, **options)

@@ -105,7 +105,7 @@ class UploadAdmin(FastModelAdmin):
             title="Import a file",
             form=form,
             options=with_admin_widgets(options),
-            kinds=[(name, kind_label(name), IMPORTERS[name].columns) for name in kinds],
+            kinds=[(name, kind_label(name), IMPORTERS[name].columns) for name in kinds if IMPORTERS[name].columns],
         )
 
     def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
@@ -152,7 +152,7 @@ class UploadAdmin(FastModelAdmin):
                 raise Refused("Choose what to do with the file.")
 
     def template_view(self, request: HttpRequest, kind: str) -> HttpResponse:
-        if kind not in IMPORTERS:
+        if kind not in IMPORTERS or not IMPORTERS[kind].columns:
             raise Http404
         header = csv_text([[column.name for column in IMPORTERS[kind].columns]])
         return HttpResponse(BYTE_ORDER_MARK + header, headers=download_headers(f"{kind}.csv"))

@@ -17,7 +17,7 @@ from billing.admin.invoicing.credits import credit_view
 from billing.admin.invoicing.delivery import DeliveryFilter, DeliveryMixin, delivery_panel
 from billing.invoicing.crediting import conversions
 from billing.invoicing.finding import documents_of
-from billing.models import Contract, Document, NumberSeries
+from billing.models import Contract, Document, NumberSeries, OpenItem
 
 Status = Document.Status
 
@@ -53,7 +53,8 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
     search_help_text = "Number, contract or account"
     actions = [
         *map(process_action, ("complete_billing_document", "discard_billing_document", "convert_invoice")),
-        *map(process_action, ("tax_breakdown_creation", "send_documents")),
+        *map(process_action, ("tax_breakdown_creation", "send_documents", "reopen_documents")),
+        process_action("write_off", to_records=lambda documents: OpenItem.objects.filter(document__in=documents)),
         *("download_zip", "download_einvoice_zip"),
         *map(export_action, ("documents", "lines", "taxes", "journal")),
     ]

@@ -5,7 +5,9 @@ from billing.imports.importers.changes import Changes
 from billing.imports.importers.contracts import Contracts
 from billing.imports.importers.master_data import Accounts, Companies, Products
 from billing.imports.importers.pricing import PricingStructures
+from billing.imports.importers.receivables import OpenItems, Payments
 from billing.imports.importers.series import Series
+from billing.imports.importers.statements import Statements
 from billing.imports.importers.tax_codes import TaxCodes
 from billing.imports.importers.usage import UsageRecords
 
@@ -21,5 +23,8 @@ IMPORTERS: dict[str, type[Importer]] = {
         Contracts,
         UsageRecords,
         Changes,
+        OpenItems,
+        Payments,
+        Statements,
     )
 }

@@ -1,8 +1,8 @@
 """What the kinds of import share."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import date
-from typing import Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 from django.db.models import Model
 
@@ -14,6 +14,7 @@ from billing.db.sql import by_reference
 from billing.history.permissions import permission
 from billing.imports.faults import BadCell, Faults, quoted
 from billing.imports.reading.columns import Column
+from billing.imports.reading.options import Options
 from billing.imports.summary import Summary
 from billing.models import Contract
 from billing.results import OperationResult, Saved
@@ -40,6 +41,7 @@ class Importer:
     locks: type[Model] | None = None  # what the key refers to, if processes lock that too
     row_by_row = False  # each row is a record, though several have one key
     judged_whole = True  # a record with an unreadable row is not looked at further
+    takes_company = False  # whether the option of that name applies
 
     def __init__(self, *, given: Collection[str], today: date, actor: Actor, faults: Faults) -> None:
         self.given, self.today, self.actor, self.faults = given, today, actor, faults
@@ -90,6 +92,15 @@ class Importer:
                     message = f"Row {first.number} gives {quoted(row.cells[self.key])} another {name}. They must agree."
                     self.faults.add(row.number, name, message)
         return agreed
+
+
+class WholeFileImporter(Importer):
+    """For a file that is not a table."""
+
+    columns = ()
+
+    def take_file(self, file: IO[bytes], options: Options, progress: Callable[[int], None]) -> None:
+        raise NotImplementedError
 
 
 def values_in(records: Iterable[Record], name: str) -> set[Any]:

@@ -7,7 +7,7 @@ from billing.catalogue.records import save_records
 from billing.imports.faults import quoted
 from billing.imports.importers.base import Importer, Record
 from billing.imports.reading import words
-from billing.imports.reading.columns import Choice, Column, Reference
+from billing.imports.reading.columns import Choice, Column, Date, Reference
 from billing.models import Account, Company, Product
 
 
@@ -65,6 +65,7 @@ class Companies(MasterData):
         Column("contact", Company.contact),
         Column("currency", Company.currency, words.code),
         *_further_columns(Company),
+        Column("creditor_id", Company.creditor_id),
     ]
 
 
@@ -79,6 +80,10 @@ class Accounts(MasterData):
         Choice("send_as", Account.send_as),
         Column("buyer_reference", Account.buyer_reference, words.reference),
         *_further_columns(Account),
+        Column("iban", Account.iban),
+        Reference("mandate", Account.mandate),
+        Date("mandate_date", Account.mandate_date),
+        Choice("mandate_scheme", Account.mandate_scheme),
     ]
 
 

@@ -22,13 +22,20 @@ _SAMPLE_BYTES = 2**16
 @contextmanager
 def open_csv(file: IO[bytes], columns: Sequence[Column], *, encoding: str) -> Iterator[Table]:
     encoding = encoding or _encoding_of(file)
+    with open_lines(file, encoding) as lines:
+        yield _table(lines, columns, ENCODINGS.get(encoding, encoding))
+
+
+@contextmanager
+def open_lines(file: IO[bytes], encoding: str) -> Iterator[Iterator[str]]:
+    encoding = encoding or _encoding_of(file)
     file.seek(0)
     try:
         text = io.TextIOWrapper(file, encoding)
     except (LookupError, ValueError):
         raise BadFile.because(f"There is no encoding named {encoding}. Try one like utf-8 or cp1251.") from None
     try:
-        yield _table(_lines(text, encoding), columns, ENCODINGS.get(encoding, encoding))
+        yield _lines(text, encoding)
     finally:
         text.detach()
 

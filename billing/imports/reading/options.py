@@ -13,3 +13,4 @@ class Options(NamedTuple):
     encoding: str = ""
     sheet: str = ""
     ignored_columns: Sequence[str] = ()
+    company: str = ""

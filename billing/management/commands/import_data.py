@@ -22,12 +22,13 @@ class Command(RefusingCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("kind", choices=list(IMPORTERS))
-        parser.add_argument("file", help="a CSV or xlsx file, or - for standard input")
+        parser.add_argument("file", help="a CSV or xlsx file or a bank's statement, or - for standard input")
         parser.add_argument("--dry-run", action="store_true", help="check the file and change nothing")
         parser.add_argument("--decimal", choices=list(DECIMAL_MARKS), default="", help="the decimal mark of numbers")
         parser.add_argument("--date-order", choices=list(DATE_ORDERS), default="", help="for dates like 03/04/2026")
         parser.add_argument("--encoding", default="", help="if not UTF-8, UTF-16 or Windows-1252, such as cp1251")
         parser.add_argument("--sheet", default="", help="the sheet of a workbook")
+        parser.add_argument("--company", default="", metavar="REF", help="whose statements, payments or open items")
         parser.add_argument(
             "--ignore-column",
             action="append",

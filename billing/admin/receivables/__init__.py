@@ -1,0 +1,1 @@
+from billing.admin.receivables import payments  # noqa: F401

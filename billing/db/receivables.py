@@ -1,0 +1,116 @@
+"""The column maps of open items, allocations, payments and direct debits."""
+
+import datetime
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import NamedTuple
+
+from billing.calc.money import ZERO
+from billing.db.table import Column, Table
+from billing.models import Allocation, DirectDebit, OpenItem, Payment
+
+
+class Book(NamedTuple):
+    """Items settle each other only within one of these."""
+
+    company_id: int
+    account_id: int
+    currency: str
+
+
+@dataclass(slots=True, eq=False)
+class Item:
+    company_id: int
+    account_id: int
+    currency: str
+    kind: str
+    number: str
+    date: datetime.date
+    due_date: datetime.date
+    booked_on: datetime.date
+    total: Decimal
+    open: Decimal
+    id: int = 0
+    payment_id: int | None = None
+    reverses_id: int | None = None
+    ledger_account: str = ""
+    receivable_account: str = ""
+    note: str = ""
+    origin: str = ""
+    document_id: int | None = None
+    reopened_on: datetime.date | None = None
+    elsewhere: Decimal = ZERO
+    held: bool = False
+    in_collection: bool = False
+
+    @property
+    def book(self) -> Book:
+        return Book(self.company_id, self.account_id, self.currency)
+
+
+@dataclass(slots=True, eq=False)
+class Link:
+    """An allocation."""
+
+    debit_id: int
+    credit_id: int
+    amount: Decimal
+    date: datetime.date
+    reverses_id: int | None = None
+    cause_id: int | None = None
+    id: int = 0
+    left: Decimal = field(default=ZERO, kw_only=True)  # what has not been undone
+
+
+@dataclass(slots=True, eq=False)
+class Money:
+    """A payment."""
+
+    reference: str
+    date: datetime.date
+    amount: Decimal
+    currency: str
+    company_id: int | None = None
+    named_account_id: int | None = None
+    invoice: str = ""
+    text: str = ""
+    payer: str = ""
+    payer_iban: str = ""
+    bank_references: str = ""
+    is_return: bool = False
+    id: int = 0
+    status: str = "unmatched"
+    reason: str = ""
+    account_id: int | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Debit:
+    id: int
+    collection: str
+    position: int
+    item_id: int
+    account_id: int
+    amount: Decimal
+    status: str
+    collected_by_id: int | None
+    returned_by_id: int | None
+    stops_collection: bool
+
+
+ITEMS = Table(
+    OpenItem,
+    Item,
+    "i",
+    # A new item is stored wholly open. Its allocations follow, and a trigger takes them off.
+    open=Column("open", encode=lambda item: item.total - item.elsewhere),
+    in_collection=Column(sql="(SELECT true FROM billing_directdebit WHERE item_id = i.id AND status = 'pending')"),
+)
+ALLOCATIONS = Table(Allocation, Link, "a")
+PAYMENTS = Table(Payment, Money, "p")
+DEBITS = Table(
+    DirectDebit,
+    Debit,
+    "b",
+    collection=Column(sql="(SELECT reference FROM billing_collection WHERE id = b.collection_id)"),
+)

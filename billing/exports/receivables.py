@@ -1,0 +1,113 @@
+"""Exports of payments and of what is open."""
+
+from collections.abc import Iterator
+from datetime import date
+from typing import Any
+
+from django.db.models import Q, QuerySet, Sum
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from billing.calc.money import ZERO
+from billing.exports.base import BATCH, Export, Out, money, yes_or_no
+from billing.models import Allocation, Collection, DirectDebit, OpenItem, Payment
+from billing.receivables.balances import AGES, open_as_of
+
+_BOOK = ("account__reference", "company__reference", "currency")
+
+
+def _open(since: date | None, through: date | None) -> QuerySet[Any]:
+    return open_as_of(through).filter(date__gte=since or date.min)
+
+
+def _open_items(since: date | None, through: date | None) -> Iterator[tuple[Any, ...]]:
+    columns = ("number", *_BOOK, "date", "due_date", "total", "rest")
+    return _open(since, through).order_by("date", "id").values_list(*columns).iterator(BATCH)
+
+
+def _ageing(since: date | None, through: date | None) -> Iterator[tuple[Any, ...]]:
+    day = through or timezone.localdate()
+    sums = {age.name: Sum("rest", filter=age.due_dates(day) & Q(total__gt=0), default=ZERO) for age in AGES}
+    sums |= {"credit": Sum("rest", filter=Q(total__lt=0), default=ZERO), "balance": Sum("rest")}
+    books = _open(since, through).values(*_BOOK).annotate(**sums).order_by(*_BOOK)
+    return books.values_list(*_BOOK, *sums).iterator(BATCH)
+
+
+def posting_rows(since: date | None, through: date | None) -> Iterator[tuple[Any, ...]]:
+    """The journal's rows for payments, write-offs and their reversals, with the accounts that they were made with."""
+    postings = OpenItem.objects.exclude(ledger_account="").filter(
+        booked_on__range=(since or date.min, through or date.max)
+    )
+    columns = ("booked_on", "number", "ledger_account", "receivable_account", "total", *reversed(_BOOK))
+    rows = postings.order_by("booked_on", "id").values_list(*columns).iterator(BATCH)
+    for day, number, other, receivable, total, *book in rows:
+        debited, credited = (receivable, other) if total > 0 else (other, receivable)
+        yield day, number, debited, abs(total), ZERO, *book, "", ""
+        yield day, number, credited, ZERO, abs(total), *book, "", ""
+
+
+def _book(of: str = "") -> list[Out]:
+    return [Out(lookup.partition("__")[0], of + lookup) for lookup in _BOOK]
+
+
+RECEIVABLES = [
+    Export(
+        name="payments",
+        description="Payments with their status, by date",
+        model=Payment,
+        dated_by="date",
+        columns=[
+            Out("payment_id", "reference"),
+            Out("date"),
+            Out("amount", written=money),
+            Out("currency"),
+            Out("account", Coalesce("account__reference", "named_account__reference")),
+            *map(Out, ["text", "status"]),
+            Out("company", "company__reference"),
+            *map(Out, ["invoice", "payer", "payer_iban", "reason"]),
+        ],
+    ),
+    Export(
+        name="open_items",
+        description="What is not settled, now or at the end of the last day",
+        model=OpenItem,
+        computed=_open_items,
+        columns=[
+            *(Out("number"), *_book(), Out("date"), Out("due_date")),
+            *(Out(name, written=money) for name in ("total", "open")),
+        ],
+    ),
+    Export(
+        name="allocations",
+        description="What has been set against what, by the day from which it counts",
+        model=Allocation,
+        dated_by="date",
+        columns=[
+            Out("date"),
+            *_book("debit__"),
+            *(Out("number", "debit__number"), Out("type", "debit__kind")),
+            *(Out("settled_by", "credit__number"), Out("settled_by_type", "credit__kind")),
+            Out("amount", written=money),
+            *(Out("id"), Out("reverses", "reverses_id"), Out("by")),
+        ],
+    ),
+    Export(
+        name="ageing",
+        description="Each account's balance by days overdue, now or at the end of the last day",
+        model=OpenItem,
+        computed=_ageing,
+        columns=[*_book(), *(Out(name, written=money) for name in (*(age.name for age in AGES), "credit", "balance"))],
+    ),
+    Export(
+        name="direct_debits",
+        description="The debits of collections with their status, by collection date",
+        model=DirectDebit,
+        owners={Collection: "collection"},
+        dated_by="collection__date",
+        columns=[
+            *(Out("collection", "collection__reference"), Out("date", "collection__date")),
+            *(Out("number", "item__number"), *_book("item__")),
+            *(Out("amount", written=money), Out("status"), Out("stops_collection", written=yes_or_no)),
+        ],
+    ),
+]

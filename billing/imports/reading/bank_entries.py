@@ -1,0 +1,60 @@
+"""What the readers of banks' files share."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
+
+from billing.calc.errors import RuleError
+from billing.calc.terms import EARLIEST_DATE, LATEST_DATE
+from billing.imports.faults import BadFile, quoted
+from billing.models import BankStatement
+from billing.models.fields import known_currencies
+from billing.models.payments import LONGEST_TEXT
+from billing.receivables.payments import check_amount
+from billing.receivables.statements import Entry
+
+# An entry of a camt file, or a statement of an MT940 file, is held in memory whole.
+LARGEST_PIECE = 32 * 2**20
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_PLACEHOLDER = re.compile(r"NOT ?PROVIDED|NON ?REF|N/?A|[0 X-]*", re.IGNORECASE)
+
+
+@dataclass
+class ReadStatement:
+    """Its entries must be read before the next statement is."""
+
+    header: BankStatement
+    entries: Iterator[Entry] = field(default_factory=lambda: iter(()))
+    pending: int = 0
+
+
+def shortened(text: str, longest: int = LONGEST_TEXT) -> str:
+    """Plain text, cut between two words: half a number would name another invoice."""
+    if not text.isprintable():
+        text = _CONTROL.sub(" ", text)
+    if len(text) > longest:
+        text = text[:longest].rpartition(" ")[0]
+    return text.strip()
+
+
+def real_reference(text: str | None) -> str:
+    """Banks fill the gap where they have none."""
+    return "" if not text or _PLACEHOLDER.fullmatch(text := text.strip()) else text
+
+
+def check_entry(day: date, amount: Decimal, currency: str) -> None:
+    check_day(day)
+    if currency not in known_currencies():
+        raise BadFile.because(f"{quoted(currency)} is not a currency.")
+    try:
+        check_amount(amount, currency)
+    except RuleError as error:
+        raise BadFile.because(f"The amount {error}") from None
+
+
+def check_day(day: date) -> date:
+    if not EARLIEST_DATE <= day <= LATEST_DATE:
+        raise BadFile.because(f"{day} is not between {EARLIEST_DATE} and {LATEST_DATE}.")
+    return day

@@ -1,0 +1,94 @@
+"""Opening a bank's file, whatever its name says it is: camt, MT940, or a zip of them."""
+
+import codecs
+import os
+import re
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from lzma import LZMAError
+from tempfile import SpooledTemporaryFile
+from typing import IO
+from zipfile import BadZipFile, ZipFile
+
+from billing.imports.faults import BadFile
+from billing.imports.reading.bank_entries import ReadStatement
+from billing.imports.reading.csv_file import open_lines
+from billing.imports.reading.tables import LARGEST_FILE, check_size
+
+MOST_FILES = 10_000
+_HEAD = 4096
+_MT940 = re.compile(rb"(?:^|[\r\n\x01]|\{4:):20:")
+_ZIP_FAULTS = (BadZipFile, zlib.error, LZMAError, EOFError, RuntimeError, OSError, ValueError)
+
+
+def _head(file: IO[bytes]) -> bytes:
+    """Its first characters, also of UTF-16."""
+    head = file.read(_HEAD)
+    file.seek(0)
+    return head.replace(b"\0", b"").lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16_LE + b" \t\r\n")
+
+
+def _is_statement(head: bytes) -> bool:
+    return b"camt.05" in head if head.startswith(b"<") else bool(_MT940.search(head))
+
+
+def _read(file: IO[bytes], encoding: str) -> Iterator[ReadStatement]:
+    if _head(file).startswith(b"<"):
+        from billing.imports.reading.camt_file import read_camt
+
+        start = file.read(_HEAD)
+        file.seek(len(start) - len(start.lstrip()))  # Nothing may stand before an XML declaration.
+        yield from read_camt(file)
+    else:
+        from billing.imports.reading.mt940_file import read_mt940
+
+        with open_lines(file, encoding) as lines:
+            yield from read_mt940(lines)
+
+
+class BankFile:
+    def __init__(self, file: IO[bytes], encoding: str) -> None:
+        check_size(file.seek(0, os.SEEK_END))
+        file.seek(0)
+        self._file, self._encoding = file, encoding
+        self.left_out: list[str] = []
+        self.member = ""  # the file of a zip that is being read
+
+    def statements(self) -> Iterator[ReadStatement]:
+        if _head(self._file).startswith(b"PK"):
+            yield from self._of_zip()
+        elif _is_statement(_head(self._file)):
+            yield from _read(self._file, self._encoding)
+
+    def _of_zip(self) -> Iterator[ReadStatement]:
+        with _unzipping():
+            archive = ZipFile(self._file)
+        members = [each for each in archive.infolist() if not each.is_dir() and "__MACOSX" not in each.filename]
+        if len(members) > MOST_FILES or sum(member.file_size for member in members) > LARGEST_FILE:
+            raise BadFile.because(f"A zip may hold {MOST_FILES:,} files, of {LARGEST_FILE >> 30} GB in all. Split it.")
+        wanted = []
+        for member in members:
+            with _unzipping(), archive.open(member) as file:
+                head = _head(file)
+            if _is_statement(head):
+                # Notifications first: they hold the details of what a statement shows as one sum.
+                wanted.append((b"camt.054" not in head, member.filename, member))
+            else:
+                self.left_out.append(member.filename)
+        for *_, member in sorted(wanted, key=lambda each: each[:2]):
+            self.member = member.filename
+            with SpooledTemporaryFile(2**22) as copy:
+                with _unzipping(), archive.open(member) as file:
+                    shutil.copyfileobj(file, copy)
+                copy.seek(0)
+                yield from _read(copy, self._encoding)
+
+
+@contextmanager
+def _unzipping() -> Iterator[None]:
+    try:
+        yield
+    except _ZIP_FAULTS as error:
+        raise BadFile.because(f"The zip is damaged, or has a password ({error}).") from None

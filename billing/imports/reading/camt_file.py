@@ -1,0 +1,235 @@
+"""ISO 20022 statements (camt.053), reports (camt.052) and notifications (camt.054), an entry at a time."""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+from decimal import Decimal
+from itertools import chain, groupby
+from typing import IO, Any
+
+from lxml import etree
+
+from billing.db.receivables import Money
+from billing.imports.faults import BadFile, quoted
+from billing.imports.reading.bank_entries import (
+    LARGEST_PIECE,
+    ReadStatement,
+    check_day,
+    check_entry,
+    real_reference,
+    shortened,
+)
+from billing.models import BankStatement
+from billing.receivables.numbers import key_of
+from billing.receivables.statements import Entry, Format
+
+Element = Any
+Parts = dict[str, Element]
+
+_FORMATS = {"Stmt": Format.CAMT_053, "Rpt": Format.CAMT_052, "Ntfctn": Format.CAMT_054}
+_VERSION = re.compile(r"camt\.05[234]\.001\.([0-9]{2})")
+_AMOUNT = re.compile(r"\+?(?:[0-9]{1,15}(?:\.[0-9]{0,5})?|\.[0-9]{1,5})")
+_SIGNS = {"CRDT": 1, "DBIT": -1}
+# The bank transaction codes of unpaid debits and cheques, and of reversed or returned payments.
+_RETURN_CODES = frozenset(["UPDD", "UPCQ", "PRDD", "RCDD", "RRTN", "RPCR", "ARET", "AREV"])
+_REMITTANCE = ("{*}Ustrd", "{*}Ref", "{*}Nb", "{*}AddtlRmtInf")
+
+
+class _Metered:
+    """The file, which refuses to give more than one entry can need."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.read_since = file, 0
+
+    def read(self, size: int) -> bytes:
+        self.read_since += size
+        if self.read_since > LARGEST_PIECE:
+            raise BadFile.because(f"An entry is larger than the limit of {LARGEST_PIECE >> 20} MB.")
+        return self._file.read(size)
+
+
+def read_camt(file: IO[bytes]) -> Iterator[ReadStatement]:
+    def container(element: Element) -> Element:
+        return element.getparent() if element.tag.endswith("Ntry") else element
+
+    for parent, elements in groupby(_elements(file), container):
+        if parent is None or _name(parent) not in _FORMATS or not (version := _VERSION.search(parent.tag)):
+            raise BadFile.because("This XML file is not a camt.052, camt.053 or camt.054.")
+        if version[1] < "02":
+            raise BadFile.because(f"This is version {version[1]} of camt. Ask the bank for one from 02 to 08.")
+        statement = ReadStatement(_header(parent))
+        statement.entries = _entries(statement, elements)
+        yield statement
+
+
+def _elements(file: IO[bytes]) -> Iterator[Element]:
+    """Each entry and each statement as it ends. It is emptied once the next one is asked for."""
+    source, tags = _Metered(file), [f"{{*}}{name}" for name in ("Ntry", *_FORMATS)]
+    options = {"resolve_entities": False, "no_network": True, "remove_comments": True, "remove_pis": True}
+    previous = None
+    try:
+        for _, element in etree.iterparse(source, tag=tags, remove_blank_text=True, **options):
+            if previous is None and element.getroottree().docinfo.doctype:
+                raise BadFile.because("The file has a DOCTYPE, which no bank statement has.")
+            yield element
+            if previous is not None and (parent := previous.getparent()) is not None:
+                previous.clear()
+                parent.remove(previous)
+            previous, source.read_since = element, 0
+    except etree.XMLSyntaxError as error:
+        raise BadFile.because(f"The XML is damaged or cut short: {error.msg}.") from None
+
+
+def _name(element: Element) -> str:
+    return str(element.tag.rpartition("}")[2])
+
+
+def _parts(element: Element) -> Parts:
+    return {} if element is None else {child.tag.rpartition("}")[2]: child for child in element}
+
+
+def _text(element: Element, path: str = "") -> str:
+    """Of what lies at this path of names or, with none, of the element's first leaf."""
+    if element is not None and path:
+        element = element.find("{*}" + path.replace("/", "/{*}"))
+    while element is not None and len(element):
+        element = element[0]
+    return "" if element is None else (element.text or "").strip()
+
+
+def _day(element: Element) -> date | None:
+    """As the bank's own clock has it."""
+    if not (text := _text(element)):
+        return None
+    try:
+        return check_day(date.fromisoformat(text[:10]))
+    except ValueError:
+        raise BadFile.because(f"Line {element.sourceline}: {quoted(text)} is not a date.") from None
+
+
+def _signed(amount: Element, mark: str, line: int) -> tuple[Decimal, str]:
+    if not _AMOUNT.fullmatch(text := _text(amount)):
+        raise BadFile.because(f"Line {line}: {quoted(text)} is not an amount.")
+    if mark not in _SIGNS:
+        raise BadFile.because(f"Line {line}: the mark of credit or debit is {quoted(mark)}, not CRDT or DBIT.")
+    return Decimal(text) * _SIGNS[mark], amount.get("Ccy", "")
+
+
+def _header(element: Element) -> BankStatement:
+    page = _text(element, "*/PgNb") or _text(element.getparent(), "GrpHdr/MsgPgntn/PgNb")
+    header = BankStatement(
+        format=_FORMATS[_name(element)],
+        name=shortened(_text(element, "Id"), 100),
+        page=int(page) if page.isascii() and page.isdigit() and len(page) < 6 else 1,
+        bank_account=_text(element, "Acct/Id"),
+        last_day=_day(element.find("{*}FrToDt/{*}ToDtTm")) if _name(element) == "Rpt" else None,
+    )
+    balances: dict[str, list[Parts]] = {}
+    for balance in element.iterfind("{*}Bal"):
+        balances.setdefault(_text(balance, "Tp"), []).append(_parts(balance))
+    # The pages of a long statement open and close on interim balances.
+    interim, opening = balances.get("ITBD", []), balances.get("OPBD") or balances.get("PRCD")
+    opening, closing = (opening or interim[:1]), balances.get("CLBD") or interim[0 if opening else 1 :]
+    if closing:
+        header.last_day = _day(closing[-1].get("Dt")) or header.last_day
+    if opening and closing:
+        (before, currency), (after, same) = (
+            _signed(parts.get("Amt"), _text(parts.get("CdtDbtInd")), element.sourceline)
+            for parts in (opening[0], closing[-1])
+        )
+        if currency == same and header.last_day:
+            for amount in (before, after):
+                check_entry(header.last_day, amount, currency)
+            header.opening, header.closing, header.currency = before, after, currency
+    return header
+
+
+def _entries(statement: ReadStatement, elements: Iterator[Element]) -> Iterator[Entry]:
+    own_account = key_of(statement.header.bank_account)
+    for element in elements:
+        if not element.tag.endswith("Ntry"):
+            continue
+        parts, line = _parts(element), element.sourceline
+        if not (status := _text(parts.get("Sts"))):
+            raise BadFile.because(f"Line {line}: the entry does not say whether it is booked.")
+        if status != "BOOK":
+            statement.pending += 1
+            continue
+        amount, currency = _signed(parts.get("Amt"), _text(parts.get("CdtDbtInd")), line)
+        if not (day := _day(parts.get("BookgDt")) or _day(parts.get("ValDt"))):
+            raise BadFile.because(f"Line {line}: the entry is booked, but has no date.")
+        check_entry(day, amount, currency)
+        if amount:
+            payments = _payments(element, parts, Money("", day, amount, currency), own_account)
+            yield Entry(day, amount, currency, real_reference(_text(parts.get("AcctSvcrRef"))), payments)
+
+
+def _payments(entry: Element, parts: Parts, whole: Money, own_account: str) -> list[Money]:
+    details = [_parts(detail) for detail in entry.iter("{*}TxDtls")]
+    whole.is_return = _text(parts.get("RvslInd")) in ("true", "1") or _is_return(parts)
+    if len(details) > 1 and (amounts := _amounts_adding_up(details, whole)):
+        split = [Money("", whole.date, amount, whole.currency, is_return=whole.is_return) for amount in amounts]
+        for payment, detail in zip(split, details, strict=True):
+            _describe(payment, [detail], own_account)
+        return [payment for payment in split if payment.amount]
+    _describe(whole, details, own_account)
+    whole.text = whole.text or shortened(_text(parts.get("AddtlNtryInf")))
+    batches = dict.fromkeys(real_reference(each.text) for each in entry.iter("{*}PmtInfId", "{*}MsgId"))
+    if batches:
+        whole.bank_references = shortened("\n".join(filter(None, (whole.bank_references, *batches))))
+    return [whole]
+
+
+def _amounts_adding_up(details: list[Parts], whole: Money) -> list[Decimal]:
+    amounts = []
+    for detail in details:
+        given = (_parts(_parts(detail.get("AmtDtls")).get(name)).get("Amt") for name in ("TxAmt", "InstdAmt"))
+        fitting = (each for each in chain([detail.get("Amt")], given) if each is not None)
+        if (found := next((each for each in fitting if each.get("Ccy") == whole.currency), None)) is None:
+            return []
+        mark = _text(detail.get("CdtDbtInd")) or ("CRDT" if whole.amount > 0 else "DBIT")
+        amounts.append(_signed(found, mark, found.sourceline)[0])
+    if sum(amounts) != whole.amount:
+        return []
+    for amount in amounts:
+        check_entry(whole.date, amount, whole.currency)
+    return amounts
+
+
+def _is_return(parts: Parts) -> bool:
+    code = parts.get("BkTxCd")
+    return "RtrInf" in parts or (
+        code is not None and len(code) > 0 and _text(code, "Domn/Fmly/SubFmlyCd") in _RETURN_CODES
+    )
+
+
+def _describe(payment: Money, details: list[Parts], own_account: str) -> None:
+    """Where several details stay one payment, it has all their texts, and a payer only if they agree on one."""
+    texts, references, payers = [], [], set()
+    for detail in details:
+        payment.is_return = payment.is_return or _is_return(detail)
+        if "RmtInf" in detail:
+            lines = detail["RmtInf"].iter(_REMITTANCE)
+            texts.append("".join([f"\n{e.text}" if e.tag[-1] == "d" else f"; {e.text};" for e in lines if e.text]))
+        elif "AddtlTxInf" in detail:
+            texts.append(_text(detail["AddtlTxInf"]))
+        if "Refs" in detail:
+            references.append(real_reference(_text(_parts(detail["Refs"]).get("EndToEndId"))))
+        if "RltdPties" in detail:
+            payers.add(_other_party(_parts(detail["RltdPties"]), payment, own_account))
+    payment.text = shortened("; ".join([text.strip("\n; ") for text in texts]))
+    if references:
+        payment.bank_references = shortened("\n".join(filter(None, references)))
+    if len(payers) == 1:
+        payment.payer, payment.payer_iban = payers.pop()
+
+
+def _other_party(parties: Parts, payment: Money, own_account: str) -> tuple[str, str]:
+    """A return keeps the roles of the payment that it undoes."""
+    roles = ["Dbtr", "Cdtr"] if (payment.amount > 0) != payment.is_return else ["Cdtr", "Dbtr"]
+    for role in roles:
+        iban = key_of(_text(parties.get(f"{role}Acct"), "Id/IBAN"))
+        if iban != own_account or not iban:
+            name = _text(parties.get(role), "Nm") or _text(parties.get(role), "Pty/Nm")
+            return shortened(name, 200), iban if len(iban) <= 34 else ""
+    return "", ""

@@ -1,0 +1,165 @@
+from django.db import models
+from django.db.models import F, OuterRef, Q
+from django.db.models.functions import Now
+
+from billing.models import open_item_guards as guards
+from billing.models.documents import Document
+from billing.models.fields import IN_CALENDAR, LONGEST_REASON, MONEY, REFERENCE, one_of, validate_currency
+from billing.models.parties import Account, Company
+from billing.models.payments import UNCHECKED, Payment
+
+
+class ItemKind(models.TextChoices):
+    INVOICE = "invoice"
+    CREDIT_NOTE = "credit_note", "Credit note"
+    PAYMENT = "payment"
+    RETURN = "return"
+    REFUND = "refund"
+    WRITE_OFF = "write_off", "Write-off"
+    REVERSAL = "reversal"
+
+
+class ItemOrigin(models.TextChoices):
+    HERE = "", "Here"
+    EARLIER = "earlier", "Completed before Tallyrun kept open items"
+    IMPORTED = "imported", "From another system"
+
+
+class OpenItemQuerySet(models.QuerySet["OpenItem"]):
+    def unsettled(self) -> "OpenItemQuerySet":
+        return self.exclude(open=0)
+
+    def owed(self) -> "OpenItemQuerySet":
+        # The first test is implied by the second, but the planner needs it for the index of an account's items.
+        return self.unsettled().filter(open__gt=0)
+
+    def not_in_collection(self) -> "OpenItemQuerySet":
+        return self.exclude(debits__status="pending")
+
+    def of_the_same_book(self) -> "OpenItemQuerySet":
+        """As a subquery: those that could be allocated with the outer item."""
+        return self.filter(**{name: OuterRef(name) for name in ("company", "account", "currency")})
+
+
+class OpenItem(models.Model):
+    """What an account owes or, if negative, is owed: a complete document, a matched payment, a write-off.
+
+    open = total - elsewhere - what is allocated. An item stays once it is settled. One with a ledger account is a
+    posting too, against its receivable account, and is undone only by a reversal.
+    """
+
+    Kind, Origin = ItemKind, ItemOrigin
+
+    kind = models.CharField(max_length=12, choices=Kind)
+    origin = models.CharField(max_length=10, choices=Origin, blank=True, db_default="")
+    company = models.ForeignKey(Company, models.PROTECT, related_name="open_items", **UNCHECKED)
+    account = models.ForeignKey(Account, models.PROTECT, related_name="open_items", **UNCHECKED)
+    currency = models.CharField(max_length=3, validators=[validate_currency])
+    number = models.CharField(**REFERENCE, help_text="Of the document, or the payment's id.")
+    key = models.TextField(db_collation="C", db_default="", help_text="A document's number as texts are searched.")
+    document = models.ForeignKey(Document, models.PROTECT, null=True, related_name="open_items", **UNCHECKED)
+    # Also on the write-off of a small difference that it left, and on reversals.
+    payment = models.ForeignKey(Payment, models.PROTECT, null=True, related_name="open_items", **UNCHECKED)
+    reverses = models.ForeignKey("self", models.PROTECT, null=True, related_name="reversals", **UNCHECKED)
+
+    date = models.DateField(validators=IN_CALENDAR)
+    due_date = models.DateField(validators=IN_CALENDAR)
+    booked_on = models.DateField(help_text="It counts, and is posted, from this day.")
+    reopened_on = models.DateField(null=True, help_text="The latest day on which an allocation was undone.")
+    total = models.DecimalField(**MONEY)
+    elsewhere = models.DecimalField("settled elsewhere", **MONEY, db_default=0)
+    open = models.DecimalField(**MONEY)
+
+    ledger_account = models.CharField(max_length=50, blank=True, db_default="")
+    receivable_account = models.CharField(max_length=50, blank=True, db_default="")
+    # Of an invoice: it is disputed. Of a credit: it is not used unasked.
+    held = models.BooleanField(db_default=False)
+    note = models.CharField(max_length=LONGEST_REASON, blank=True, db_default="")
+
+    objects = OpenItemQuerySet.as_manager()
+
+    class Meta:
+        default_permissions = ("add", "change", "view")
+        permissions = [("write_off_openitem", "Can write off what is open")]
+        constraints = [
+            models.UniqueConstraint(fields=["document"], condition=Q(document__isnull=False), name="one_item_each"),
+            models.UniqueConstraint(fields=["reverses"], condition=Q(reverses__isnull=False), name="reversed_once"),
+            models.UniqueConstraint(
+                fields=["company", "number"], condition=Q(origin="imported"), name="item_imported_once"
+            ),
+            models.CheckConstraint(
+                condition=Q(open__gte=0, elsewhere__gte=0, total__gte=F("open") + F("elsewhere"))
+                | Q(open__lte=0, elsewhere__lte=0, total__lte=F("open") + F("elsewhere")),
+                name="not_over_allocated",
+            ),
+            one_of("kind", ItemKind.choices, name="item_kind_known"),
+        ]
+        indexes = [
+            # An account's open items lie together, however long its history.
+            models.Index(
+                "account", models.ExpressionWrapper(~Q(open=0), models.BooleanField()), name="item_of_account"
+            ),
+            models.Index(fields=["key"], condition=~Q(key=""), name="item_key"),
+            models.Index(fields=["due_date"], condition=Q(open__gt=0), name="item_due"),
+            models.Index(fields=["open"], condition=~Q(open=0), name="item_open"),
+            models.Index(fields=["payment"], condition=Q(payment__isnull=False), name="item_of_payment"),
+            models.Index(fields=["booked_on"], condition=~Q(ledger_account=""), name="item_posted"),
+            models.Index(
+                fields=["id"],
+                condition=~Q(open=0) & (Q(held=True) | ~Q(open=F("total"))),
+                name="item_held_or_part_paid",
+            ),
+        ]
+        triggers = [*guards.item_is_history(), *guards.due_totals_follow()]
+
+    def __str__(self) -> str:
+        return self.number
+
+
+class Allocation(models.Model):
+    """Settles an amount of what is owed (the debit) with a credit. A negative one undoes another, or part of it."""
+
+    debit = models.ForeignKey(OpenItem, models.PROTECT, related_name="credited_by", db_constraint=False)
+    credit = models.ForeignKey(OpenItem, models.PROTECT, related_name="used_for", db_constraint=False)
+    amount = models.DecimalField(**MONEY)
+    date = models.DateField()
+    reverses = models.ForeignKey("self", models.PROTECT, null=True, related_name="reversals", **UNCHECKED)
+    # The return that undid it, so that undoing the return can put it back.
+    cause = models.ForeignKey(OpenItem, models.PROTECT, null=True, related_name="+", **UNCHECKED)
+    at = models.DateTimeField(db_default=Now())
+    by = models.CharField(max_length=150)
+
+    class Meta:
+        default_permissions = ("add", "view")
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(amount__gt=0, reverses__isnull=True) | Q(amount__lt=0, reverses__isnull=False),
+                name="negative_allocations_reverse",
+            )
+        ]
+        indexes = [
+            models.Index(fields=["date"], name="allocation_date"),
+            models.Index(fields=["cause"], condition=Q(cause__isnull=False), name="allocation_cause"),
+        ]
+        triggers = guards.allocations_settle()
+
+    def __str__(self) -> str:
+        return f"Allocation {self.pk}"
+
+
+class DueTotal(models.Model):
+    """These add up to what is owed by due date, so that ageing never reads the open items.
+
+    Triggers only ever add rows, so runs do not wait for each other here. `compact_due_totals` merges them.
+    """
+
+    currency = models.CharField(max_length=3)
+    due_date = models.DateField()
+    items = models.BigIntegerField()
+    amount = models.DecimalField(max_digits=32, decimal_places=3)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.amount} {self.currency} due on {self.due_date}"

@@ -1,0 +1,85 @@
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import BigIntegerField, Func, Q, QuerySet
+from django.db.models.expressions import RawSQL
+
+from background.context import Context, Summary
+from background.keys import batched
+from background.process import MAX_QUERYSET_SCOPE, Result, register
+from background.selection import Selection
+from billing.models import Account, Event, Payment
+from billing.processes.base import reported
+from billing.processes.receivables import AccountProcess, ReceivablesProcess, add_money
+from billing.receivables.allocating import usable_credit, use_credit
+from billing.receivables.balances import compact_due_totals
+from billing.receivables.matching import kept_together, match_payments, to_match
+
+_GROUP = "(%s::jsonb ->> billing_payment.id::text)::bigint"
+
+
+def matched_in(run_ids: Sequence[UUID]) -> QuerySet[Payment]:
+    events = Event.objects.filter(run_id__in=run_ids, subject="payment", action="matched")
+    return Payment.objects.filter(
+        pk__in=events.values(key=Func("record_ids", function="unnest", output_field=BigIntegerField()))
+    )
+
+
+@register
+class MatchPayments(ReceivablesProcess):
+    name = "match_payments"
+    label = "Match Payments"
+    description = "Sets payments against the invoices that they name, or those of their payer. Use Credit follows."
+    model = Payment
+    scope_size = 2000
+    keep_together = "group"
+
+    def of_accounts(self, account_ids: list[int]) -> Q:
+        ibans = Account.objects.filter(pk__in=account_ids).exclude(iban="").values("iban")
+        return Q(named_account__in=account_ids) | Q(payer_iban__in=ibans)
+
+    def start(self, ctx: Context) -> QuerySet[Payment]:
+        """The payments of an account stay together and in date order, so that mode and sizes change nothing."""
+        payments = to_match(ctx.date)
+        group = RawSQL(_GROUP, [json.dumps(kept_together(payments))], BigIntegerField())
+        return payments.annotate(group=group).order_by("date")
+
+    def handle(self, ctx: Context, keys: list[int]) -> None:
+        for part in batched(keys, MAX_QUERYSET_SCOPE):  # Only a group that stays together is ever longer.
+            done = reported(ctx, match_payments(part, day=ctx.date, actor=ctx.actor))
+            matched = [payment for payment in done if payment.status == Payment.Status.MATCHED]
+            for name, count in (("matched", len(matched)), ("not a customer's", len(done) - len(matched))):
+                if count:
+                    ctx.add(name, count)
+            add_money(ctx, "received", ((each.currency, each.amount) for each in matched if each.amount > 0))
+            add_money(ctx, "paid back", ((each.currency, -each.amount) for each in matched if each.amount < 0))
+            ctx.keep_alive()
+
+    def finish(self, ctx: Context, summary: Summary) -> None:
+        """Credit is used last, or it could take an invoice for which a later payment is meant."""
+        accounts = Account.objects.filter(pk__in=usable_credit().values("account"))
+        if ctx.selected:
+            accounts = accounts.filter(pk__in=matched_in(ctx.run_ids).values("account"))
+        if accounts.exists():
+            ctx.follow_on("use_credit", Selection.matching(accounts, label="with credit") if ctx.selected else None)
+
+    def results(self, run_id: UUID) -> list[Result]:
+        return [Result("Waiting payments", Payment.objects.filter(status="unmatched"), "status__exact=unmatched")]
+
+    def purge(self, now: datetime) -> None:
+        compact_due_totals()
+
+
+@register
+class UseCredit(AccountProcess):
+    name = "use_credit"
+    label = "Use Credit"
+    description = "Sets what is left of credit notes and payments against their accounts' oldest open invoices."
+
+    def start(self, ctx: Context) -> QuerySet[Account]:
+        return Account.objects.filter(pk__in=usable_credit().values("account"))
+
+    def handle(self, ctx: Context, keys: list[int]) -> None:
+        add_money(ctx, "credit used", reported(ctx, use_credit(keys, ctx.actor)))

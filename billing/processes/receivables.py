@@ -1,0 +1,91 @@
+"""What the processes on payments, open items and accounts share."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Q
+
+from background.context import Context
+from background.errors import Refused
+from background.process import Result
+from background.selection import Selection
+from billing.calc.money import currency_places, round_money
+from billing.invoicing.finding import ids_of
+from billing.models import Account, Company, OpenItem
+from billing.processes.base import BillingProcess
+from billing.receivables.clues import known_by_key
+from billing.receivables.numbers import key_of
+
+
+def add_money(ctx: Context, name: str, amounts: Iterable[tuple[str, Decimal]]) -> None:
+    totals: dict[str, Decimal] = defaultdict(Decimal)
+    for currency, amount in amounts:
+        totals[currency] += amount
+    for currency, total in totals.items():
+        ctx.add(name, round_money(total, currency_places(currency)), currency)
+
+
+class ReceivablesProcess(BillingProcess):
+    """Its records are chosen by their account or their company."""
+
+    def of_accounts(self, account_ids: list[int]) -> Q:
+        return Q(account__in=account_ids)
+
+    def of_companies(self, company_ids: list[int]) -> Q:
+        return Q(company__in=company_ids)
+
+    def selection_from(self, options: Mapping[str, Any]) -> Selection | None:
+        accounts, companies = options.get("account") or [], options.get("company") or []
+        if options.get("contract") or options.get("document"):
+            raise Refused(f"{self.label} takes neither --contract nor --document. Choose with --account or --company.")
+        if not accounts and not companies:
+            return None
+        assert self.model
+        records, labels = self.model._default_manager.all(), []
+        for party, references, condition in (
+            (Account, accounts, self.of_accounts),
+            (Company, companies, self.of_companies),
+        ):
+            if references:
+                records = records.filter(condition(ids_of(party, references)))
+                labels.append(f"{party._meta.model_name} {', '.join(references)}")
+        return Selection.matching(records, label=" and ".join(labels))
+
+    def results(self, run_id: UUID) -> list[Result]:
+        return []
+
+
+class AccountProcess(ReceivablesProcess):
+    model = Account
+
+    def of_accounts(self, account_ids: list[int]) -> Q:
+        return Q(pk__in=account_ids)
+
+    def of_companies(self, company_ids: list[int]) -> Q:
+        return Q(pk__in=OpenItem.objects.filter(company__in=company_ids).values("account"))
+
+    def describe(self, keys: list[int]) -> Mapping[int, str]:
+        return dict(Account.objects.filter(pk__in=keys).values_list("pk", "reference"))
+
+
+class ItemProcess(ReceivablesProcess):
+    model = OpenItem
+
+    def selection_from(self, options: Mapping[str, Any]) -> Selection | None:
+        if not (numbers := options.get("document")):
+            return super().selection_from(options)
+        ids = [find_item(number, options.get("company") or []) for number in numbers]
+        return Selection.named(sorted(set(ids)), label=f"document {', '.join(numbers)}")
+
+
+def find_item(number: str, companies: list[str]) -> int:
+    wanted = ids_of(Company, companies)
+    found = known_by_key([key_of(number)]).get(key_of(number), [])
+    found = [each for each in found if each.number == number and (not wanted or each.company_id in wanted)]
+    if len(found) != 1:
+        several = f"Several companies have a document {number}. Choose one with --company."
+        raise Refused(several if found else f"There is no complete document {number}.")
+    return found[0].id

@@ -1,0 +1,88 @@
+"""What is open, now or as of a day, and how old it is."""
+
+from collections.abc import Iterable
+from datetime import date, timedelta
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from django.db.models import DecimalField, F, Q, QuerySet, Sum
+from django.db.models.expressions import RawSQL
+
+from billing.calc.money import ZERO
+from billing.db.sql import execute
+from billing.models import Allocation, DueTotal, OpenItem
+
+
+class Age(NamedTuple):
+    name: str
+    label: str
+    fewest_days: int | None  # overdue
+    most_days: int | None
+
+    def due_dates(self, day: date) -> Q:
+        limits = {"due_date__lte": self.fewest_days, "due_date__gte": self.most_days}
+        return Q(**{lookup: day - timedelta(days) for lookup, days in limits.items() if days is not None})
+
+
+AGES = (
+    Age("not_due", "Not yet due", None, 0),
+    Age("days_1_30", "1 to 30 days", 1, 30),
+    Age("days_31_60", "31 to 60 days", 31, 60),
+    Age("days_61_90", "61 to 90 days", 61, 90),
+    Age("over_90", "Over 90 days", 91, None),
+)
+_SINCE = """
+    COALESCE((SELECT sum(amount) FROM billing_allocation WHERE debit_id = billing_openitem.id AND date > %s), 0)
+    - COALESCE((SELECT sum(amount) FROM billing_allocation WHERE credit_id = billing_openitem.id AND date > %s), 0)
+"""
+
+
+def open_as_of(day: date | None) -> QuerySet[Any]:
+    """The items that were not settled at the end of that day, with `rest`. It goes back from today, so is quick."""
+    if day is None:
+        return OpenItem.objects.unsettled().annotate(rest=F("open"))
+    later = Allocation.objects.filter(date__gt=day)
+    ids = OpenItem.objects.unsettled().values("pk").union(later.values("debit"), later.values("credit"))
+    items = OpenItem.objects.filter(pk__in=ids, booked_on__lte=day)
+    return items.annotate(rest=F("open") + RawSQL(_SINCE, [day, day], DecimalField())).exclude(rest=0)
+
+
+class Owed(NamedTuple):
+    age: Age
+    items: int
+    amount: Decimal
+
+
+def owed_by_age(day: date) -> dict[str, list[Owed]]:
+    """By currency, the one with the most items first. Credit is left out. It costs the same for any size of book."""
+    sums: dict[str, Sum] = {}
+    for age in AGES:
+        sums |= {f"{name}_{age.name}": Sum(name, filter=age.due_dates(day), default=0) for name in ("items", "amount")}
+    rows: Iterable[dict[str, Any]] = DueTotal.objects.values("currency").annotate(all=Sum("items"), **sums)
+    return {
+        row["currency"]: [Owed(age, row[f"items_{age.name}"], row[f"amount_{age.name}"]) for age in AGES]
+        for row in sorted(rows, key=lambda row: (-row["all"], row["currency"]))
+        if row["all"]
+    }
+
+
+def compact_due_totals() -> None:
+    execute(
+        """WITH gone AS (DELETE FROM billing_duetotal RETURNING *)
+           INSERT INTO billing_duetotal (currency, due_date, items, amount)
+           SELECT currency, due_date, sum(items), sum(amount) FROM gone
+           GROUP BY 1, 2 HAVING sum(items) <> 0 OR sum(amount) <> 0"""
+    )
+
+
+class Balance(NamedTuple):
+    company: str
+    currency: str
+    amount: Decimal
+    overdue: Decimal
+
+
+def balances_of(account_id: int, day: date) -> list[Balance]:
+    items = OpenItem.objects.unsettled().filter(account=account_id).values_list("company__name", "currency")
+    overdue = Sum("open", filter=Q(open__gt=0, due_date__lt=day), default=ZERO)
+    return [Balance(*row) for row in items.annotate(Sum("open"), overdue=overdue).order_by("company__name", "currency")]

@@ -1,0 +1,239 @@
+"""What payments say of whose they are. None of it depends on what is open, and so none on the order of matching."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import NamedTuple
+
+from billing.db.receivables import DEBITS, Debit, Money
+from billing.db.sql import as_array, fetch, fetch_dict, fetch_set
+from billing.receivables import names
+from billing.receivables.numbers import Reading, Trust, is_as_written, key_of, readings, slips, tidied, trust_in
+
+# A collection's reference, perhaps with a debit's position and check letter, once spaces and punctuation are gone.
+_DEBIT_ID = re.compile(r"(DD[0-9]{6}[A-Z]{6})(?:([0-9]{1,6})X)?")
+# Jumps from each prefix to the next in the index: “:” sorts after every digit and before every letter.
+_PREFIXES = """
+    WITH RECURSIVE found (prefix) AS (
+        SELECT substring(min(key) FROM '^[^0-9]*') FROM billing_openitem WHERE key <> ''
+        UNION ALL
+        SELECT (SELECT substring(min(key) FROM '^[^0-9]*') FROM billing_openitem
+                WHERE key <> '' AND key > prefix || ':')
+        FROM found WHERE prefix IS NOT NULL
+    ) SELECT prefix FROM found WHERE prefix IS NOT NULL
+"""
+
+
+class Known(NamedTuple):
+    """A document, or an item from another system."""
+
+    key: str
+    id: int
+    number: str
+    company_id: int
+    account_id: int
+    currency: str
+    total: Decimal
+
+
+class Mention(NamedTuple):
+    known: Known
+    trust: Trust
+    is_the_payers: bool = False
+
+
+@dataclass(slots=True)
+class Clues:
+    payer_id: int | None = None
+    # Each list holds the rival readings of one stretch of the text. Most hold one.
+    mentions: list[list[Mention]] = field(default_factory=list)
+    debits: list[Debit] = field(default_factory=list)
+    is_lump: bool = False  # the debits are all those of a collection
+    looks_mistyped: bool = False
+    names_other_company: bool = False
+    # Documents that do not count, but which a clerk should be shown.
+    hints: list[Known] = field(default_factory=list)
+
+    def item_ids(self, *, debits: bool = True) -> set[int]:
+        ids = {mention.known.id for rivals in self.mentions for mention in rivals}
+        return ids.union(debit.item_id for debit in self.debits) if debits else ids
+
+    def account_ids(self) -> set[int]:
+        """The accounts that matching could touch."""
+        ids = {mention.known.account_id for rivals in self.mentions for mention in rivals}
+        ids.update(debit.account_id for debit in self.debits)
+        return ids | {self.payer_id} if self.payer_id else ids
+
+
+def known_by_key(keys: Iterable[str]) -> dict[str, list[Known]]:
+    sql = f"""SELECT {", ".join(Known._fields)} FROM billing_openitem
+              WHERE key <> '' AND key = ANY (string_to_array(%s, ' '))"""
+    found: dict[str, list[Known]] = {}
+    for row in fetch(sql, wanted) if (wanted := " ".join(keys)) else ():
+        found.setdefault(row[0], []).append(Known._make(row))
+    return found
+
+
+def known_prefixes() -> set[str]:
+    return fetch_set(_PREFIXES)
+
+
+def accounts_by_iban(ibans: Collection[str]) -> dict[str, list[int]]:
+    sql = """
+        SELECT iban, array_agg(id) FROM (
+            SELECT iban, id FROM billing_account WHERE iban <> '' AND iban = ANY (%s)
+            UNION SELECT iban, account_id FROM billing_payerrule WHERE iban = ANY (%s) AND account_id IS NOT NULL
+        ) holders GROUP BY iban
+    """
+    return fetch_dict(sql, list(ibans), list(ibans)) if ibans else {}
+
+
+def account_names(ids: Collection[int]) -> dict[int, str]:
+    sql = "SELECT id, name FROM billing_account WHERE id = ANY (%s::bigint[])"
+    return fetch_dict(sql, as_array(ids)) if ids else {}
+
+
+def find_clues(payments: Sequence[Money]) -> list[Clues]:
+    prefixes = known_prefixes()
+    texts = [tidied(payment.invoice or f"{payment.text};;{payment.bank_references}") for payment in payments]
+    read = [readings(text, prefixes) for text in texts]
+    for payment, text, found in zip(payments, texts, read, strict=True):
+        if payment.invoice:
+            found.append(Reading(key_of(text), 0, len(text), is_checked=True))
+    known = known_by_key({reading.key for found in read for reading in found})
+    hits = [[reading for reading in found if reading.key in known] for found in read]
+    holders = accounts_by_iban({payment.payer_iban for payment in payments} - {""})
+    with_names = (found for payment, found in zip(payments, hits, strict=True) if payment.payer)
+    name_of = account_names({each.account_id for found in with_names for hit in found for each in known[hit.key]})
+    all_clues = []
+    for payment, text, found in zip(payments, texts, hits, strict=True):
+        ids = holders.get(payment.payer_iban, ())
+        all_clues.append(clues := Clues(payment.named_account_id or (ids[0] if len(ids) == 1 else None)))
+        _add_mentions(clues, payment, text, found, known, name_of)
+    _add_debits(payments, all_clues)
+    _find_slips(payments, all_clues, name_of)
+    return all_clues
+
+
+def _add_mentions(
+    clues: Clues, payment: Money, text: str, hits: list[Reading], known: dict[str, list[Known]], name_of: dict[int, str]
+) -> None:
+    stretches: list[list[tuple[Reading, Mention]]] = []
+    reach, foreign = 0, []
+    for hit in sorted(hits, key=lambda hit: hit.start) if len(hits) > 1 else hits:
+        for each in known[hit.key]:
+            trust = trust_in(text, hit, each.number, hits)
+            if trust and payment.invoice:
+                trust = Trust.FULL
+            elif trust and payment.bank_references and hit.start > text.rindex(";;"):
+                # Payers put all sorts of numbers of their own into the end-to-end id.
+                trust = Trust.NONE if hit.key.isdigit() else Trust.IF_IT_AGREES
+            if not trust:
+                continue
+            is_the_payers = clues.payer_id == each.account_id or (
+                bool(payment.payer) and not clues.payer_id and names.is_same(payment.payer, name_of[each.account_id])
+            )
+            if each.currency != payment.currency or payment.company_id not in (None, each.company_id):
+                foreign += [each] if trust == Trust.FULL or is_the_payers else []
+            elif trust == Trust.FULL or is_the_payers or not clues.payer_id:
+                if hit.start >= reach:
+                    stretches.append([])
+                stretches[-1].append((hit, Mention(each, trust, is_the_payers)))
+                reach = max(reach, hit.end)
+    clues.mentions = [_rivals(text, stretch) for stretch in stretches]
+    if foreign and not stretches:
+        clues.hints = foreign
+        clues.names_other_company = any(each.currency == payment.currency for each in foreign)
+
+
+def _rivals(text: str, stretch: list[tuple[Reading, Mention]]) -> list[Mention]:
+    """Of readings that overlap, those between which only the payer or the amount can decide."""
+    if len(stretch) > 1:
+        stretch = [pair for pair in stretch if pair[0].is_checked] or stretch
+        written = [pair for pair in stretch if is_as_written(text, pair[0], pair[1].known.number)]
+        sure = [hit for hit, mention in written if mention.trust == Trust.FULL]
+        stretch = [pair for pair in stretch if not any(_outweighs(hit, *pair, pair in written) for hit in sure)]
+    return list({mention.known.id: mention for _, mention in stretch}.values())
+
+
+def _outweighs(sure: Reading, other: Reading, mention: Mention, is_written: bool) -> bool:
+    """UK-INV-7 outweighs INV-7, and A-1-12 outweighs A-11-2. But “INV-1 2” may be INV-12 with a line break."""
+    if sure.start == other.start and sure.end == other.end:
+        return not is_written
+    return mention.trust < Trust.FULL or (sure.start <= other.start and other.end <= sure.end)
+
+
+def load_debits(condition: str, *params: object) -> list[Debit]:
+    return DEBITS.read(fetch(f"SELECT {DEBITS.select} FROM billing_directdebit b WHERE {condition}", *params))
+
+
+def _add_debits(payments: Sequence[Money], all_clues: Sequence[Clues]) -> None:
+    named: list[tuple[Clues, list[tuple[str, int]]]] = []
+    for payment, clues in zip(payments, all_clues, strict=True):
+        text = f"{payment.bank_references}X{payment.invoice}X{payment.text}".upper()
+        if "D" in text and payment.currency == "EUR" and (ids := _DEBIT_ID.findall(key_of(text))):
+            named.append((clues, [(name, int(at)) for name, at in ids if at] or [(name, 0) for name, _ in ids]))
+    if not named:
+        return
+    collections, positions = zip(*{each for _, ids in named for each in ids}, strict=True)
+    condition = """id IN (
+        SELECT d.id FROM unnest(%s::text[], %s::int[]) named (reference, position)
+        JOIN billing_collection c USING (reference) JOIN billing_directdebit d ON d.collection_id = c.id
+         AND d.position BETWEEN named.position AND COALESCE(NULLIF(named.position, 0), 2 ^ 30)::int
+    ) ORDER BY id"""
+    debits = defaultdict(list)
+    for debit in load_debits(condition, list(collections), as_array(positions)):
+        debits[debit.collection, debit.position].append(debit)
+        debits[debit.collection, 0].append(debit)
+    for clues, ids in named:
+        clues.debits = [debit for each in dict.fromkeys(ids) for debit in debits[each]]
+        clues.is_lump = not ids[0][1]
+
+
+def _find_slips(payments: Sequence[Money], all_clues: Sequence[Clues], name_of: dict[int, str]) -> None:
+    """A payer names a stranger's invoice, and has one whose number is nearly that."""
+
+    def is_the_payers(payment: Money, clues: Clues, known: Known) -> bool:
+        if clues.payer_id:
+            return known.account_id == clues.payer_id
+        return names.resembles(payment.payer, name_of[known.account_id])
+
+    suspects = [
+        (payment, clues, mention.known)
+        for payment, clues in zip(payments, all_clues, strict=True)
+        if clues.payer_id or payment.payer
+        for rivals in clues.mentions
+        for mention in rivals
+        if len(rivals) == 1 and mention.trust == Trust.FULL and not is_the_payers(payment, clues, mention.known)
+    ]
+    near = known_by_key({key for _, _, named in suspects for key, _ in slips(named.key)})
+    name_of = account_names({each.account_id for found in near.values() for each in found}) | name_of
+    for payment, clues, named in suspects:
+        all_named = {mention.known.id for rivals in clues.mentions for mention in rivals}
+        for key, is_swap in slips(named.key):
+            for each in near.get(key, ()):
+                is_likely = is_swap or each.total == abs(payment.amount) != named.total
+                if is_likely and each.id not in all_named and is_the_payers(payment, clues, each):
+                    clues.looks_mistyped = True
+                    clues.hints.append(each)
+
+
+def tangles(accounts_of_payments: Iterable[tuple[int, Collection[int]]]) -> dict[int, int]:
+    """For each payment that shares an account with another, directly or through others, a number for their group."""
+    parent: dict[int, int] = {}
+
+    def root(account: int) -> int:
+        while (above := parent.setdefault(account, account)) != account:
+            parent[account], account = parent[above], parent[above]
+        return account
+
+    first_account: dict[int, int] = {}
+    for payment_id, accounts in accounts_of_payments:
+        for account in accounts:
+            parent[root(account)] = root(first_account.setdefault(payment_id, account))
+    groups = defaultdict(list)
+    for payment_id, account in first_account.items():
+        groups[root(account)].append(payment_id)
+    return {payment_id: group for group, ids in groups.items() if len(ids) > 1 for payment_id in ids}

@@ -1,0 +1,95 @@
+"""Complete documents as open items."""
+
+from collections.abc import Collection, Sequence
+from datetime import date
+from decimal import Decimal
+
+from django.db import transaction
+
+from background.actors import Actor
+from billing.calc.errors import NotEligible
+from billing.db.documents import Header
+from billing.db.receivables import Item
+from billing.db.sql import Row, as_array, execute, fetch, fetch_set
+from billing.history.permissions import check_may
+from billing.history.trail import record_many
+from billing.invoicing.completing import complete
+from billing.models import Document, OpenItem
+from billing.receivables.elsewhere import set_elsewhere
+from billing.receivables.ledger import Ledger
+from billing.receivables.numbers import key_of
+from billing.results import OperationResult
+
+_OPEN = """
+    INSERT INTO billing_openitem
+        (kind, company_id, account_id, currency, number, key, document_id, date, due_date, booked_on, total, open)
+    SELECT type, company_id, account_id, currency, number, new.key, d.id, date, due_date, date, total, total
+    FROM unnest(%s::bigint[], string_to_array(%s, ' ')) new (id, key) JOIN billing_document d USING (id)
+"""
+# What each complete credit note takes off each document, with tax. A line that reverses another has its share stored.
+_CREDITS = """
+    SELECT note.document_id, original.document_id,
+           -sum(note.net + (SELECT COALESCE(sum(tax), 0) FROM billing_linetax WHERE entry_id = note.id))
+    FROM billing_documentline note JOIN billing_documentline original ON original.id = note.reverses_id
+    JOIN billing_document d ON d.id = note.document_id AND d.type = 'credit_note' AND d.status = 'complete'
+    WHERE {}.document_id = ANY (%s::bigint[]) GROUP BY 1, 2 ORDER BY 1, 2
+"""
+
+
+@transaction.atomic
+def complete_documents(document_ids: Sequence[int], *, day: date, actor: Actor) -> OperationResult[Header]:
+    """Complete drafts, make them open items, and set credit notes against the invoices that they credit."""
+    result = complete(document_ids, day=day, actor=actor)
+    sql = "SELECT id, number FROM billing_document WHERE id = ANY (%s::bigint[])"
+    if numbered := fetch(sql, as_array(document.id for document in result.done)):
+        execute(_OPEN, as_array(key for key, _ in numbered), " ".join([key_of(number) for _, number in numbered]))
+    if notes := [document.id for document in result.done if document.type == Document.Type.CREDIT_NOTE]:
+        credits = fetch(_CREDITS.format("note"), as_array(notes))
+        ledger, items = _ledger_of({key for row in credits for key in row[:2]}, actor)
+        elsewhere: dict[Item, Decimal] = {}
+        for note, invoice, amount in _as_items(credits, items):
+            if invoice.elsewhere and invoice.elsewhere == invoice.total:
+                elsewhere[note] = max(elsewhere.get(note, 0) - amount, note.total)
+        set_elsewhere(elsewhere, ledger)
+        _allocate(credits, items, ledger)
+    return result
+
+
+def _ledger_of(document_ids: Collection[int], actor: Actor) -> tuple[Ledger, dict[int | None, Item]]:
+    sql = "SELECT account_id FROM billing_document WHERE id = ANY (%s::bigint[])"
+    ledger = Ledger(fetch_set(sql, as_array(document_ids)), actor)
+    return ledger, {item.document_id: item for item in ledger.load_where(document_id=document_ids)}
+
+
+def _as_items(credits: Sequence[Row], items: dict[int | None, Item]) -> list[tuple[Item, Item, Decimal]]:
+    found = ((items[note], items[invoice], amount) for note, invoice, amount in credits if amount > 0)
+    return [(note, invoice, amount) for note, invoice, amount in found if note.book == invoice.book]
+
+
+def _allocate(credits: Sequence[Row], items: dict[int | None, Item], ledger: Ledger) -> None:
+    for note, invoice, amount in _as_items(credits, items):
+        if invoice.total > 0:
+            ledger.settle(invoice, note, amount)
+    ledger.save()
+
+
+@transaction.atomic
+def reopen_documents(document_ids: Sequence[int], actor: Actor) -> OperationResult[Item]:
+    """They count as settled elsewhere, but are not. An invoice's credit notes are reopened with it, and go to it."""
+    check_may(actor, "change", OpenItem)
+    credits = fetch(_CREDITS.format("original"), as_array(document_ids))
+    ledger, items = _ledger_of({*document_ids, *(note for note, _, _ in credits)}, actor)
+    result: OperationResult[Item] = OperationResult()
+    for key in document_ids:
+        if key in items and items[key].elsewhere:
+            result.done.append(items[key])
+        else:
+            result.refuse(key, NotEligible("It does not count as settled elsewhere."))
+    elsewhere = dict.fromkeys(result.done, Decimal(0))
+    credits = [row for row in credits if items[row[1]] in elsewhere and items[row[0]].elsewhere]
+    for note, _, amount in _as_items(credits, items):
+        elsewhere[note] = min(elsewhere.get(note, note.elsewhere) + amount, Decimal(0))
+    set_elsewhere(elsewhere, ledger)
+    record_many(actor, "document", "reopened", [item.document_id for item in elsewhere if item.document_id])
+    _allocate(credits, items, ledger)
+    return result

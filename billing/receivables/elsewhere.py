@@ -1,0 +1,98 @@
+"""What was settled outside these books, and unpaid invoices that come from another system. Neither posts."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+
+from django.db import transaction
+
+from background.actors import Actor
+from billing.calc.errors import RuleError
+from billing.calc.money import currency_places, plain
+from billing.db.receivables import ITEMS, Item
+from billing.db.sql import update_rows
+from billing.history.permissions import check_may
+from billing.history.trail import edit, record, record_many
+from billing.models import OpenItem
+from billing.receivables.clues import known_by_key
+from billing.receivables.ledger import Kind, Ledger
+from billing.receivables.numbers import key_of
+from billing.receivables.payments import check_amount, lock_recording
+from billing.results import Effect, OperationResult, Saved
+
+
+def set_elsewhere(amounts: Mapping[Item, Decimal], ledger: Ledger) -> None:
+    """For stored items whose allocations in this ledger, if any, are still to come."""
+    for item, amount in amounts.items():
+        if item.elsewhere == item.total:  # Nothing of it has counted so far.
+            item.booked_on = ledger.booking_day(item, item.booked_on)
+        item.open, item.elsewhere = item.open + item.elsewhere - amount, amount
+    rows = [(item.id, item.open, item.elsewhere, item.booked_on) for item in amounts]
+    update_rows(OpenItem, ["open", "elsewhere", "booked_on"], rows)
+
+
+@transaction.atomic
+def bring_in(given: Sequence[Item], actor: Actor) -> OperationResult[Saved]:
+    """Each with its `total`, and what was `open` when it left the other system.
+
+    A known number may come again to correct that. So may that of a document from before open items were kept.
+    """
+    check_may(actor, "add", OpenItem)
+    lock_recording()
+    same_keys = known_by_key({key_of(item.number) for item in given})
+    ids = {(each.company_id, each.number): each.id for found in same_keys.values() for each in found}
+    ledger = Ledger({item.account_id for item in given}, actor)
+    ledger.load(ids.values())
+    stored = {name: ledger.items[key] for name, key in ids.items()}
+    result: OperationResult[Saved] = OperationResult()
+    accepted, corrected, facts = [], {}, []
+    for position, item in enumerate(given):
+        try:
+            _check(item)
+            item.elsewhere, earlier = item.total - item.open, stored.setdefault((item.company_id, item.number), item)
+            if earlier is not item and (is_correction := _check_repeat(item, earlier)):
+                corrected[earlier] = item.elsewhere
+                old, new = ({"settled elsewhere": each.elsewhere} for each in (earlier, item))
+                facts.append(edit("open_item", earlier.id, earlier.number, old, new))
+        except RuleError as error:
+            result.refuse(position, error)
+            continue
+        effect = Effect.CREATED if earlier is item else Effect.UPDATED if is_correction else Effect.UNCHANGED
+        accepted.append((position, earlier, effect))
+    fresh = [item for _, item, effect in accepted if effect == Effect.CREATED]
+    for item in fresh:
+        item.kind = Kind.INVOICE if item.total > 0 else Kind.CREDIT_NOTE
+        item.origin, item.booked_on = OpenItem.Origin.IMPORTED, ledger.booking_day(item)
+    ITEMS.give_ids(fresh)
+    ITEMS.insert(fresh, key=[key_of(item.number) for item in fresh])
+    set_elsewhere(corrected, ledger)
+    record_many(actor, "open_item", "imported", [item.id for item in fresh])
+    record(actor, facts)
+    result.done = [Saved(position, item.id, effect) for position, item, effect in accepted]
+    return result
+
+
+def _check(item: Item) -> None:
+    for field in ("total", "open"):
+        check_amount(getattr(item, field), item.currency, field)
+    if not key_of(item.number):
+        raise RuleError("A number needs a letter or a digit.", "number")
+    if not item.total:
+        raise RuleError("The total cannot be zero.", "total")
+    if item.open * item.total < 0 or abs(item.open) > abs(item.total):
+        raise RuleError("What is open lies between 0 and the total. Both are negative for a credit.", "open")
+    if item.due_date < item.date:
+        raise RuleError("The due date is before the date.", "due_date")
+
+
+def _check_repeat(item: Item, earlier: Item) -> bool:
+    """Whether it corrects what is open."""
+    places, name = currency_places(earlier.currency), f"“{item.number}”"
+    if earlier.document_id and earlier.origin != OpenItem.Origin.EARLIER:
+        raise RuleError(f"{name} is a document of these books, and so an open item already.", "number")
+    is_same = (item.book, item.date, item.total) == (earlier.book, earlier.date, earlier.total)
+    if not is_same or (not earlier.id and item.elsewhere != earlier.elsewhere):
+        total = f"{plain(earlier.total, places)} {earlier.currency} on {earlier.date}"
+        raise RuleError(f"{name} is already known, or given earlier, with other values: {total}.", "number")
+    if abs(item.open) < abs(allocated := earlier.total - earlier.elsewhere - earlier.open):
+        raise RuleError(f"{plain(abs(allocated), places)} of {name} has been settled here. Undo that first.", "open")
+    return item.elsewhere != earlier.elsewhere

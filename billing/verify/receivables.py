@@ -1,0 +1,66 @@
+"""The open items agree with their allocations, with the payments, and with the receivables of the journal."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+
+from billing.calc.money import currency_places, plain
+from billing.db.sql import fetch
+
+_ITEMS_OFF = """
+    SELECT number, currency, open, total - elsewhere - COALESCE(allocated, 0) FROM billing_openitem LEFT JOIN (
+        SELECT side.id, sum(side.amount) AS allocated
+        FROM billing_allocation, LATERAL (VALUES (debit_id, amount), (credit_id, -amount)) side (id, amount) GROUP BY 1
+    ) allocations USING (id) WHERE open <> total - elsewhere - COALESCE(allocated, 0)
+"""
+_DOCUMENTS_OFF = """
+    SELECT COALESCE(d.number, i.number)
+    FROM (SELECT * FROM billing_document WHERE status = 'complete') d
+    FULL JOIN (SELECT * FROM billing_openitem WHERE document_id IS NOT NULL) i ON i.document_id = d.id
+    WHERE (d.company_id, d.account_id, d.currency, d.total, d.due_date)
+          IS DISTINCT FROM (i.company_id, i.account_id, i.currency, i.total, i.due_date)
+"""
+# The write-off of a small difference names its payment too, but is not what the bank received.
+_PAYMENTS_OFF = """
+    SELECT reference, currency, status, COALESCE(posted, 0) FROM billing_payment p LEFT JOIN (
+        SELECT i.payment_id, -sum(i.total) AS posted
+        FROM billing_openitem i LEFT JOIN billing_openitem undone ON undone.id = i.reverses_id
+        WHERE i.payment_id IS NOT NULL AND COALESCE(undone.kind, i.kind) <> 'write_off' GROUP BY 1
+    ) postings ON payment_id = p.id WHERE COALESCE(posted, 0) <> CASE status WHEN 'matched' THEN amount ELSE 0 END
+"""
+# The journal holds complete documents and postings. It knows nothing of what was imported or settled elsewhere.
+_ACCOUNTS_OFF = """
+    SELECT a.reference, currency, open, posted FROM (
+        SELECT account_id, currency, sum(open) AS open, sum(posted) AS posted FROM (
+            SELECT company_id, account_id, currency, open,
+                   CASE WHEN ledger_account <> '' OR origin = 'imported' THEN total ELSE 0 END - elsewhere AS posted
+            FROM billing_openitem
+            UNION ALL SELECT company_id, account_id, currency, 0, total FROM billing_document WHERE status = 'complete'
+        ) sides GROUP BY company_id, account_id, currency HAVING sum(open) <> sum(posted)
+    ) off JOIN billing_account a ON a.id = account_id
+"""
+_AGEING_OFF = """
+    SELECT currency, due_date FROM (
+        SELECT currency, due_date, items, amount FROM billing_duetotal
+        UNION ALL SELECT currency, due_date, -1, -open FROM billing_openitem WHERE open > 0
+    ) sides GROUP BY 1, 2 HAVING sum(items) <> 0 OR sum(amount) <> 0
+"""
+
+
+def _money(amount: Decimal, currency: str) -> str:
+    return f"{plain(amount, currency_places(currency))} {currency}"
+
+
+def faults() -> Iterator[str]:
+    for number, currency, stored, left in fetch(_ITEMS_OFF):
+        yield f"{number}: {_money(stored, currency)} is open, but its allocations leave {_money(left, currency)}."
+    for (number,) in fetch(_DOCUMENTS_OFF):
+        yield f"{number}: its open item is missing, or differs from the document."
+    for reference, currency, status, posted in fetch(_PAYMENTS_OFF):
+        yield f"Payment {reference}: it is {status}, but {_money(posted, currency)} is posted for it."
+    for account, currency, stored, posted in fetch(_ACCOUNTS_OFF):
+        yield (
+            f"Account {account}: its open items come to {_money(stored, currency)}, but its receivables, allowing for "
+            f"what was imported or settled elsewhere, to {_money(posted, currency)}."
+        )
+    for currency, due_date in fetch(_AGEING_OFF):
+        yield f"The ageing of what is due in {currency} on {due_date} is not that of the open items."

@@ -1,0 +1,48 @@
+"""More records in a scope take no more queries."""
+
+import pytest
+from django.db import connection, transaction
+from django.db.models import F
+from django.test.utils import CaptureQueriesContext
+
+from billing.models import OpenItem
+from tests.billing import office
+from tests.billing.receivables.desk import owes, pay
+
+pytestmark = pytest.mark.usefixtures("books")
+
+LIFE = [
+    ("reopen_documents", "2026-02-01", {}),
+    ("match_payments", "2026-02-10", {}),
+    ("use_credit", "2026-02-10", {}),
+    ("write_off", "2026-02-10", {}),
+]
+
+
+def queries_of_a_life(accounts):
+    counts = []
+    with transaction.atomic():
+        for number in range(accounts):
+            office.contract(f"C{number}", buyer=f"A{number}")
+        office.do("activate_contracts", "2026-01-01")
+        for month in ("2026-01-01", "2026-02-01"):
+            office.bill(month)
+        OpenItem.objects.filter(date="2026-01-01").update(elsewhere=F("total"), open=0)
+        for item in OpenItem.objects.filter(date="2026-02-01").select_related("account"):
+            pay(130, item.number, on="2026-02-02", payer="Somebody")
+            pay(-20, invoice=item.number, on="2026-02-03")
+            pay(5, account=item.account.reference, on="2026-02-04")
+            pay(7, "No idea")
+        for process, on, params in LIFE:
+            if process == "use_credit":
+                for number in range(accounts):
+                    owes(f"OLD-CREDIT-{number}", -1, f"A{number}")
+            with CaptureQueriesContext(connection) as queries:
+                assert office.do(process, on, **params).succeeded >= accounts
+            counts.append((process, sum("billing_" in query["sql"] for query in queries)))
+        transaction.set_rollback(True)
+    return counts
+
+
+def test_queries_do_not_grow_with_the_scope():
+    assert queries_of_a_life(3) == queries_of_a_life(12)
