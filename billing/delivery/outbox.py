@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from email.utils import parseaddr
+from itertools import chain
 
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError
 
 from background.context import Context
-from billing.db.sql import as_array, execute
+from billing.db.sql import as_array, execute, fetch
 from billing.delivery.letters import Letter
 from billing.delivery.mail import as_bytes, usable
 from billing.delivery.pacing import Pace
@@ -17,6 +18,7 @@ from billing.models import Delivery
 from billing.rendering.errors import CannotRender
 
 Status, Fault = Delivery.Status, Delivery.Fault
+_COLUMNS = [field.attname for field in Delivery._meta.concrete_fields if field.name not in ("id", "at")]
 
 
 class Overtaken(Exception):
@@ -106,20 +108,29 @@ class Outbox:
         ]
 
     def _stored(self, attempts: list[Delivery]) -> list[Delivery]:
+        """In one statement that commits itself: the ORM's way costs a twentieth of a message."""
+        rows = [tuple(getattr(attempt, column) for column in _COLUMNS) for attempt in attempts]
+        values = ", ".join([f"({', '.join(['%s'] * len(_COLUMNS))})"] * len(rows))
         try:
-            with transaction.atomic(durable=True):
-                return Delivery.objects.bulk_create(attempts)
+            keys = fetch(
+                f"INSERT INTO billing_delivery ({', '.join(_COLUMNS)}) VALUES {values} RETURNING id", *chain(*rows)
+            )
         except IntegrityError as error:
             if self._server.is_connected:
                 self._server.withdraw()
             raise Overtaken from error
+        for attempt, (key,) in zip(attempts, keys, strict=True):
+            attempt.pk = key
+        return attempts
 
 
 def conclude(attempts: Sequence[Delivery], status: str, detail: str = "", fault: str = "") -> None:
+    """It does not wait for the disk. The next commit does, and a crash before that only leaves them uncertain."""
     for attempt in attempts:
         attempt.status, attempt.detail, attempt.fault = status, detail, fault
     execute(
-        """UPDATE billing_delivery SET status = %s, detail = %s, fault = %s
+        """SET LOCAL synchronous_commit = off;
+        UPDATE billing_delivery SET status = %s, detail = %s, fault = %s
         WHERE id = ANY (%s::bigint[]) AND status <> 'sent'""",
         *(status, detail, fault, as_array(attempt.pk for attempt in attempts)),
     )

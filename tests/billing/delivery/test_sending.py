@@ -146,6 +146,7 @@ def test_a_chunk_that_is_run_again_sends_nothing_twice(inbox, monkeypatch):
     assert (finished.succeeded, finished.failed, inbox.recipients) == (2, 1, EVERYONE)
 
 
+@pytest.mark.django_db(transaction=True)
 def test_a_run_that_is_overtaken_gives_way(inbox, monkeypatch):
     invoice, really_offer = desk.invoice(), MailServer.offer
 
