@@ -5,7 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from email.utils import parseaddr
 from itertools import chain
+from typing import NamedTuple
 
+from django.core.mail import EmailMessage
 from django.db import IntegrityError
 
 from background.context import Context
@@ -25,27 +27,41 @@ class Overtaken(Exception):
     """Another run has made the attempt that this one set out to make."""
 
 
+class Parcel(NamedTuple):
+    letter: Letter
+    recipients: list[str]
+    addresses: dict[str, str]  # of the recipients that are valid, as SMTP has them
+    message: EmailMessage | NotSent
+
+
 class Outbox:
     """Sends the letters of one scope. `subject` is the field of Delivery that points at their records."""
 
     def __init__(self, ctx: Context, subject: str, keys: Collection[int]) -> None:
         self._ctx, self._column = ctx, f"{subject}_id"
         self._server, self._pace = MailServer(), Pace(ctx)
+        self._has_hope = False
         self.history: dict[int, list[Delivery]] = defaultdict(list)
         for attempt in Delivery.objects.filter(**{f"{subject}__in": keys}).order_by("attempt"):
             self.history[getattr(attempt, self._column)].append(attempt)
 
-    def send(self, letter: Letter, recipients: list[str]) -> list[Delivery]:
-        """Returns an attempt for each recipient. A preview stores none, and takes the server's answer for granted."""
+    def write(self, letter: Letter, recipients: list[str]) -> Parcel:
         if not (addresses := usable(recipients)):
             lack = f"The account {letter.account.reference} has no valid e-mail address. Give it one."
-            return self._unsendable(letter, recipients or [""], NotSent(Fault.NO_ADDRESS, lack))
-        if not self._server.is_connected:
-            self._pace.require_hope()  # before the work of writing it
+            return Parcel(letter, recipients or [""], addresses, NotSent(Fault.NO_ADDRESS, lack))
+        if not self._has_hope:  # Nothing is written for a server that the run has given up on.
+            self._pace.require_hope()
+            self._has_hope = True
         try:
-            message = letter.write()
+            return Parcel(letter, recipients, addresses, letter.write())
         except CannotRender as error:
-            return self._unsendable(letter, recipients, NotSent(Fault.NOT_WRITTEN, str(error)))
+            return Parcel(letter, recipients, addresses, NotSent(Fault.NOT_WRITTEN, str(error)))
+
+    def send(self, parcel: Parcel) -> list[Delivery]:
+        """Returns an attempt for each recipient. A preview stores none, and takes the server's answer for granted."""
+        letter, recipients, addresses, message = parcel
+        if isinstance(message, NotSent):
+            return self._unsendable(letter, recipients, message)
         message.to = list(dict.fromkeys(addresses.values()))
         text = as_bytes(message)
         message_id = message.extra_headers["Message-ID"]
@@ -54,6 +70,8 @@ class Outbox:
         if self._ctx.preview:
             return self._attempts(letter, outcomes, message_id)
 
+        if not self._server.is_connected:
+            self._pace.require_hope()  # rather than wait for a turn first
         self._pace.keep_to_rate()
         with nullcontext() if self._server.is_connected else self._pace.connecting():
             try:

@@ -1,8 +1,8 @@
 """What the processes that send mail share: each says what its letters are, and this tells the run what came of them."""
 
 import datetime
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import Any
 
 from django.conf import settings
@@ -11,7 +11,7 @@ from django.utils.timezone import localdate
 from background.context import Context
 from background.errors import Refused
 from billing.delivery.letters import Letter, still_to_try
-from billing.delivery.outbox import Outbox, Overtaken, conclude
+from billing.delivery.outbox import Outbox, Overtaken, Parcel, conclude
 from billing.delivery.pacing import LeftForLater
 from billing.models import Delivery
 from billing.processes.base import BillingProcess
@@ -41,16 +41,17 @@ class SendingProcess(BillingProcess):
         self.check(ctx.params, ctx.date)  # A worker may have other settings than whoever submitted the run.
         with closing(Outbox(ctx, self.subject, keys)) as outbox:
             # The least tried go first, so that a few that break the connection cannot end every run.
-            for letter in sorted(self.letters(ctx, keys), key=lambda letter: len(outbox.history[letter.key])):
-                try:
-                    self._send(ctx, letter, outbox)
-                except Overtaken:
-                    ctx.skip(letter.key, "Another run has just taken it.")
-                except LeftForLater as reason:
-                    ctx.reject(letter.key, str(reason))
-                ctx.keep_alive()
+            letters = sorted(self.letters(ctx, keys), key=lambda letter: len(outbox.history[letter.key]))
+            # Writing all and then sending all is quicker than taking turns at the two.
+            parcels = []
+            for letter in letters:
+                with _one_step(ctx, letter):
+                    parcels.append(self._write_if_due(ctx, letter, outbox))
+            for parcel in filter(None, parcels):
+                with _one_step(ctx, parcel.letter):
+                    _report(ctx, parcel.letter, outbox.send(parcel))
 
-    def _send(self, ctx: Context, letter: Letter, outbox: Outbox) -> None:
+    def _write_if_due(self, ctx: Context, letter: Letter, outbox: Outbox) -> Parcel | None:
         history = outbox.history[letter.key]
         # A record that failed gets a second pass, and a chunk may be run again: both find this run's attempts here.
         own = list({attempt.recipient: attempt for attempt in history if attempt.run_id == ctx.run_id}.values())
@@ -58,19 +59,31 @@ class SendingProcess(BillingProcess):
             conclude(interrupted, Status.UNCERTAIN, "Sending was interrupted.")
         if any(attempt.perhaps_arrived for attempt in own):
             _report(ctx, letter, own)
-            return
+            return None
         earlier = [attempt for attempt in history if attempt in own or letter.was_meant_by(attempt)]
         is_asked_for = (ctx.named or bool(ctx.retried_run_ids)) and not own
         recipients = still_to_try(letter.recipients, earlier, is_asked_for=is_asked_for)
         arrived = [attempt for attempt in earlier if attempt.perhaps_arrived]
         if recipients or not (letter.recipients or arrived):
-            _report(ctx, letter, outbox.send(letter, recipients))
-        elif own:
+            return outbox.write(letter, recipients)
+        if own:
             _report(ctx, letter, own)
         elif arrived:
             ctx.ineligible(letter.key, self.why_not_again(ctx, _describe(arrived[-1])))
         else:
             ctx.skip(letter.key, "It was refused, and waits for another address or for someone to ask.")
+        return None
+
+
+@contextmanager
+def _one_step(ctx: Context, letter: Letter) -> Iterator[None]:
+    try:
+        yield
+    except Overtaken:
+        ctx.skip(letter.key, "Another run has just taken it.")
+    except LeftForLater as reason:
+        ctx.reject(letter.key, str(reason))
+    ctx.keep_alive()
 
 
 def _describe(attempt: Delivery) -> str:
