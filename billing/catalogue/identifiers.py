@@ -1,7 +1,7 @@
 """The numbers by which banks, tax offices and Peppol know a party."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from xml.etree import ElementTree
 
@@ -51,6 +51,14 @@ def check_creditor_id(text: str) -> None:
 
     if not re.fullmatch("[A-Z]{2}[0-9]{2}[A-Z0-9]{4,}", text) or not at_02.is_valid(text):
         raise RuleError(f"“{text}” is not a SEPA creditor ID, such as DE98ZZZ09999999999.", "creditor_id")
+
+
+@lru_cache(maxsize=4096)
+def is_vat_id(text: str) -> bool:
+    """With its country's prefix, and the right form and check digits. No register is asked."""
+    from stdnum import vatin
+
+    return bool(text) and vatin.is_valid(text)
 
 
 def tidy_peppol_id(text: str) -> str:

@@ -10,6 +10,7 @@ from django.db.models import Model
 from background.actors import Actor
 from billing.calc.errors import RuleError
 from billing.catalogue.default_tax import split_codes
+from billing.catalogue.due_dates import move_due_dates
 from billing.catalogue.identifiers import (
     check_bic,
     check_creditor_id,
@@ -80,6 +81,8 @@ def save_records(
     copy_rows(model, ["id", *defaults], rows[Effect.CREATED])
     update_rows(model, list(defaults), rows[Effect.UPDATED])
     record(actor, facts)
+    edits = (fact for fact in facts if fact and fact.old)
+    move_due_dates({fact.record_id: terms for fact in edits if (terms := (fact.new or {}).get("payment_terms"))})
     return result
 
 

@@ -29,6 +29,7 @@ class Header:
     reason: str = ""
     credits_id: int | None = None
     purchase_order: str = ""
+    due_date_given: bool = False
     id: int = 0
     type: str = "invoice"
     status: str = "draft"

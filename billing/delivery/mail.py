@@ -10,7 +10,7 @@ from django.core.mail import EmailMessage
 from django.template import Context, Engine
 
 from billing.models.parties import addresses_in
-from billing.rendering.content import one_line
+from billing.rendering.characters import one_line
 from config.addresses import ascii_address
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from billing.models.delivery import DeliveryFault as Fault
-from billing.rendering.content import one_line
+from billing.rendering.characters import one_line
 from config.mail import SmtpBackend
 
 GO_ON = 354

@@ -52,6 +52,7 @@ class Export:
     columns: Sequence[Out]  # amounts go by the one named currency
     order: Sequence[str] = ("id",)
     dated_by: str = ""
+    status_by: str = ""  # of an export of documents: the lookup of their status
     only: Mapping[str, Any] = field(default_factory=dict)
     # The lookups that lead to the records it belongs to.
     owners: Mapping[type[Model], str] = field(default_factory=dict)
@@ -70,17 +71,28 @@ class Export:
         models = self.reveals or list(self.owners) or [self.model]
         return [f"{model._meta.app_label}.view_{model._meta.model_name}" for model in models]
 
-    def objection_to(self, *, since: date | None, through: date | None) -> str:
-        """Why it cannot be limited to these dates, if it cannot."""
+    def objection_to(self, *, since: date | None, through: date | None, status: str = "") -> str:
+        """Why it cannot be limited like this, if it cannot."""
+        if status and not self.status_by:
+            return f"The {self.name} export is not one of documents. Give no status."
+        if status and status != self.only.get(self.status_by, status):
+            return f"The {self.name} export holds only {self.only[self.status_by]} documents."
         if (since or through) and not (self.dated_by or self.computed):
             return f"The {self.name} export has no dates. Give no first or last day."
         return f"The first day, {since}, is after the last, {through}." if since and through and since > through else ""
 
     def records(
-        self, *, within: QuerySet[Any] | None = None, since: date | None = None, through: date | None = None
+        self,
+        *,
+        within: QuerySet[Any] | None = None,
+        since: date | None = None,
+        through: date | None = None,
+        status: str = "",
     ) -> QuerySet[Any]:
         """`within` holds records of its own model, or of one of its owners. Both dates are included."""
         records = self.model._default_manager.filter(**self.only)
+        if status:
+            records = records.filter(**{self.status_by: status})
         if within is not None:
             lookup = "pk" if within.model is self.model else self.owners[within.model]
             records = records.filter(**{f"{lookup}__in": within.order_by().values("pk")})
@@ -89,10 +101,12 @@ class Export:
                 records = records.filter(**{f"{self.dated_by}__{comparison}": day})
         return records.order_by(*self.order)
 
-    def batches(self, *, within: QuerySet[Any] | None, since: date | None, through: date | None) -> Iterator[Rows]:
+    def batches(
+        self, *, within: QuerySet[Any] | None, since: date | None, through: date | None, status: str = ""
+    ) -> Iterator[Rows]:
         if self.computed:
             return batched(self.computed(since, through), BATCH)
-        records = self.records(within=within, since=since, through=through)
+        records = self.records(within=within, since=since, through=through, status=status)
         if self.rows_of:
             own = map(self.rows_of, batched(records.values_list("pk", flat=True).iterator(BATCH), BATCH // 4))
             if not self.further or within is not None:

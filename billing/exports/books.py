@@ -10,6 +10,7 @@ from django.db.models.functions import Cast, Coalesce, JSONArray
 from background.models import LogEntry, Run
 from billing.calc.money import ZERO, currency_places
 from billing.calc.workings import Working
+from billing.catalogue.parties import currency_of
 from billing.db.sql import as_array, fetch, use_indexes
 from billing.exports.base import Export, Out, Rows, money, number, text, yes_or_no
 from billing.exports.receivables import posting_rows
@@ -17,12 +18,24 @@ from billing.invoicing.breakdown import load_shares
 from billing.models import BillingSettings, Contract, Document, DocumentLine, Schedule
 from billing.text.workings import working_text
 
+_DOCUMENTS = """
+    SELECT COALESCE(d.seller ->> 'currency', s.currency), COALESCE(d.seller ->> 'country', s.country),
+           d.home_tax, d.currency, d.date, d.tax,
+           d.number, d.type, d.status, a.reference, c.reference, d.currency, d.date, d.due_date, d.net, d.tax, d.total,
+           s.reference, credited.number, d.reason, d.id, d.origin, d.purchase_order,
+           CASE WHEN d.buyer IS NULL THEN a.buyer_reference ELSE d.buyer ->> 'buyer_reference' END
+    FROM billing_document d JOIN billing_company s ON s.id = d.company_id JOIN billing_account a ON a.id = d.account_id
+    LEFT JOIN billing_contract c ON c.id = d.contract_id
+    LEFT JOIN billing_document credited ON credited.id = d.credits_id
+    WHERE d.id = ANY (%s::bigint[]) ORDER BY d.id
+"""
 _LINES_TO_TAX = """
-    SELECT e.id, e.net, d.number, d.type, d.status, d.date, c.reference, l.number, period_start, period_end, d.currency
+    SELECT e.id, e.net, s.reference,
+           d.number, d.type, d.status, d.date, c.reference, l.number, period_start, period_end, d.currency
     FROM unnest(%s::bigint[]) WITH ORDINALITY wanted (id, position)
     JOIN billing_document d USING (id) JOIN billing_documentline e ON e.document_id = d.id
     JOIN billing_contractline l ON l.id = e.line_id JOIN billing_contract c ON c.id = l.contract_id
-    ORDER BY position, e.id
+    JOIN billing_company s ON s.id = d.company_id ORDER BY position, e.id
 """
 _DOCUMENTS_TO_POST = """
     SELECT d.id, date, number, currency, total, seller ->> 'reference', buyer ->> 'reference'
@@ -41,12 +54,21 @@ _TAX = """
 """
 
 
+def _document_rows(document_ids: list[int]) -> Rows:
+    use_indexes()
+    rows = []
+    for own_currency, country, home_tax, currency, day, tax, *row in fetch(_DOCUMENTS, as_array(document_ids)):
+        home = own_currency or currency_of(country, day) or currency
+        rows.append((*row, money(tax if home == currency or not tax else home_tax, home), home))
+    return rows
+
+
 def _tax_rows(document_ids: list[int]) -> Rows:
     use_indexes()
     shares = load_shares(document_ids)
     return [
-        (*line, *tax, net, share)
-        for entry_id, net, *line in fetch(_LINES_TO_TAX, as_array(document_ids))
+        (*line, *tax, net, share, company)
+        for entry_id, net, company, *line in fetch(_LINES_TO_TAX, as_array(document_ids))
         for tax, share in sorted(shares[entry_id].items())
     ]
 
@@ -120,15 +142,14 @@ BOOKS = [
         description="Invoices and credit notes, by date",
         model=Document,
         dated_by="date",
+        status_by="status",
+        rows_of=_document_rows,
         columns=[
-            *map(Out, ["number", "type", "status"]),
-            Out("account", "account__reference"),
-            Out("contract", "contract__reference"),
-            *map(Out, ["currency", "date", "due_date"]),
+            *map(Out, ["number", "type", "status", "account", "contract", "currency", "date", "due_date"]),
             *_amounts("net", "tax", "total"),
-            Out("company", "company__reference"),
-            Out("credits", "credits__number"),
-            *map(Out, ["reason", "id"]),
+            *map(Out, ["company", "credits", "reason", "id", "origin", "purchase_order", "buyer_reference"]),
+            Out("home_tax", written=str),
+            Out("home_currency"),
         ],
     ),
     Export(
@@ -137,6 +158,7 @@ BOOKS = [
         model=DocumentLine,
         owners={Document: "document"},
         dated_by="document__date",
+        status_by="document__status",
         order=["document_id", "id"],
         columns=[
             *(Out(name, f"document__{name}") for name in ("number", "type", "status")),
@@ -149,6 +171,7 @@ BOOKS = [
             Out("description"),
             Out("working", _WORKING, _working),
             Out("document_id"),
+            Out("company", "document__company__reference"),
         ],
     ),
     Export(
@@ -156,6 +179,7 @@ BOOKS = [
         description="Each line's share of tax, by the document's date",
         model=Document,
         dated_by="date",
+        status_by="status",
         rows_of=_tax_rows,
         columns=[
             *map(Out, ["number", "type", "status", "date", "contract", "line", "period_start", "period_end"]),
@@ -163,6 +187,7 @@ BOOKS = [
             Out("rate", written=number),
             Out("category"),
             *_amounts("taxable", "tax"),
+            Out("company"),
         ],
     ),
     Export(
@@ -171,6 +196,7 @@ BOOKS = [
         model=Document,
         only={"status": Document.Status.COMPLETE},
         dated_by="date",
+        status_by="status",
         order=["date", "series_id", "serial"],
         rows_of=_journal_rows,
         further=posting_rows,

@@ -14,6 +14,7 @@ from billing.models import (
     Company,
     Contract,
     ContractLine,
+    ExchangeRate,
     NumberSeries,
     Pricing,
     PricingTier,
@@ -100,6 +101,14 @@ IMPORTABLE = [
     ),
     Export(
         name="products", description="Products", model=Product, columns=_columns_of("products", product="reference")
+    ),
+    Export(
+        name="exchange_rates",
+        description="Exchange rates, by date",
+        model=ExchangeRate,
+        dated_by="date",
+        order=["date", "currency", "base"],
+        columns=_columns_of("exchange_rates"),
     ),
     Export(
         name="series",

@@ -20,26 +20,36 @@ BYTE_ORDER_MARK = "\ufeff"
 
 
 def export_csv(
-    kind: str, *, within: QuerySet[Any] | None = None, since: date | None = None, through: date | None = None
+    kind: str,
+    *,
+    within: QuerySet[Any] | None = None,
+    since: date | None = None,
+    through: date | None = None,
+    status: str = "",
 ) -> Generator[str]:
     """All from one snapshot of the database, which is held until the generator ends or is closed."""
     export = EXPORTS[kind]
     with snapshot():
         execute("SET LOCAL cursor_tuple_fraction = 1")  # plan for all rows, not for the first few
         yield csv_text([[column.name for column in export.columns]])
-        for rows in export.batches(within=within, since=since, through=through):
+        for rows in export.batches(within=within, since=since, through=through, status=status):
             if rows:
                 yield csv_text(_written(export, rows))
 
 
 def export_response(
-    kind: str, within: QuerySet[Any] | None = None, *, since: date | None = None, through: date | None = None
+    kind: str,
+    within: QuerySet[Any] | None = None,
+    *,
+    since: date | None = None,
+    through: date | None = None,
+    status: str = "",
 ) -> StreamingHttpResponse:
     """A download. The caller checks the user's permission."""
 
     def content() -> Generator[str]:
         yield BYTE_ORDER_MARK
-        with closing(export_csv(kind, within=within, since=since, through=through)) as pieces:
+        with closing(export_csv(kind, within=within, since=since, through=through, status=status)) as pieces:
             yield from pieces
 
     name = "".join([kind, f"-from-{since}" if since else "", f"-to-{through}" if through else "", ".csv"])

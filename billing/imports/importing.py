@@ -19,7 +19,6 @@ from billing.imports.importers.base import Importer, Record, Row, WholeFileImpor
 from billing.imports.reading.cells import Cells
 from billing.imports.reading.header import Table
 from billing.imports.reading.options import Options
-from billing.imports.reading.tables import open_table
 from billing.imports.summary import Summary
 
 BATCH_ROWS = 3000
@@ -79,7 +78,7 @@ def _import_table(
     dry_run: bool,
     progress: Progress,
 ) -> Importer:
-    with open_table(file, kind.columns, options, kind=kind.name) as table:
+    with kind.open(file, options) as table:
         cells = Cells(table, kind.columns, options, faults)
         total = staging.stage(_reported(cells.tidied(), progress), key=cells.names.index(kind.key))
     # One import at a time, so that two cannot both create a record.

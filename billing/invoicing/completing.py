@@ -7,15 +7,18 @@ from django.db import transaction
 
 from background.actors import Actor
 from billing.calc.errors import RuleError
+from billing.calc.terms import due_date
 from billing.catalogue.tax_table import TaxTable
 from billing.contracts.figures import revalue
 from billing.contracts.loading import load_contracts
 from billing.contracts.reopening import reopen
 from billing.db.contracts import LoadedContract
-from billing.db.documents import Header, taxes_from_json
+from billing.db.documents import DOCUMENTS, Header
 from billing.db.sql import as_array, execute, fetch, fetch_set
 from billing.history.trail import record_many
+from billing.invoicing.checking import CheckedDraft, check_drafts
 from billing.invoicing.documents import contracts_of, lock_documents
+from billing.invoicing.home_tax import freeze_exchange_rates
 from billing.invoicing.numbering import number_and_freeze
 from billing.results import OperationResult
 
@@ -29,42 +32,36 @@ def complete(document_ids: Sequence[int], *, day: date, actor: Actor) -> Operati
     contracts = load_contracts(contracts_of(conversions), lock=True) if conversions else {}
     drafts = result.eligible(document_ids, lock_documents(document_ids), "draft", otherwise="It is already {status}.")
     table = TaxTable()
-    faults = _stale_tax(drafts, table) | _wrong_sums(drafts)
-    result.refused += [(document_id, RuleError(fault)) for document_id, fault in faults.items()]
-    result.done = [draft for draft in drafts if draft.id not in faults]
+    sound = []
+    for checked in check_drafts(drafts, table):
+        if checked.obstacles:
+            result.refuse(checked.header.id, RuleError(" ".join(obstacle.text for obstacle in checked.obstacles)))
+        else:
+            sound.append(checked)
+            result.done.append(checked.header)
+    _settle_due_dates(sound, day)
+    freeze_exchange_rates(sound)
     if any(table.exemption_reasons.values()):
         _freeze_exemption_reasons(result.done)
     record_many(actor, "document", "completed", [draft.id for draft in result.done])
-    number_and_freeze(result.done, actor)
+    number_and_freeze(sound, actor)
     if conversions:
         _reopen_rebilled(conversions.intersection(draft.id for draft in result.done), contracts, day)
     return result
 
 
-def _wrong_sums(drafts: list[Header]) -> dict[int, str]:
-    sql = """
-        SELECT id FROM billing_document d WHERE id = ANY (%s::bigint[]) AND (
-            net IS DISTINCT FROM (SELECT sum(net) FROM billing_documentline WHERE document_id = d.id)
-            OR tax <> (SELECT COALESCE(sum(tax), 0) FROM billing_documenttax WHERE document_id = d.id))
-    """
-    fault = "Its lines do not add up to its totals. Discard it and bill again."
-    return {document_id: fault for (document_id,) in fetch(sql, as_array(draft.id for draft in drafts))}
-
-
-def _stale_tax(drafts: list[Header], table: TaxTable) -> dict[int, str]:
-    """Drafts that charge a rate which is no longer the one in force on its tax date. Credits keep their old rates."""
-    sql = """
-        SELECT taxes::text, COALESCE(tax_date, (SELECT date FROM billing_document WHERE id = document_id)),
-               string_agg(document_id::text, ' ')
-        FROM billing_documentline WHERE document_id = ANY (%s::bigint[]) AND reverses_id IS NULL GROUP BY taxes, 2
-    """
-    return {
-        int(key): f"The rate of {tax.code} has changed since this was drafted. Run Tax Breakdown Creation on it."
-        for taxes, day, ids in fetch(sql, as_array(draft.id for draft in drafts))
-        for tax in taxes_from_json(taxes)
-        if tax != table.in_force(tax.code, day)
-        for key in ids.split()
-    }
+def _settle_due_dates(drafts: list[CheckedDraft], day: date) -> None:
+    """By the terms that the accounts have now, and so that no invoice is born overdue."""
+    moved = []
+    for header, outline, _ in drafts:
+        if header.type == "invoice" and not header.due_date_given:
+            terms = outline.parties.account.payment_terms
+            if (due := due_date(terms, header.date)) < day:
+                due = max(due_date(terms, day), day)
+            if due != header.due_date:
+                header.due_date = due
+                moved.append(header)
+    DOCUMENTS.update(moved, "due_date")
 
 
 def _freeze_exemption_reasons(drafts: list[Header]) -> None:

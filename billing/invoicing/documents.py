@@ -21,11 +21,14 @@ DRAFTS_OF_CONTRACTS = """
 """
 
 
+def load_documents(document_ids: Collection[int], *, lock: bool = False) -> dict[int, Header]:
+    sql = f"SELECT {DOCUMENTS.select} FROM billing_document d WHERE id = ANY (%s::bigint[]) ORDER BY id"
+    rows = fetch(f"{sql} FOR NO KEY UPDATE" if lock else sql, as_array(document_ids)) if document_ids else []
+    return {header.id: header for header in DOCUMENTS.read(rows)}
+
+
 def lock_documents(document_ids: Iterable[int]) -> dict[int, Header]:
-    sql = (
-        f"SELECT {DOCUMENTS.select} FROM billing_document d WHERE id = ANY (%s::bigint[]) ORDER BY id FOR NO KEY UPDATE"
-    )
-    return {header.id: header for header in DOCUMENTS.read(fetch(sql, as_array(document_ids)))}
+    return load_documents(list(document_ids), lock=True)
 
 
 def contracts_of(document_ids: Iterable[int]) -> set[int]:

@@ -12,6 +12,7 @@ from billing.calc.tax import Shares, TaxTotal, tax_totals, totals_of_shares
 from billing.catalogue.tax_table import TaxTable
 from billing.contracts.billed import Histories
 from billing.db.documents import DOCUMENT_TAXES, DOCUMENTS, ENTRIES, Header, StoredTax
+from billing.db.sql import as_array, fetch_dict
 from billing.history.trail import record_many
 from billing.invoicing.breakdown import capped_shares, originals_of, store_shares, tax_left
 
@@ -45,6 +46,7 @@ def insert_documents(drafts: Sequence[DraftDocument], table: TaxTable, actor: Ac
     """Drafts that have been added up. Their contracts must be locked."""
     if not drafts:
         return
+    _date_after_originals([draft for draft in drafts if draft.type == "credit_note"])
     entries = [entry for draft in drafts for entry in draft.entries]
     ENTRIES.give_ids(entries)
     DOCUMENTS.give_ids(drafts)
@@ -55,6 +57,18 @@ def insert_documents(drafts: Sequence[DraftDocument], table: TaxTable, actor: Ac
     ENTRIES.insert(entries)
     save_taxes(drafts, table)
     record_many(actor, "document", "drafted", [draft.id for draft in drafts])
+
+
+def _date_after_originals(notes: Sequence[DraftDocument]) -> None:
+    """A run may have an earlier date than an invoice that it credits, but the credit note may not."""
+    sql = """
+        SELECT e.id, d.date FROM billing_documentline e JOIN billing_document d ON d.id = e.document_id
+        WHERE e.id = ANY (%s::bigint[])
+    """
+    dates = fetch_dict(sql, as_array(entry.reverses_id for note in notes for entry in note.entries)) if notes else {}
+    for note in notes:
+        note.date = max([note.date, *(dates[entry.reverses_id] for entry in note.entries if entry.reverses_id)])
+        note.due_date = max(note.due_date, note.date)
 
 
 def save_taxes(drafts: Sequence[DraftDocument], table: TaxTable) -> None:

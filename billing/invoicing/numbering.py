@@ -1,53 +1,58 @@
 """Taking numbers from series, and freezing the documents that get them."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
-from operator import attrgetter
 
 from django.db import IntegrityError
 
 from background.actors import Actor
 from billing.calc.errors import RuleError
 from billing.calc.numbering import document_number
-from billing.db.documents import Header
 from billing.db.sql import as_array, execute
+from billing.invoicing.checking import CheckedDraft
 from billing.invoicing.series import lock_series, series_for
 from billing.models import Account, Company
 
-
-def _frozen(party: type[Account | Company]) -> str:
-    fields = ", ".join(f"'{name}', {name}" for name in party.FROZEN)
-    return f"SELECT jsonb_build_object({fields}) FROM {party._meta.db_table}"
-
-
-_COMPLETE = f"""
+_COMPLETE = """
     UPDATE billing_document d
     SET status = 'complete', series_id = %s, serial = %s + taken.position - 1, number = taken.number,
-        seller = ({_frozen(Company)} WHERE id = %s), buyer = ({_frozen(Account)} WHERE id = d.account_id),
-        closed_at = now(), closed_by = %s, closed_run = %s
-    FROM unnest(%s::bigint[], string_to_array(%s, E'\\n')) WITH ORDINALITY taken (id, number, position)
+        closed_at = now(), closed_by = %s, closed_run = %s, seller = %s::jsonb, buyer = taken.buyer
+    FROM ROWS FROM (unnest(%s::bigint[]), jsonb_array_elements(%s::jsonb), string_to_table(%s, E'\\n'))
+         WITH ORDINALITY taken (id, buyer, number, position)
     WHERE d.id = taken.id
 """
 
 
-def number_and_freeze(drafts: Sequence[Header], actor: Actor) -> None:
-    """Complete locked drafts, in the order of their dates. Call it last: the series stay locked until the commit."""
+def number_and_freeze(drafts: Sequence[CheckedDraft], actor: Actor) -> None:
+    """Complete locked drafts in the order of their dates, with the parties as they were checked.
+
+    Call it last: the series stay locked until the transaction ends.
+    """
     blocks = defaultdict(list)
-    for draft in sorted(drafts, key=attrgetter("date", "id")):
-        blocks[draft.company_id, draft.type, draft.date.year].append(draft)
+    for draft in sorted(drafts, key=lambda draft: (draft.header.date, draft.header.id)):
+        blocks[draft.header.company_id, draft.header.type, draft.header.date.year].append(draft)
     if not blocks:
         return
+    copies = {key: _copies(block) for key, block in blocks.items()}
     current = lock_series(company_id for company_id, _, _ in blocks)
-    for (company_id, kind, year), block in blocks.items():
-        series = series_for(current, company_id, kind, year, actor)
-        first = series.next_number
-        numbers = [document_number(series.format, serial, year) for serial in range(first, first + len(block))]
+    for key, block in blocks.items():
+        series, (_, _, year) = series_for(current, *key, actor), key
+        serials = range(series.next_number, series.next_number + len(block))
+        numbers = "\n".join([document_number(series.format, serial, year) for serial in serials])
         try:
-            ids = as_array(draft.id for draft in block)
-            execute(_COMPLETE, series.pk, first, company_id, str(actor), actor.run_id, ids, "\n".join(numbers))
+            execute(_COMPLETE, series.pk, serials.start, str(actor), actor.run_id, *copies[key], numbers)
         except IntegrityError as error:
             if error.__cause__.diag.constraint_name != "number_unique":  # type: ignore[union-attr]
                 raise
             raise RuleError(f"The series {series} has reached numbers that are in use. Start a new series.") from None
         series.issued += len(block)
         series.save(update_fields=["issued"])
+
+
+def _copies(block: list[CheckedDraft]) -> tuple[str, str, str]:
+    """The seller, the ids and the buyers, as parameters."""
+    seller = block[0].outline.parties.seller
+    seller = seller._replace(currency=seller.home_currency(block[0].header.date))
+    buyers = [draft.outline.parties.buyer.frozen(Account) for draft in block]
+    return json.dumps(seller.frozen(Company)), as_array(draft.header.id for draft in block), json.dumps(buyers)

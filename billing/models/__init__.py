@@ -6,6 +6,7 @@ from billing.models.collections import Collection, DirectDebit
 from billing.models.contracts import Contract, ContractLine, LineVersion, Schedule, Usage
 from billing.models.delivery import Delivery
 from billing.models.documents import Document, DocumentLine, DocumentTax, LineTax
+from billing.models.exchange import ExchangeRate
 from billing.models.history import Event
 from billing.models.open_items import Allocation, DueTotal, OpenItem
 from billing.models.parties import Account, Company, Logo
@@ -32,6 +33,7 @@ __all__ = [
     "DocumentTax",
     "DueTotal",
     "Event",
+    "ExchangeRate",
     "LineTax",
     "LineVersion",
     "Logo",

@@ -40,6 +40,7 @@ class Document(models.Model):
     currency = models.CharField(max_length=3)
     date = models.DateField()
     due_date = models.DateField()
+    due_date_given = models.BooleanField(db_default=False, help_text="Otherwise a draft's follows the payment terms.")
     net = models.DecimalField(**MONEY)
     tax = models.DecimalField(**MONEY)
     total = models.DecimalField(**MONEY)
@@ -48,12 +49,15 @@ class Document(models.Model):
     # The invoice that a conversion or a manual credit is for.
     credits = models.ForeignKey("self", models.PROTECT, null=True, related_name="credit_notes", db_index=False)
 
-    # Set on completion. Seller and buyer are copies of the parties' FROZEN fields.
+    # Set on completion. Seller and buyer are copies of those of the parties' FROZEN fields that are filled in.
     number = models.CharField(**REFERENCE, blank=True, db_default="")
     series = models.ForeignKey(NumberSeries, models.PROTECT, null=True, related_name="documents", db_index=False)
     serial = models.BigIntegerField(null=True)
     seller = models.JSONField(null=True)
     buyer = models.JSONField(null=True)
+    # Only where its currency is not the company's, and a rate was known.
+    exchange_rate = models.JSONField(null=True)
+    home_tax = models.DecimalField(**MONEY, null=True)
 
     # Who drafted it, and who completed or discarded it.
     created_at = models.DateTimeField(db_default=Now())

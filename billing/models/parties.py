@@ -128,7 +128,10 @@ class Company(Party):
     footer = models.TextField(max_length=500, blank=True, help_text="Printed at the foot of every document.")
     logo = models.ForeignKey(Logo, models.PROTECT, null=True, blank=True, related_name="+")
 
-    FROZEN = (*Party.FROZEN, "phone", "contact", "iban", "bic", "creditor_id", "registration", "footer", "logo_id")
+    FROZEN = (
+        *Party.FROZEN,
+        *("phone", "contact", "currency", "iban", "bic", "creditor_id", "registration", "footer", "logo_id"),
+    )
 
     class Meta(Party.Meta):
         verbose_name_plural = "companies"

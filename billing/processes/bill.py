@@ -7,7 +7,12 @@ from django.db.models import Case, CharField, Func, QuerySet, Value, When
 from background.context import Context
 from background.errors import Refused
 from background.process import register
+from billing.catalogue.tax_table import TaxTable
 from billing.invoicing.billing import CONSOLIDATED_BY, bill
+from billing.invoicing.checking import check_drafts
+from billing.invoicing.dates import keep_due_dates
+from billing.invoicing.documents import contracts_of
+from billing.invoicing.drafts import DraftDocument
 from billing.models import Contract
 from billing.models.fields import IN_CALENDAR
 from billing.processes.base import ContractProcess, report_drafts, reported
@@ -43,4 +48,17 @@ class Billing(ContractProcess):
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
         through, pay_by = ctx.params["through"] or ctx.date, ctx.params["due_date"]
-        report_drafts(ctx, reported(ctx, bill(keys, day=ctx.date, through=through, pay_by=pay_by, actor=ctx.actor)))
+        drafts = reported(ctx, bill(keys, day=ctx.date, through=through, pay_by=pay_by, actor=ctx.actor))
+        if pay_by:
+            keep_due_dates(drafts)
+        report_drafts(ctx, drafts)
+        if ctx.preview:
+            _warn_of_obstacles(ctx, drafts)
+
+
+def _warn_of_obstacles(ctx: Context, drafts: list[DraftDocument]) -> None:
+    for draft, _, obstacles in check_drafts(drafts, TaxTable()):
+        if obstacles:
+            ctx.add("drafts that could not be completed", 1)
+            reasons = " ".join(obstacle.text for obstacle in obstacles)
+            ctx.warn(draft.contract_id or min(contracts_of([draft.id])), f"It could not be completed. {reasons}")

@@ -1,4 +1,4 @@
-from django.db.models import QuerySet
+from django.db.models import F, Max, Min, QuerySet
 
 from background.context import Context, Summary
 from background.process import Mode, register
@@ -17,7 +17,12 @@ class CompleteBillingDocument(DocumentProcess):
     scope_size = 2000
 
     def start(self, ctx: Context) -> QuerySet[Document]:
-        return Document.objects.filter(status=Document.Status.DRAFT)
+        return Document.objects.filter(status=Document.Status.DRAFT).order_by("date")
+
+    def keeps_order(self) -> bool:
+        """Numbers follow dates. Among the drafts of one day, they may fall as the workers come."""
+        spans = Document.objects.filter(status=Document.Status.DRAFT).values("company", "type")
+        return spans.annotate(first=Min("date"), last=Max("date")).filter(first__lt=F("last")).exists()
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
         report_documents(ctx, reported(ctx, complete_documents(keys, day=ctx.date, actor=ctx.actor)))

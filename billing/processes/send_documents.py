@@ -12,22 +12,24 @@ from background.context import Context
 from background.models import Run
 from background.process import register
 from billing.calc.money import currency_places, round_money
+from billing.delivery.documents import NEVER_MAILED, why_never_mailed
 from billing.delivery.letters import Letter
 from billing.delivery.mail import compose
 from billing.models import Delivery, Document, DocumentLine
 from billing.processes.base import DocumentProcess, eligible
 from billing.processes.sending import SendingProcess
 from billing.rendering.content import Content, load_contents
-from billing.rendering.en16931 import what_is_missing
-from billing.rendering.formats import FACTUR_X, PDF
+from billing.rendering.formats import PDF, Format, format_for
+from billing.rendering.profiles import PROFILES
 from billing.rendering.wording import wording
+from billing.text.languages import translator
 
 
 @register
 class SendDocuments(SendingProcess, DocumentProcess):
     name = "send_documents"
     label = "Send Documents"
-    description = "E-mails complete documents to their accounts, as e-invoices where they can be and as plain PDFs."
+    description = "E-mails complete documents to their accounts, each in the format and language that it wants."
     subject = "document"
 
     class Parameters(forms.Form):
@@ -36,7 +38,7 @@ class SendDocuments(SendingProcess, DocumentProcess):
         )
 
     def start(self, ctx: Context) -> QuerySet[Document]:
-        complete = Document.objects.filter(status=Document.Status.COMPLETE)
+        complete = Document.objects.filter(status=Document.Status.COMPLETE).exclude(NEVER_MAILED)
         sent = Delivery.objects.filter(document=OuterRef("pk")).done()
         return complete if ctx.params["again"] else complete.filter(~Exists(sent))
 
@@ -47,12 +49,15 @@ class SendDocuments(SendingProcess, DocumentProcess):
         asked_at = Run.objects.filter(id__in=ctx.run_ids).aggregate(at=Min("created_at"))["at"]
         credits = _credits_against(keys)
         for content in load_contents([document.pk for document in complete]):
-            document, is_einvoice = found[content.id], not what_is_missing(content)
+            document, file_format = found[content.id], format_for(content)
+            if reason := why_never_mailed(document):
+                ctx.ineligible(content.id, reason)
+                continue
             yield Letter(
                 key=content.id,
                 account=document.account,
-                write=partial(_message, content, document, credits[content.id], is_einvoice=is_einvoice),
-                count=partial(_count, ctx, document, is_einvoice=is_einvoice),
+                write=partial(_message, content, document, credits[content.id], file_format),
+                count=partial(_count, ctx, document, is_einvoice=file_format is not PDF),
                 was_meant_by=partial(_counts, ctx, asked_at),
             )
 
@@ -77,12 +82,16 @@ def _credits_against(keys: list[int]) -> dict[int, dict[str, Decimal]]:
     return credits
 
 
-def _message(content: Content, document: Document, credits: dict[str, Decimal], *, is_einvoice: bool) -> EmailMessage:
-    words = wording(content) | {"is_einvoice": is_einvoice, "credited_on": list(credits)}
+def _message(content: Content, document: Document, credits: dict[str, Decimal], file_format: Format) -> EmailMessage:
+    account = document.account
+    words = wording(content, translator(account.language)) | {
+        "is_einvoice": file_format is not PDF,
+        "xml_format": account.get_send_as_display() if account.send_as in PROFILES else "",
+        "credited_on": list(credits),
+    }
     if credits and sum(credits.values()) >= sum(item.net for item in content.items if item.net > 0):
         words |= {"is_credited_in_full": True, "is_payable": False}
     message = compose("mail/document.txt", words, sender_name=content.seller.name, reply_to=document.company.email)
-    file_format = FACTUR_X if is_einvoice else PDF
     message.attach(file_format.file_name(content), file_format.render(content), file_format.media_type)
     return message
 

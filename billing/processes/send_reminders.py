@@ -16,7 +16,7 @@ from billing.delivery.mail import compose
 from billing.models import Contract, Delivery
 from billing.processes.base import ContractProcess, eligible
 from billing.processes.sending import SendingProcess
-from billing.rendering.content import one_line
+from billing.rendering.characters import one_line
 from billing.text.languages import translator
 
 

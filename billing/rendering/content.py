@@ -3,59 +3,62 @@
 Amounts are signed as a reader expects them: those of a credit note are positive.
 """
 
-import re
+import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from billing.calc.money import currency_places
+from billing.calc.exchange import Rate
+from billing.calc.money import currency_places, round_money
 from billing.calc.tax import Tax, Taxes
 from billing.calc.workings import Working
-from billing.models import Account, Company, Document, DocumentLine, DocumentTax, Logo
+from billing.catalogue.parties import Party
+from billing.db.documents import taxes_from_json
+from billing.db.sql import as_array, fetch
+from billing.models import Document, Logo
+from billing.models.catalogue import TaxCategory
+from billing.rendering.characters import lines_of, one_line
+from billing.rendering.outline import Goods, Outline, Parties, TaxSum, parties_of, tax_sums
+from billing.text.languages import Translator, translatable, translator
 from billing.text.workings import adds_nothing, working_text
-
-# Control characters and non-characters, which neither XML nor PDF/A can hold.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff]")
 
 # Where the category is itself the reason that no tax is charged.
 STANDARD_REASONS = {
-    "AE": "Reverse charge",
-    "K": "Intra-community supply",
-    "G": "Export outside the EU",
-    "O": "Not subject to VAT",
+    "AE": translatable("Reverse charge"),
+    "K": translatable("Intra-community supply"),
+    "G": translatable("Export outside the EU"),
+    "O": translatable("Not subject to VAT"),
 }
+_LINES = """
+    SELECT e.document_id, c.reference, e.product, e.description, e.working, e.calculation::text, e.period_start,
+           e.period_end, e.quantity, e.unit_price, e.net, e.taxes::text, credited.date, credited.number
+    FROM billing_documentline e
+    JOIN billing_contractline l ON l.id = e.line_id JOIN billing_contract c ON c.id = l.contract_id
+    LEFT JOIN billing_documentline original ON original.id = e.reverses_id
+    LEFT JOIN billing_document credited ON credited.id = original.document_id
+    WHERE e.document_id = ANY (%s::bigint[]) ORDER BY e.id
+"""
 
 
-def one_line(text: str) -> str:
-    return " ".join(_UNPRINTABLE.sub(" ", text).split())
-
-
-def _lines_of(text: str) -> list[str]:
-    return list(filter(None, map(one_line, text.splitlines())))
-
-
-class Party(NamedTuple):
-    reference: str
-    name: str
-    address: list[str]
-    postcode: str
-    city: str
-    country: str
-    tax_id: str
-    email: str
-    iban: str
-    bic: str
-    registration: str
-    footer: list[str]
-
-    @classmethod
-    def of(cls, copy: Mapping[str, Any]) -> "Party":
-        readers: dict[str, Any] = {"address": _lines_of, "footer": _lines_of}
-        return cls._make(readers.get(name, one_line)(copy.get(name, "")) for name in cls._fields)
+class _StoredLine(NamedTuple):
+    document_id: int
+    contract: str
+    product: str
+    description: str
+    english: str
+    calculation: str | None
+    start: date
+    end: date
+    quantity: Decimal
+    unit_price: Decimal | None
+    net: Decimal
+    taxes: str
+    credited_on: date
+    credited: str | None
 
 
 class Item(NamedTuple):
@@ -70,13 +73,6 @@ class Item(NamedTuple):
     unit_price: Decimal | None
     net: Decimal
     taxes: Taxes
-
-
-class TaxSum(NamedTuple):
-    applied: Tax
-    taxable: Decimal
-    tax: Decimal
-    exemption_reason: str
 
 
 class Credited(NamedTuple):
@@ -94,14 +90,28 @@ class Content:
     date: date
     currency: str
     reason: str
-    seller: Party
-    buyer: Party
+    purchase_order: str
+    parties: Parties
     logo: bytes | None
     items: list[Item]
     taxes: list[TaxSum]
     credited: list[Credited]
     net: Decimal
     tax: Decimal
+    exchange_rate: Rate | None
+    home_tax: Decimal | None
+
+    @property
+    def seller(self) -> Party:
+        return self.parties.seller
+
+    @property
+    def buyer(self) -> Party:
+        return self.parties.buyer
+
+    @property
+    def words(self) -> Translator:
+        return _words_for(self.parties)
 
     @property
     def total(self) -> Decimal:
@@ -116,106 +126,108 @@ class Content:
         return self.status == Document.Status.DRAFT
 
     @property
-    def kind(self) -> str:
-        return "Credit note" if self.is_credit_note else "Invoice"
+    def is_payable(self) -> bool:
+        return not self.is_credit_note and self.total > 0
 
     @property
     def title(self) -> str:
-        if self.number:
-            return f"{self.kind} {self.number}"
-        return f"{self.status.capitalize()} {self.kind.lower()} {self.id}"
+        """For the seller's own eyes, and so in English."""
+        kind = Document.Type(self.type).label
+        return f"{kind} {self.number}" if self.number else f"{self.status.capitalize()} {kind.lower()} {self.id}"
 
     @cached_property
     def contracts(self) -> list[str]:
-        return list(dict.fromkeys(item.contract for item in self.items))
+        return list(dict.fromkeys(item.contract for item in self.items if item.contract))
+
+    def routed(self) -> "Content":
+        return replace(self, parties=self.parties.routed())
+
+    def outline(self) -> Outline:
+        lines = [
+            Goods(item.product, item.description, item.taxes, has_third_place=item.net != round_money(item.net, 2))
+            for item in self.items
+        ]
+        outline = Outline(self.parties, self.currency, self.date, lines, bool(self.tax), self.purchase_order)
+        outline.is_credit_note, outline.taxes = self.is_credit_note, self.taxes
+        outline.credits_an_invoice = bool(self.credited)
+        return outline
 
 
 def load_contents(document_ids: Collection[int]) -> list[Content]:
     """In the order of their ids, with a fixed number of queries."""
-    documents = list(Document.objects.filter(id__in=document_ids).select_related("credits").order_by("id"))
-    signs = {document.pk: -1 if document.type == Document.Type.CREDIT_NOTE else 1 for document in documents}
-    items, credited = _items(signs)
-    taxes = _taxes(signs)
-    unfrozen = [document for document in documents if document.status != Document.Status.COMPLETE]
-    companies = _live_copies(Company, {document.company_id for document in unfrozen})
-    accounts = _live_copies(Account, {document.account_id for document in unfrozen})
-    sellers = {document.pk: document.seller or companies[document.company_id] for document in documents}
-    logo_ids = {seller["logo_id"] for seller in sellers.values()} - {None}
+    documents = list(Document.objects.filter(id__in=document_ids).defer("seller", "buyer").order_by("id"))
+    parties, taxes, lines = parties_of(documents), tax_sums(document_ids), defaultdict(list)
+    for line in map(_StoredLine._make, fetch(_LINES, as_array(document_ids))):
+        lines[line.document_id].append(line)
+    logo_ids = {each.seller.logo_id for each in parties.values()} - {None}
     logos = {key: bytes(image) for key, image in Logo.objects.filter(id__in=logo_ids).values_list("id", "image")}
-    for document in documents:
-        if document.credits:
-            credited[document.pk].add(Credited(document.credits.date, one_line(document.credits.number)))
     return [
-        Content(
-            id=document.pk,
-            type=document.type,
-            status=document.status,
-            number=one_line(document.number),
-            date=document.date,
-            due_date=document.due_date,
-            currency=document.currency,
-            reason=one_line(document.reason),
-            seller=Party.of(sellers[document.pk]),
-            buyer=Party.of(document.buyer or accounts[document.account_id]),
-            logo=logos.get(sellers[document.pk]["logo_id"]),
-            items=items[document.pk],
-            taxes=taxes[document.pk],
-            credited=sorted(credited[document.pk]),
-            net=document.net * signs[document.pk],
-            tax=document.tax * signs[document.pk],
-        )
+        _content(document, parties[document.pk], lines[document.pk], taxes[document.pk], logos)
         for document in documents
     ]
 
 
-def _live_copies(model: type[Account | Company], ids: set[int]) -> dict[int, Mapping[str, Any]]:
-    return {copy["id"]: copy for copy in model.objects.filter(id__in=ids).values("id", *model.FROZEN)}
-
-
-def _items(signs: dict[int, int]) -> tuple[dict[int, list[Item]], dict[int, set[Credited]]]:
-    """Each document's items, and the documents whose lines they reverse."""
-    rows = DocumentLine.objects.filter(document__in=signs).values_list(
-        *("document", "document__currency", "reverses__document__date", "reverses__document__number"),
-        *("line__contract__reference", "product", "description", "working", "calculation"),
-        *("period_start", "period_end", "quantity", "unit_price", "net", "taxes"),
+def _content(
+    document: Document, parties: Parties, lines: list[_StoredLine], taxes: list[TaxSum], logos: dict[int, bytes]
+) -> Content:
+    sign, words = -1 if document.type == Document.Type.CREDIT_NOTE else 1, _words_for(parties)
+    return Content(
+        id=document.pk,
+        type=document.type,
+        status=document.status,
+        number=one_line(document.number),
+        date=document.date,
+        due_date=document.due_date,
+        currency=document.currency,
+        reason=one_line(document.reason),
+        purchase_order=one_line(document.purchase_order),
+        parties=Parties._make([*map(_tidied, parties[:-1]), parties.invoice_id]),
+        logo=logos.get(parties.seller.logo_id or 0),
+        items=[_item(line, sign, currency_places(document.currency), words.language) for line in lines],
+        taxes=[
+            TaxSum(_tidy_tax(tax), taxable * sign, amount * sign, exemption_text(tax.rate, tax.category, reason, words))
+            for tax, taxable, amount, reason in taxes
+        ],
+        credited=sorted({Credited(line.credited_on, one_line(line.credited)) for line in lines if line.credited}),
+        net=document.net * sign,
+        tax=document.tax * sign,
+        exchange_rate=Rate.from_stored(document.exchange_rate),
+        home_tax=None if document.home_tax is None else document.home_tax * sign,
     )
-    items: dict[int, list[Item]] = defaultdict(list)
-    credited: dict[int, set[Credited]] = defaultdict(set)
-    for (
-        key,
-        currency,
-        reversed_on,
-        reversed_number,
-        *texts,
-        english,
-        calculation,
-        start,
-        end,
-        quantity,
-        price,
-        net,
-        taxes,
-    ) in rows.order_by("id"):
-        contract, product, description = map(one_line, texts)
-        working = Working.from_stored(english or calculation, quantity, price)
-        places = currency_places(currency)
-        said, repeats = one_line(working_text(working, places)), adds_nothing(working, quantity, price, places)
-        quantity, net = quantity * signs[key], net * signs[key]
-        if price is not None and price < 0 and quantity < 0:  # a rebate, on a credit note
-            quantity, price = -quantity, -price
-        applied = tuple(Tax(one_line(code), Decimal(rate), category) for code, rate, category in taxes)
-        items[key].append(
-            Item(contract, product, description or product, said, repeats, start, end, quantity, price, net, applied)
-        )
-        if reversed_number:
-            credited[key].add(Credited(reversed_on, one_line(reversed_number)))
-    return items, credited
 
 
-def _taxes(signs: dict[int, int]) -> dict[int, list[TaxSum]]:
-    taxes = defaultdict(list)
-    for row in DocumentTax.objects.filter(document__in=signs).order_by("-rate", "code", "category"):
-        sign, applied = signs[row.document_id], Tax(one_line(row.code), row.rate, row.category)
-        reason = "" if row.rate else one_line(row.exemption_reason) or STANDARD_REASONS.get(row.category, "")
-        taxes[row.document_id].append(TaxSum(applied, row.taxable * sign, row.tax * sign, reason))
-    return taxes
+def _words_for(parties: Parties) -> Translator:
+    return translator(parties.buyer.language or "en")  # Release 0.1 froze no language.
+
+
+@lru_cache(maxsize=256)  # The seller is the same on document after document.
+def _tidied(party: Party) -> Party:
+    several_lines: dict[str, Any] = {name: "\n".join(lines_of(getattr(party, name))) for name in ("address", "footer")}
+    tidied = Party._make(one_line(value) if isinstance(value, str) and value else value for value in party)
+    return tidied._replace(**several_lines)
+
+
+def _tidy_tax(tax: Tax) -> Tax:
+    return tax._replace(code=one_line(tax.code))
+
+
+def _item(line: _StoredLine, sign: int, places: int, language: str) -> Item:
+    quantity, price = line.quantity, line.unit_price
+    working = Working.from_stored(line.english or (line.calculation and json.loads(line.calculation)), quantity, price)
+    said, repeats = one_line(working_text(working, places, language)), adds_nothing(working, quantity, price, places)
+    quantity *= sign
+    if price is not None and price < 0 and quantity < 0:  # a rebate, on a credit note
+        quantity, price = -quantity, -price
+    product, taxes = one_line(line.product), tuple(map(_tidy_tax, taxes_from_json(line.taxes)))
+    names = (one_line(line.contract), product, one_line(line.description) or product)
+    return Item(*names, said, repeats, line.start, line.end, quantity, price, line.net * sign, taxes)
+
+
+def exemption_text(rate: Decimal, category: str, reason: str, words: Translator) -> str:
+    """Why no tax is charged. The law asks for the very words “reverse charge”, whatever else the code says."""
+    if rate:
+        return ""
+    own, standard = one_line(reason), words.say(STANDARD_REASONS.get(category, ""))
+    if own and category == TaxCategory.REVERSE_CHARGE and standard.casefold() not in own.casefold():
+        return f"{standard}. {own}"
+    return own or standard

@@ -9,9 +9,13 @@ from decimal import Decimal
 from typing import Any
 
 from billing.calc.money import EXACT, ONE, ZERO, plain, round_money
-from billing.rendering.content import Content, Item, Party
+from billing.catalogue.parties import Party
+from billing.models import Document
+from billing.models.parties import addresses_in
+from billing.rendering.content import Content, Item
 from billing.rendering.en16931 import PLACES, Breakdown, breakdown, vat_id, what_is_missing
 from billing.rendering.errors import CannotRender
+from billing.rendering.outline import Obstacle
 
 INVOICE, CREDIT_NOTE = "380", "381"
 CREDIT_TRANSFER = "30"
@@ -25,10 +29,15 @@ logging.getLogger("factur-x").setLevel(logging.WARNING)  # It would log three li
 def render_xml(content: Content) -> bytes:
     from facturx import generate_cii_xml
 
-    missing = (["It is still a draft."] if content.is_draft else []) + what_is_missing(content)
-    if missing:
-        raise CannotRender(f"It cannot be an e-invoice. {' '.join(missing)}")
-    return generate_cii_xml(_terms(content), level=LEVEL, check_xsd=False, check_schematron=False)
+    require(content, what_is_missing(content.outline()))
+    return generate_cii_xml(business_terms(content), level=LEVEL, check_xsd=False, check_schematron=False)
+
+
+def require(content: Content, missing: list[Obstacle]) -> None:
+    if content.status == Document.Status.DISCARDED:
+        raise CannotRender("It cannot be an e-invoice. It is discarded.")
+    if reasons := (["It is still a draft."] if content.is_draft else []) + [lack.text for lack in missing]:
+        raise CannotRender(f"It cannot be an e-invoice. {' '.join(reasons)}")
 
 
 def _amount(amount: Decimal) -> str:
@@ -39,18 +48,20 @@ def _rate(category: str, rate: Decimal) -> str | None:
     return None if category == "O" else plain(rate)
 
 
-def _terms(content: Content) -> dict[str, Any]:
-    entries = breakdown(content)
+def business_terms(content: Content) -> dict[str, Any]:
+    entries = breakdown(content.taxes)
     shows_vat_ids = entries[0].category != "O"  # BR-O-02
     return {
         "BT-1": content.number,
         "BT-2": content.date,
         "BT-3": CREDIT_NOTE if content.is_credit_note else INVOICE,
         "BT-5": content.currency,
+        "BT-10": content.buyer.buyer_reference,
         "BT-12": content.contracts[0] if len(content.contracts) == 1 else None,
+        "BT-13": content.purchase_order,
         "BT-73": min(item.start for item in content.items),
         "BT-74": max(item.end for item in content.items),
-        "BG-1": [{"BT-22": note} for note in (content.reason, "\n".join(content.seller.footer)) if note],
+        "BG-1": [{"BT-22": note} for note in (content.reason, content.seller.footer) if note],
         "BG-3": [{"BT-25": number, "BT-26": day} for day, number in content.credited],
         "BG-4": _seller(content.seller, shows_vat_id=shows_vat_ids),
         "BG-7": _buyer(content.buyer, shows_vat_id=shows_vat_ids),
@@ -62,13 +73,20 @@ def _terms(content: Content) -> dict[str, Any]:
         "BT-110": _amount(content.tax),
         "BT-112": _amount(content.total),
         "BT-115": _amount(content.total),
+        **_home_tax(content),
         **_payment(content),
     }
 
 
+def _home_tax(content: Content) -> dict[str, Any]:
+    if not content.exchange_rate or not content.home_tax:
+        return {}
+    return {"BT-6": content.exchange_rate.home_currency, "BT-111": _amount(round_money(content.home_tax, PLACES))}
+
+
 def _payment(content: Content) -> dict[str, Any]:
     if content.is_credit_note:
-        return {"BT-20": "This amount is in your favour."}
+        return {"BT-20": content.words.say("This amount is in your favour.")}
     seller, terms = content.seller, {"BT-9": content.due_date, "BT-83": content.number}
     if not seller.iban:
         return terms
@@ -77,24 +95,32 @@ def _payment(content: Content) -> dict[str, Any]:
 
 
 def _address(party: Party) -> dict[str, Any]:
-    lines = [*party.address[:2], ", ".join(party.address[2:])]
+    street = party.address.splitlines()
+    lines = [*street[:2], ", ".join(street[2:])]
     return {
         "name": party.name,
         **{f"addr_l{number}": line for number, line in enumerate(lines, start=1)},
         "postcode": party.postcode,
         "city": party.city,
+        "country_subdivision": party.region,
         "country_code": party.country,
     }
 
 
 def _party(party: Party, vat: str) -> dict[str, Any]:
-    return _address(party) | {"vat_identifier": vat, "einvoicing_addr": party.email, "einvoicing_addr_schemeid": "EM"}
+    scheme, _, address = (party.peppol_id or f"EM:{_first_email(party)}").partition(":")
+    return _address(party) | {"vat_identifier": vat, "einvoicing_addr": address, "einvoicing_addr_schemeid": scheme}
+
+
+def _first_email(party: Party) -> str:
+    return next(iter(addresses_in(party.email)), "")
 
 
 def _seller(seller: Party, *, shows_vat_id: bool) -> dict[str, Any]:
     vat = vat_id(seller)
     shown = vat if shows_vat_id else ""
     return _party(seller, shown) | {
+        "contacts": [{"name": seller.contact or seller.name, "phone": seller.phone, "email": seller.email}],
         "legal_identifier": seller.registration,
         "tax_identifier": "" if vat else seller.tax_id,
         "identifiers": {} if shown or seller.registration else {None: seller.tax_id},  # BR-CO-26
@@ -104,6 +130,7 @@ def _seller(seller: Party, *, shows_vat_id: bool) -> dict[str, Any]:
 def _buyer(buyer: Party, *, shows_vat_id: bool) -> dict[str, Any]:
     vat = vat_id(buyer)
     return _party(buyer, vat if shows_vat_id else "") | {
+        "contacts": [{"email": _first_email(buyer)}] if buyer.email else [],
         "identifiers": {None: buyer.reference},
         "legal_identifier": "" if vat else buyer.tax_id,
     }

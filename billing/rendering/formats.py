@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from io import BytesIO
 from typing import NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -10,11 +11,14 @@ from django.db.models import QuerySet
 
 from background.keys import batched
 from billing.models import Document
+from billing.models.parties import SendAs
 from billing.rendering.content import Content, load_contents
 from billing.rendering.einvoice import render_xml
+from billing.rendering.en16931 import what_is_missing
 from billing.rendering.errors import CannotRender
 from billing.rendering.factur_x import render_factur_x
 from billing.rendering.pdf import render_pdf
+from billing.rendering.ubl import render_ubl
 
 DOCUMENTS_PER_QUERY = 100
 PROBLEMS_FILE = "left-out.txt"
@@ -33,7 +37,17 @@ class Format(NamedTuple):
 PDF = Format(render_pdf, "pdf", "application/pdf")
 FACTUR_X = Format(render_factur_x, "pdf", "application/pdf")
 XML = Format(render_xml, "xml", "application/xml")
-FORMATS = {"pdf": PDF, "factur-x": FACTUR_X, "xml": XML}
+PEPPOL = Format(partial(render_ubl, profile=SendAs.PEPPOL), "xml", "application/xml")
+XRECHNUNG = Format(partial(render_ubl, profile=SendAs.XRECHNUNG), "xml", "application/xml")
+FORMATS = {"pdf": PDF, "factur-x": FACTUR_X, "xml": XML, "peppol": PEPPOL, "xrechnung": XRECHNUNG}
+AS_THE_ACCOUNT_WANTS = "account"
+
+
+def format_for(content: Content, name: str = AS_THE_ACCOUNT_WANTS) -> Format:
+    if name != AS_THE_ACCOUNT_WANTS:
+        return FORMATS[name]
+    wanted = FORMATS.get(content.parties.account.send_as, PDF)
+    return PDF if wanted is FACTUR_X and (content.is_draft or what_is_missing(content.outline())) else wanted
 
 
 class _Pipe(BytesIO):
@@ -55,9 +69,9 @@ class _Pipe(BytesIO):
 class Archive:
     """The bytes of a zip, made while they are read. A document that cannot be rendered is named in a file within."""
 
-    def __init__(self, documents: QuerySet[Document], file_format: Format) -> None:
+    def __init__(self, documents: QuerySet[Document], format_name: str) -> None:
         self.documents = documents
-        self.format = file_format
+        self.format_name = format_name
         self.names: set[str] = set()
         self.problems: list[str] = []
 
@@ -65,12 +79,13 @@ class Archive:
         pipe = _Pipe()
         with ZipFile(pipe, "w", ZIP_DEFLATED, compresslevel=1) as archive:
             for content in self._contents():
+                file_format = format_for(content, self.format_name)
                 try:
-                    data = self.format.render(content)
+                    data = file_format.render(content)
                 except CannotRender as error:
                     self.problems.append(f"{content.title}: {error}")
                 else:
-                    archive.writestr(self._free_name(content), data)
+                    archive.writestr(self._free_name(file_format.file_name(content), content), data)
                     yield pipe.drain()
             if self.problems:
                 archive.writestr(PROBLEMS_FILE, "\n".join(self.problems) + "\n")
@@ -81,9 +96,8 @@ class Archive:
         for batch in batched(keys, DOCUMENTS_PER_QUERY):
             yield from load_contents(batch)
 
-    def _free_name(self, content: Content) -> str:
+    def _free_name(self, name: str, content: Content) -> str:
         """Two companies can have the same number."""
-        name = self.format.file_name(content)
         if name.casefold() in self.names:
             name = name.replace(".", f" ({content.id}).")
         self.names.add(name.casefold())

@@ -12,9 +12,11 @@ from billing.calc.money import ONE, ZERO, currency_places, plain
 from billing.models import Document
 from billing.rendering.content import Content, Item
 from billing.rendering.errors import CannotRender
+from billing.rendering.payment_code import payment_code
 from billing.rendering.typesetting import Attachment, typeset
 from billing.rendering.wording import wording
 from billing.text.formulas import as_text
+from billing.text.languages import Translator
 
 T = TypeVar("T")
 
@@ -29,18 +31,18 @@ def render_pdf(content: Content, *attachments: Attachment) -> bytes:
         raise CannotRender("A discarded document has no PDF.")
     if len(content.items) > MOST_LINES_PRINTED:
         attachments += (Attachment(LINES_FILE, _as_csv(content), "text/csv", "supplement", "Every line in full"),)
-        content = replace(content, items=_summed_up(content.items))
-    document = json.dumps(wording(content), ensure_ascii=False)
+        content = replace(content, items=_summed_up(content.items, content.words))
+    document = json.dumps(wording(content) | {"payment_code": payment_code(content)}, ensure_ascii=False)
     return typeset(TEMPLATE, document=document, logo=content.logo or b"", attachments=attachments)
 
 
-def _summed_up(items: list[Item]) -> list[Item]:
+def _summed_up(items: list[Item], words: Translator) -> list[Item]:
     """A line for each product and tax or, if even those are too many, for each tax."""
     groups = _grouped(items, lambda item: (item.product, item.taxes))
     if len(groups) > MOST_LINES_PRINTED:
         groups = _grouped(items, lambda item: item.taxes)
     contract = _shared(item.contract for item in items) or ""
-    return [_sum(group)._replace(contract=contract) for group in groups]
+    return [_sum(group, words)._replace(contract=contract) for group in groups]
 
 
 def _grouped(items: list[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
@@ -50,13 +52,13 @@ def _grouped(items: list[Item], key: Callable[[Item], Hashable]) -> list[list[It
     return list(groups.values())
 
 
-def _sum(items: list[Item]) -> Item:
+def _sum(items: list[Item], words: Translator) -> Item:
     product = _shared(item.product for item in items)
-    count = f"{len(items):,} lines" if len(items) > 1 else "1 line"
+    count = words.say("{count} lines", count=words.number(len(items))) if len(items) > 1 else words.say("1 line")
     return items[0]._replace(
         product=product or "",
-        description=_shared(item.description for item in items) or product or "Various products",
-        working=f"{count}, listed in the attached {LINES_FILE}",
+        description=_shared(item.description for item in items) or product or words.say("Various products"),
+        working=words.say("{lines}, listed in the attached {file}", lines=count, file=LINES_FILE),
         working_repeats_columns=False,
         start=min(item.start for item in items),
         end=max(item.end for item in items),

@@ -61,9 +61,7 @@ def typeset(template: str, *, document: str = "", logo: bytes = b"", attachments
     except typst.TypstError as error:
         if not (lacking := without_font(document)):
             raise CannotRender(f"{path}: {error.message}") from error
-        _compiler.cache_clear()  # so that a font added now is found without a restart
-        named = ", ".join(f"U+{ord(character):04X}" for character in lacking[:CHARACTERS_NAMED])
-        raise CannotRender(f"A font is missing for {named}. Install Noto, or put a font in {_own_fonts()}.") from error
+        raise CannotRender(font_is_missing(lacking)) from error
     finally:
         if len(document) > LONG_DOCUMENT or any(len(file.data) > LARGE_FILE for file in attachments):
             _forget_layouts()
@@ -74,7 +72,14 @@ def without_font(text: str) -> list[str]:
     unusual = sorted(character for character in set(text) if not character.isascii())
     if not unusual or _prints(" ".join(unusual)):
         return []
-    return [character for character in unusual if not _prints(character)]
+    lacking = [character for character in unusual if not _prints(character)]
+    _compiler.cache_clear()  # so that a font added now is found without a restart
+    return lacking
+
+
+def font_is_missing(characters: Sequence[str]) -> str:
+    named = ", ".join(f"U+{ord(character):04X}" for character in characters[:CHARACTERS_NAMED])
+    return f"A font is missing for {named}. Install Noto, or put a font in {_own_fonts()}."
 
 
 @lru_cache(maxsize=16)

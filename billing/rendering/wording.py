@@ -1,82 +1,151 @@
-"""A document put into words, so that a template only has to arrange them."""
+"""A document put into words, in its buyer's language, so that a template only has to arrange them."""
 
-from datetime import date
-from decimal import Decimal
+from decimal import Context
 from functools import cache, partial
 from typing import Any
 
-from billing.calc.money import ZERO, plain
-from billing.rendering.content import Content, Item, Party, TaxSum
-from billing.text.money import LOCALE, money_text
+from billing.calc.money import ONE, plain
+from billing.catalogue.parties import Party
+from billing.rendering.content import Content, Item
+from billing.rendering.outline import TaxSum
+from billing.text.languages import Translator, translatable
 
 POSTCODE_AFTER_CITY = {"AU", "CA", "GB", "IE", "IN", "NZ", "US", "ZA"}
+_RATE_DIGITS = Context(prec=9)
+_LABELS = {
+    "draft": translatable("DRAFT"),
+    "not_issued": translatable("Not yet issued"),
+    "page": translatable("Page"),
+    "of": translatable("of"),
+    "from": translatable("From"),
+    "bill_to": translatable("Bill to"),
+    "credit_to": translatable("Credit to"),
+    "tax_id": translatable("Tax ID"),
+    "peppol_id": translatable("Peppol ID"),
+    "date": translatable("Date"),
+    "due": translatable("Due"),
+    "account": translatable("Account"),
+    "contract": translatable("Contract"),
+    "currency": translatable("Currency"),
+    "purchase_order": translatable("Purchase order"),
+    "buyer_reference": translatable("Your reference"),
+    "credits": translatable("Credits"),
+    "reason": translatable("Reason"),
+    "position": translatable("No."),
+    "description": translatable("Description"),
+    "quantity": translatable("Quantity"),
+    "unit_price": translatable("Unit price"),
+    "tax": translatable("Tax"),
+    "amount": translatable("Amount"),
+    "net": translatable("Net amount"),
+    "on": translatable("on"),
+    "total_tax": translatable("Total tax"),
+    "total": translatable("Total"),
+    "total_credit": translatable("Total credit"),
+    "payee": translatable("Payee"),
+    "reference": translatable("Reference"),
+    "scan": translatable("Scan to pay"),
+}
 
 
-def wording(content: Content) -> dict[str, Any]:
+def wording(content: Content, words: Translator | None = None) -> dict[str, Any]:
     """What the PDF and mail templates are given."""
-    money = partial(money_text, currency=content.currency)
+    words = words or content.words
+    money = partial(words.money, currency=content.currency)
+    kind = words.say("Credit note") if content.is_credit_note else words.say("Invoice")
+    heading = kind
+    if content.is_draft:
+        heading = words.say("Draft credit note") if content.is_credit_note else words.say("Draft invoice")
+    total, due_date = money(content.total), words.date(content.due_date)
     return {
-        "title": content.title,
-        "kind": content.kind,
+        "language": words.language,
+        "labels": _labels(words),
+        "title": f"{heading} {content.number or content.id}",
+        "heading": heading,
+        "kind": kind,
         "is_credit_note": content.is_credit_note,
         "is_draft": content.is_draft,
-        "is_payable": not content.is_credit_note and content.total > 0,
+        "is_payable": content.is_payable,
         "number": content.number,
-        "date": date_text(content.date),
+        "date": words.date(content.date),
         "date_parts": {"year": content.date.year, "month": content.date.month, "day": content.date.day},
-        "due_date": date_text(content.due_date),
+        "due_date": due_date,
         "currency": content.currency,
         "reason": content.reason,
-        "credited": [{"number": number, "date": date_text(day)} for day, number in content.credited],
+        "purchase_order": content.purchase_order,
+        "credited": [_credited(number, words.date(day), words) for day, number in content.credited],
+        "credited_numbers": [number for _, number in content.credited],
         "contracts": content.contracts,
-        "seller": _party(content.seller),
-        "buyer": _party(content.buyer),
-        "lines": [_line(item, content.currency) for item in content.items],
-        "taxes": [_tax(tax, content.currency) for tax in content.taxes],
+        "seller": _party(content.seller, words),
+        "buyer": _party(content.buyer, words),
+        "lines": [_line(item, content.currency, words) for item in content.items],
+        "taxes": [_tax(tax, content.currency, words) for tax in content.taxes],
         "net": money(content.net),
         "tax": money(content.tax),
-        "total": money(content.total),
+        "total": total,
+        "home_tax": home_tax(content, words),
+        "request": words.say("Please pay {amount} by {date}.", amount=total, date=due_date),
     }
 
 
-def date_text(day: date) -> str:
-    return f"{day.day} {day:%b %Y}"
-
-
 @cache
-def _country_name(code: str) -> str:
-    from babel import Locale
-
-    return Locale(LOCALE).territories.get(code, code)
+def _labels(words: Translator) -> dict[str, str]:
+    return {name: words.say(text) for name, text in _LABELS.items()}
 
 
-def _party(party: Party) -> dict[str, Any]:
-    town = (party.city, party.postcode) if party.country in POSTCODE_AFTER_CITY else (party.postcode, party.city)
-    postal = [*party.address, " ".join(town).strip(), _country_name(party.country)]
-    return party._asdict() | {"postal_address": list(filter(None, postal))}
+def _credited(number: str, day: str, words: Translator) -> dict[str, str]:
+    return {"number": number, "date": day, "text": words.say("{number} of {date}", number=number, date=day)}
 
 
-def _line(item: Item, currency: str) -> dict[str, str]:
+def home_tax(content: Content, words: Translator) -> dict[str, str] | None:
+    """The tax in the company's currency. A credit for invoices of several days has no one rate to show."""
+    if not (rate := content.exchange_rate) or content.home_tax is None or not content.tax:
+        return None
+    if rate.home_amount == ONE:
+        said = f"1 {rate.home_currency} = {words.number(rate.amount)} {content.currency}"
+    else:
+        worth = _RATE_DIGITS.divide(rate.home_amount, rate.amount)
+        said = f"1 {content.currency} = {words.number(worth)} {rate.home_currency}"
+    return {
+        "label": words.say("Tax in {currency}", currency=rate.home_currency),
+        "amount": words.money(content.home_tax, rate.home_currency),
+        "rate": f"{said} ({words.date(rate.day)})" if rate.convert(content.tax) == content.home_tax else "",
+    }
+
+
+def _party(party: Party, words: Translator) -> dict[str, Any]:
+    if party.country in POSTCODE_AFTER_CITY:
+        town = [" ".join(filter(None, [", ".join(filter(None, [party.city, party.region])), party.postcode]))]
+    else:
+        town = [f"{party.postcode} {party.city}".strip(), party.region]
+    address = party.address.splitlines()
+    postal = list(filter(None, [*address, *town, words.country(party.country)]))
+    return party._asdict() | {"address": address, "footer": party.footer.splitlines(), "postal_address": postal}
+
+
+def _line(item: Item, currency: str, words: Translator) -> dict[str, str]:
     price = item.unit_price
     return {
         "contract": item.contract,
         "product": item.product,
         "description": item.description,
-        "period": " – ".join(dict.fromkeys(map(date_text, (item.start, item.end)))),
+        "period": " – ".join(dict.fromkeys(map(words.date, (item.start, item.end)))),
         "working": "" if item.working_repeats_columns else item.working,
-        "quantity": f"{Decimal(plain(item.quantity or ZERO)):,f}",
-        "unit_price": "" if price is None else money_text(price, currency, symbol=False),
-        "tax": " + ".join(f"{plain(tax.rate)}%" for tax in item.taxes),
-        "net": money_text(item.net, currency, symbol=False),
+        "quantity": words.number(item.quantity),
+        "unit_price": "" if price is None else words.money(price, currency, symbol=False),
+        "tax": " + ".join(words.percent(tax.rate) for tax in item.taxes),
+        "net": words.money(item.net, currency, symbol=False),
     }
 
 
-def _tax(tax: TaxSum, currency: str) -> dict[str, str]:
+def _tax(tax: TaxSum, currency: str, words: Translator) -> dict[str, str]:
+    code, rate = tax.applied.code, words.percent(tax.applied.rate)
     return {
-        "code": tax.applied.code,
-        "rate": f"{plain(tax.applied.rate)}%",
+        "code": code,
+        "rate": rate,
+        "name": code if code.endswith(f"{plain(tax.applied.rate)}%") else f"{code} {rate}",
         "category": tax.applied.category,
         "exemption_reason": tax.exemption_reason,
-        "taxable": money_text(tax.taxable, currency),
-        "tax": money_text(tax.tax, currency),
+        "taxable": words.money(tax.taxable, currency),
+        "tax": words.money(tax.tax, currency),
     }

@@ -3,7 +3,7 @@
 // placed instead, and widths are estimated.
 #let doc = json("/given/document.json")
 #let logo() = bytes(json(bytes(sys.inputs.logo))) // As a function, it is decoded once for all documents.
-#let (seller, buyer) = (doc.seller, doc.buyer)
+#let (seller, buyer, say) = (doc.seller, doc.buyer, doc.labels)
 
 #let accent = rgb("#1e3a5f")
 #let muted = rgb("#5b6573")
@@ -41,17 +41,17 @@
   stack(spacing: 2.4mm, ..pairs.map(fact))
 }
 
-#set text(font: ("Noto Sans", ..scripts.map(name => "Noto Sans " + name)), size: 9pt, fill: rgb("#1b2129"))
+#set text(font: ("Noto Sans", ..scripts.map(name => "Noto Sans " + name)), size: 9pt, fill: rgb("#1b2129"), lang: doc.language)
 #set par(leading: 0.62em)
 
 #let letter = seller.country in ("US", "CA")
 #let small-print = block(width: if letter { 215.9mm } else { 210mm } - 64mm, text(size: 7pt, fill: muted, stacked((
-  (seller.name, seller.registration, labelled("Tax ID", seller.tax_id)).filter(part => part != "").map(words).join("  ·  "),
+  (seller.name, seller.registration, labelled(say.tax_id, seller.tax_id)).filter(part => part != "").map(words).join("  ·  "),
   // Many short lines would crowd out the page.
   ..if seller.footer.len() > 4 { (seller.footer.join("  ·  "),) } else { seller.footer },
 ))))
 #let footer = block(width: 100%, stroke: (top: hairline), inset: (top: 2.5mm), {
-  place(right, text(size: 7pt, fill: muted, context [Page #counter(page).display("1 of 1", both: true)]))
+  place(right, text(size: 7pt, fill: muted, context [#say.page #here().page() #say.of #counter(page).final().first()]))
   small-print
 })
 
@@ -62,7 +62,7 @@
     header: context if here().page() > 1 { aside(words(query(<title>).first().value)) },
     footer: footer,
     footer-descent: 6mm,
-    background: if doc.is_draft { rotate(-35deg, text(size: 120pt, weight: "bold", fill: luma(240))[DRAFT]) },
+    background: if doc.is_draft { rotate(-35deg, text(size: calc.min(120pt, 700pt / say.draft.len()), weight: "bold", fill: luma(240), say.draft)) },
   )
   body
 }
@@ -79,9 +79,9 @@
     text(size: if seller.name.clusters().len() > 60 { 10pt } else { 14pt }, weight: "bold", fill: accent, words(seller.name))
   },
   align(right)[
-    #text(size: 22pt, weight: "bold", fill: accent, if doc.is_draft [Draft #lower(doc.kind)] else { doc.kind })
+    #text(size: 22pt, weight: "bold", fill: accent, doc.heading)
     #v(-4mm)
-    #text(size: 10.5pt, fill: muted, if doc.is_draft [Not yet issued] else { words(doc.number) })
+    #text(size: 10.5pt, fill: muted, if doc.is_draft { say.not_issued } else { words(doc.number) })
   ],
 )
 #v(9mm)
@@ -89,35 +89,45 @@
 #let party(role, who) = [
   #caption(role) \
   #text(weight: "bold", words(who.name)) \
-  #stacked((..who.postal_address, labelled("Tax ID", who.tax_id), who.email))
+  #stacked((
+    ..who.postal_address,
+    labelled(say.tax_id, who.tax_id),
+    labelled(say.peppol_id, who.peppol_id),
+    who.contact,
+    who.phone,
+    ..who.email.split(", "),
+  ))
 ]
 #side-by-side(
   (50% - 33mm, 50% - 33mm, 52mm),
   7mm,
-  party("From", seller),
-  party(if doc.is_credit_note { "Credit to" } else { "Bill to" }, buyer),
+  party(say.from, seller),
+  party(if doc.is_credit_note { say.credit_to } else { say.bill_to }, buyer),
   facts(
-    ("Date", doc.date),
-    ("Due", if doc.is_payable { text(weight: "bold", doc.due_date) } else { "" }),
-    ("Account", words(buyer.reference)),
-    ("Contract", if doc.contracts.len() == 1 { words(doc.contracts.first()) } else { "" }),
-    ("Currency", doc.currency),
+    (say.date, doc.date),
+    (say.due, if doc.is_payable { text(weight: "bold", doc.due_date) } else { "" }),
+    (say.account, words(buyer.reference)),
+    (say.contract, if doc.contracts.len() == 1 { words(doc.contracts.first()) } else { "" }),
+    (say.currency, doc.currency),
   ),
 )
 #v(6mm)
 
-#if doc.credited.len() > 0 or doc.reason != "" {
-  facts(
-    ("Credits", doc.credited.map(it => words(it.number) + " of " + it.date).join(", ", default: "")),
-    ("Reason", words(doc.reason)),
-  )
+#let references = (
+  (say.purchase_order, words(doc.purchase_order)),
+  (say.buyer_reference, words(buyer.buyer_reference)),
+  (say.credits, doc.credited.map(it => words(it.text)).join(", ", default: "")),
+  (say.reason, words(doc.reason)),
+)
+#if references.any(pair => pair.last() != "") {
+  facts(..references)
   v(2mm)
 }
 
 #let figures(line) = (line.quantity, line.unit_price, line.tax, line.net)
-#let headings = ("Quantity", "Unit price", if doc.taxes.len() > 0 { "Tax" } else { "" }, "Amount")
+#let headings = (say.quantity, say.unit_price, if doc.taxes.len() > 0 { say.tax } else { "" }, say.amount)
 #let widths = headings.zip(..doc.lines.map(figures)).map(column => width-of(column) + 5mm)
-#let number-width = width-of(("No.", str(doc.lines.len()))) + 3mm
+#let number-width = width-of((say.position, str(doc.lines.len()))) + 3mm
 #let row(number, description, figures) = {
   place(number)
   for (column, figure) in figures.enumerate() { place(right, dx: -widths.slice(column + 1).sum(default: 0mm), figure) }
@@ -129,11 +139,11 @@
   stroke: (bottom: hairline, rest: none),
   table.header(table.cell(
     stroke: (bottom: 0.8pt + accent),
-    row(caption[No.], caption[Description], headings.map(caption)),
+    row(caption(say.position), caption(say.description), headings.map(caption)),
   )),
   ..for (index, line) in doc.lines.enumerate() {
     if doc.contracts.len() > 1 and (index == 0 or doc.lines.at(index - 1).contract != line.contract) {
-      let name = text(weight: "bold", fill: accent)[Contract #words(line.contract)]
+      let name = text(weight: "bold", fill: accent)[#say.contract #words(line.contract)]
       (table.header(level: 2, table.cell(fill: tint, name)),)
     }
     let description = [#words(line.description) \ #aside(stacked((line.period, line.working)))]
@@ -144,18 +154,20 @@
 )
 #v(2mm)
 
-#let tax-name(tax) = if tax.code.ends-with(tax.rate) { tax.code } else { tax.code + " " + tax.rate }
 #let sum(name, amount, ..style) = block(width: 100%, inset: 2mm, spacing: 0pt, ..style, {
   place(right, amount)
   pad(right: width-of((amount,)) + 4mm, name)
 })
 #align(right, block(width: 84mm, breakable: doc.taxes.len() > 20, {
   set align(left)
-  sum([Net amount], doc.net)
-  for tax in doc.taxes { sum([#words(tax-name(tax)) #aside[on #tax.taxable]], tax.tax) }
-  if doc.taxes.len() > 1 { sum([Total tax], doc.tax) }
-  set text(size: 11pt, weight: "bold", fill: white)
-  sum(if doc.is_credit_note [Total credit] else [Total], doc.total, fill: accent, inset: (x: 2mm, y: 3mm))
+  sum(say.net, doc.net)
+  for tax in doc.taxes { sum([#words(tax.name) #aside[#say.on #tax.taxable]], tax.tax) }
+  if doc.taxes.len() > 1 { sum(say.total_tax, doc.tax) }
+  {
+    set text(size: 11pt, weight: "bold", fill: white)
+    sum(if doc.is_credit_note { say.total_credit } else { say.total }, doc.total, fill: accent, inset: (x: 2mm, y: 3mm))
+  }
+  if doc.home_tax != none { sum([#doc.home_tax.label \ #aside(doc.home_tax.rate)], doc.home_tax.amount) }
 }))
 #for tax in doc.taxes.filter(tax => tax.exemption_reason != "") {
   pad(x: 2mm, aside(words(tax.code) + ": " + words(tax.exemption_reason)))
@@ -163,14 +175,18 @@
 
 #if doc.is_payable and not doc.is_draft {
   v(5mm)
-  block(breakable: false, width: 100%, fill: tint, inset: 4mm, radius: 1mm, {
-    text(weight: "bold")[Please pay #doc.total by #doc.due_date.]
+  let request = {
+    text(weight: "bold", doc.request)
     facts(
-      ("Payee", if seller.iban != "" { words(seller.name) } else { "" }),
+      (say.payee, if seller.iban != "" { words(seller.name) } else { "" }),
       ("IBAN", seller.iban),
       ("BIC", seller.bic),
-      ("Reference", words(doc.number)),
+      (say.reference, words(doc.number)),
     )
+  }
+  block(breakable: false, width: 100%, fill: tint, inset: 4mm, radius: 1mm, if doc.payment_code == "" { request } else {
+    let code = image(bytes(doc.payment_code), format: "svg", width: 28mm, height: 28mm)
+    side-by-side((100% - 33mm, 28mm), 5mm, request, align(center, stack(spacing: 1.5mm, code, aside(say.scan))))
   })
 }
 

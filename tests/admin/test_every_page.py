@@ -18,7 +18,7 @@ from background.admin.shown import Shown
 from background.configuration import save_changes
 from background.models import Limits, Routine, Run
 from billing.imports.reading.options import Options
-from billing.models import BillingSettings
+from billing.models import BillingSettings, ExchangeRate
 from billing.processes import uploads
 from tests.admin.visitors import find, sign_in
 from tests.billing import office
@@ -60,6 +60,7 @@ def fill_books(first, count):
     office.contract(f"Draft {first}")
     for number in numbers:
         desk.pay(50, f"Payment {number}")
+        ExchangeRate.objects.create(date=DATE.replace(day=number), currency="USD", rate=1)
     limits = Limits.current()
     limits.log_days += 1
     save_changes(limits, who="a test")

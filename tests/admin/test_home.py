@@ -122,10 +122,12 @@ def test_an_empty_database_leads_to_the_first_invoice(administrator):
         return len(find(administrator.get("/admin/"), "//*[@id='first-steps']//li[@class='done']"))
 
     links = find(administrator.get("/admin/"), "//*[@id='first-steps']//a/@href")
-    assert [administrator.get(link).status_code for link in links] == [200] * 5
+    assert [administrator.get(link).status_code for link in links] == [200] * 6
     assert done() == 0
     office.active(tax_codes=[office.tax("VAT", 20)])
     assert done() == 4
+    office.account(address="Werkstraße 4")
+    assert done() == 5
     office.do("billing", TODAY)
     assert not find(administrator.get("/admin/"), "//*[@id='first-steps']")
 

@@ -89,8 +89,10 @@ def test_a_month_end(page, idle_workers):
 
     page.get_by_role("link", name="Documents (60)").click()
     page.get_by_role("link", name="INV-000060").click()
-    page.get_by_role("link", name="Convert Invoice").click()
+    page.get_by_role("link", name="Credit this invoice").click()
     page.get_by_label("Reason").fill("Billed in error")
+    expect(page.get_by_role("radio", checked=True)).to_have_count(0)
+    page.get_by_label("Give the money up").check()
     press(page, "Run")
     page.get_by_role("link", name="Documents drafted (1)").click()
     act_on_all(page, "Complete Billing Document", across_pages=False)

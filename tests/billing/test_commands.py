@@ -34,7 +34,7 @@ def test_records_are_chosen_by_contract_account_company_or_id():
     ("line", "message"),
     [
         ("run_process billing --contract C1 --contract NOPE", "no contract NOPE"),
-        ("credit_invoice INV-000001 1=1 --company MAIN --date 9999-12-31", "after 2199-12-31"),
+        ("credit_invoice INV-000001 1=1 --company MAIN --date 9999-12-31", "the limit is 62"),
         pytest.param("run_process convert_invoice --document " + "9" * 5000, "no document", id="endless id"),
         ("run_process billing --document INV-000001", "works on contracts"),
         ("run_process billing --contract C1 --account A", "in one way"),

@@ -81,6 +81,8 @@ def _filled_in(client, kind, rows):
             model = {"companies": Company, "accounts": Account, "products": Product}[kind]
             reference = first[model._meta.model_name]
             return _form_for(client, model, reference=reference), first | {"reference": reference}
+        case "exchange_rates":
+            return client.get("/admin/billing/exchangerate/add/"), first
         case "series":
             fields = {"company": _id(Company, first["company"]), "first_number": first.get("next_number", 1)}
             return client.get("/admin/billing/numberseries/add/"), first | fields

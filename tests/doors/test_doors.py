@@ -16,6 +16,7 @@ SELLER = {"company": "MAIN", "name": "Example Services GmbH"}
 BUYER = {"account": "A", "name": "Alder"}
 PARTICULARS = {"region": "Sachsen", "tax_code": "VAT", "peppol_id": "iso6523-actorid-upis::0208:0123456749"}
 SERIES = {"company": "MAIN", "type": "invoice", "format": "RE-{year}-{number:04}"}
+DOLLAR = {"date": "2026-01-30", "currency": "usd", "rate": "1.25"}
 RATE = {"tax_code": "LOW", "rate": "7", "valid_from": "2026-01-01"}
 TIER = {"pricing": "FRESH", "currency": "EUR", "model": "tiered", "unit_price": "2"}
 USED = {"usage_id": "new", "contract": "METERED", "line": "1", "date": "2026-01-20", "quantity": "4"}
@@ -45,6 +46,9 @@ CASES = {
     "yearly series": ("series", [SERIES | {"next_number": "41", "year": "2026"}], ""),
     "unknown field in a format": ("series", [SERIES | {"format": "INV-{YYYY}-{number}"}], "It may also hold {year}"),
     "year of a plain series": ("series", [SERIES | {"format": "R{number}", "year": "2026"}], "Leave the year empty"),
+    "exchange rate": ("exchange_rates", [DOLLAR], ""),
+    "exchange rate of nothing": ("exchange_rates", [DOLLAR | {"rate": "0"}], "must be above zero"),
+    "rate of the base itself": ("exchange_rates", [DOLLAR | {"base": "USD"}], "USD is the base too"),
     "new tax code": ("tax_codes", [RATE], ""),
     "twin tax code": ("tax_codes", [RATE | {"tax_code": "vat"}], "only in its lettering"),
     "rate on an exempt code": ("tax_codes", [RATE | {"category": "E"}], "charges no tax"),
@@ -85,7 +89,7 @@ def client(db):
 def books():
     kinds = ("companies", "accounts", "products", "tax_codes", "pricing", "contract_lines", "contracts", "usage")
     requests = [row | {"request": ""} for row in exported("changes")]
-    return [exported(kind) for kind in (*kinds, "series")], requests
+    return [exported(kind) for kind in (*kinds, "series", "exchange_rates")], requests
 
 
 def trail():

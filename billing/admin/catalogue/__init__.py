@@ -1,1 +1,1 @@
-from billing.admin.catalogue import parties, pricing, products, settings, tax_codes  # noqa: F401
+from billing.admin.catalogue import exchange_rates, parties, pricing, products, settings, tax_codes  # noqa: F401

@@ -71,14 +71,22 @@ class ExportForm(forms.Form):
     kind = forms.ChoiceField()
     since = forms.DateField(label="From", required=False, input_formats=["%Y-%m-%d"])
     through = forms.DateField(label="To", required=False, input_formats=["%Y-%m-%d"], help_text="Both are included.")
+    status = forms.ChoiceField(
+        label="Which documents",
+        choices=[("complete", "Complete"), ("draft", "Drafts"), ("discarded", "Discarded"), ("", "All")],
+        required=False,
+        initial="complete",
+        help_text="For documents, their lines and their taxes.",
+    )
 
     def __init__(self, *arguments: Any, kinds: Iterable[str], **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.fields["kind"] = forms.ChoiceField(label="What to export", choices=[(k, kind_label(k)) for k in kinds])
 
     def clean(self) -> None:
-        if not self.errors and (objection := EXPORTS[self.cleaned_data["kind"]].objection_to(**self.dates())):
+        if not self.errors and (objection := EXPORTS[self.cleaned_data["kind"]].objection_to(**self.limits())):
             raise forms.ValidationError(objection)
 
-    def dates(self) -> dict[str, Any]:
-        return {name: self.cleaned_data[name] for name in ("since", "through")}
+    def limits(self) -> dict[str, Any]:
+        has_status = EXPORTS[self.cleaned_data["kind"]].status_by
+        return {name: self.cleaned_data[name] for name in ("since", "through", *(["status"] if has_status else []))}

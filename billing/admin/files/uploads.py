@@ -161,7 +161,7 @@ class UploadAdmin(FastModelAdmin):
         require(bool(kinds := exportable_kinds(request)))
         form = ExportForm(request.GET if "kind" in request.GET else None, kinds=kinds, initial={"kind": "journal"})
         if form.is_valid():
-            return export_response(form.cleaned_data["kind"], **form.dates())
+            return export_response(form.cleaned_data["kind"], **form.limits())
         described = [(kind_label(name), EXPORTS[name].description) for name in kinds]
         return self.page(
             request,

@@ -31,6 +31,7 @@ SECTIONS = {
         "billing.Product": ("Products", "inventory_2"),
         "billing.Pricing": ("Pricing structures", "sell"),
         "billing.TaxCode": ("Tax codes", "percent"),
+        "billing.ExchangeRate": ("Exchange rates", "currency_exchange"),
     },
     "Set-up": {
         "billing.Company": ("Companies", "apartment"),

@@ -18,7 +18,7 @@ from background.admin.links import list_url
 from background.admin.run_list import listed_runs, unresolved
 from background.models import Run
 from billing.admin.home.charts import draw
-from billing.models import ChangeRequest, Company, Contract, Document, TaxRate
+from billing.models import Account, ChangeRequest, Company, Contract, Document, TaxRate
 from billing.processes.charts import BilledPerMonth, RecurringRevenue
 
 admin.site.index_template = "billing/home.html"
@@ -112,8 +112,19 @@ def _first_steps(request: HttpRequest, app_list: list[dict[str, Any]]) -> list[d
     add_urls = {model["object_name"]: model["add_url"] for app in app_list for model in app["models"]}
     contracts = Contract.objects.all()
     steps = [
-        ("Add your company", "The seller on every invoice.", Company.objects.exists(), add_urls.get("Company")),
         ("Add a tax code", "Skip this if you charge no tax.", TaxRate.objects.exists(), add_urls.get("TaxCode")),
+        (
+            "Add your company",
+            "The seller on every invoice, with its address, tax ID and usual tax code.",
+            Company.objects.exists(),
+            add_urls.get("Company"),
+        ),
+        (
+            "Import your customers",
+            "Each account with its name, address and e-mail, which its invoices need.",
+            Account.objects.exclude(address="").exists(),
+            (upload := add_urls.get("Upload")) and f"{upload}?kind=accounts",
+        ),
         (
             "Import contracts",
             "From a CSV or Excel file. They arrive as drafts.",

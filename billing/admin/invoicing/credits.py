@@ -11,21 +11,20 @@ from django.shortcuts import redirect
 from unfold.widgets import UnfoldAdminTextInputWidget
 
 from billing.admin.common.base import RecordAdmin, actor_of, page_url, today
-from billing.admin.common.widgets import DateInput
+from billing.admin.invoicing.dated import DatedForm
 from billing.calc.entries import Entry
 from billing.calc.errors import RuleError
 from billing.calc.money import ZERO, currency_places
 from billing.invoicing.crediting import check_creditable, credit_part, left_of
 from billing.invoicing.documents import lock_with_contracts
-from billing.models import Document
-from billing.models.fields import IN_CALENDAR, LONGEST_REASON
+from billing.models import ContractLine, Document
+from billing.models.fields import LONGEST_REASON
 
 
-class CreditForm(forms.Form):
+class CreditForm(DatedForm):
     reason = forms.CharField(
         max_length=LONGEST_REASON, widget=UnfoldAdminTextInputWidget, help_text="Printed on the credit note."
     )
-    date = forms.DateField(validators=IN_CALENDAR, widget=DateInput)
     # What was left when the form was opened, so that sending it twice credits once.
     left = forms.DecimalField(widget=forms.HiddenInput)
 
@@ -37,8 +36,10 @@ class CreditForm(forms.Form):
         for entry, _ in self.entries:
             self.fields[f"line_{entry.id}"] = forms.DecimalField(required=False, max_digits=20, decimal_places=places)
 
-    def rows(self) -> list[tuple[Entry, Decimal, forms.BoundField]]:
-        return [(entry, left, self[f"line_{entry.id}"]) for entry, left in self.entries]
+    def rows(self) -> list[tuple[Entry, str, Decimal, forms.BoundField]]:
+        lines = ContractLine.objects.filter(id__in={entry.line_id for entry, _ in self.entries})
+        contracts = dict(lines.values_list("id", "contract__reference"))
+        return [(entry, contracts[entry.line_id], left, self[f"line_{entry.id}"]) for entry, left in self.entries]
 
     def amounts(self) -> dict[int, Decimal]:
         given = {entry.id: self.cleaned_data[f"line_{entry.id}"] for entry, _ in self.entries}

@@ -15,26 +15,30 @@ from unfold.admin import ModelAdmin
 from unfold.decorators import display
 
 from background.admin.access import require
+from billing.delivery.documents import NEVER_MAILED, why_never_mailed
 from billing.models import Delivery, Document
-from billing.rendering.content import load_contents
+from billing.models.parties import SendAs
+from billing.rendering.content import Content, load_contents
 from billing.rendering.en16931 import what_is_missing
 from billing.rendering.errors import CannotRender
-from billing.rendering.formats import FACTUR_X, PDF, XML, Archive, Format
+from billing.rendering.formats import AS_THE_ACCOUNT_WANTS, FACTUR_X, PDF, PEPPOL, XML, XRECHNUNG, Archive, Format
+from billing.rendering.profiles import PROFILES
 
 MAX_ZIPPED = 10_000
+DOWNLOADS = {"pdf": PDF, "einvoice": FACTUR_X, "xml": XML, "peppol": PEPPOL, "xrechnung": XRECHNUNG}
 NOT_SENT = "not_sent"
 LABELS = {NOT_SENT: "Not sent", **dict(Delivery.Status.choices)}
 COLOURS = {NOT_SENT: "", "in_flight": "info", "sent": "success", "failed": "danger", "uncertain": "warning"}
 
 
 class DeliveryMixin(ModelAdmin):
-    """For the admin of documents, which lists `delivery_status`, `DeliveryFilter` and the two zip actions itself."""
+    """For the admin of documents, which lists `delivery_status`, `DeliveryFilter` and the zip actions itself."""
 
     def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view(self.download)
         downloads = [
             path(f"<int:key>/{name}/", view, {"file_format": file_format}, name=f"billing_document_{name}")
-            for name, file_format in (("pdf", PDF), ("einvoice", FACTUR_X), ("xml", XML))
+            for name, file_format in DOWNLOADS.items()
         ]
         return downloads + super().get_urls()
 
@@ -56,26 +60,32 @@ class DeliveryMixin(ModelAdmin):
 
     @admin.action(description="Download PDFs as a zip", permissions=["view"])
     def download_zip(self, request: HttpRequest, documents: QuerySet[Document]) -> HttpResponseBase | None:
-        return _zip(request, documents, PDF)
+        return _zip(request, documents, "pdf")
 
     @admin.action(description="Download e-invoices as a zip", permissions=["view"])
     def download_einvoice_zip(self, request: HttpRequest, documents: QuerySet[Document]) -> HttpResponseBase | None:
-        return _zip(request, documents, FACTUR_X)
+        return _zip(request, documents, "factur-x")
+
+    @admin.action(description="Download in their accounts' formats as a zip", permissions=["view"])
+    def download_wanted_zip(self, request: HttpRequest, documents: QuerySet[Document]) -> HttpResponseBase | None:
+        return _zip(request, documents, AS_THE_ACCOUNT_WANTS)
 
     @display(description="Delivery", label=COLOURS)
     def delivery_status(self, document: Any) -> tuple[str, str] | None:
         if document.status != Document.Status.COMPLETE:
             return None
+        if why_never_mailed(document) and not document.delivery_outcome:
+            return None
         outcome = document.delivery_outcome or NOT_SENT
         return outcome, LABELS[outcome]
 
 
-def _zip(request: HttpRequest, documents: QuerySet[Document], file_format: Format) -> HttpResponseBase | None:
+def _zip(request: HttpRequest, documents: QuerySet[Document], format_name: str) -> HttpResponseBase | None:
     if documents.order_by()[MAX_ZIPPED:].exists():
         messages.error(request, f"A download holds up to {MAX_ZIPPED:,} documents. For more, run render_documents.")
         return None
     headers = {"Content-Disposition": 'attachment; filename="documents.zip"'}
-    return StreamingHttpResponse(Archive(documents, file_format), content_type="application/zip", headers=headers)
+    return StreamingHttpResponse(Archive(documents, format_name), content_type="application/zip", headers=headers)
 
 
 class DeliveryFilter(admin.SimpleListFilter):
@@ -89,7 +99,7 @@ class DeliveryFilter(admin.SimpleListFilter):
             return documents
         attempts = Delivery.objects.filter(document=OuterRef("pk"))
         if outcome == NOT_SENT:
-            return documents.filter(~Exists(attempts), status=Document.Status.COMPLETE)
+            return documents.filter(~Exists(attempts), status=Document.Status.COMPLETE).exclude(NEVER_MAILED)
         later = Delivery.objects.filter(document=OuterRef("document"), attempt__gt=OuterRef("attempt"))
         # The stored status is named too, so that the few attempts that went wrong are found by their index.
         stored = [outcome, Delivery.Status.IN_FLIGHT] if outcome == Delivery.Status.UNCERTAIN else [outcome]
@@ -98,15 +108,21 @@ class DeliveryFilter(admin.SimpleListFilter):
         )
 
 
-def delivery_panel(document: Document) -> SafeString:
+def delivery_panel(document: Document, content: Content | None = None) -> SafeString:
     """The document's downloads, what its e-invoice lacks, and each attempt to send it."""
-    (content,) = load_contents([document.pk])
+    outline = (content or load_contents([document.pk])[0]).outline()
+    lacks = {name: profile.what_is_missing(outline) for name, profile in PROFILES.items()}
+    missing = what_is_missing(outline)
     attempts = Delivery.objects.filter(document=document).with_outcome().order_by("-attempt")
     latest = {attempt.recipient: attempt for attempt in list(attempts)[::-1]}
     context = {
         "waiting": [attempt for attempt in latest.values() if attempt.fault == Delivery.Fault.REFUSED],
         "document": document,
-        "missing": what_is_missing(content),
+        "missing": [lack.text for lack in missing],
+        "profiles": [(f"admin:billing_document_{name}", SendAs(name).label) for name in lacks if not lacks[name]],
+        "wanted": document.account.get_send_as_display() if document.account.send_as in PROFILES else "",
+        "wanted_lacks": [lack.text for lack in lacks.get(document.account.send_as, ()) if lack not in missing],
+        "never_mailed": why_never_mailed(document),
         "attempts": [(attempt, LABELS[attempt.outcome], COLOURS[attempt.outcome]) for attempt in attempts],
     }
     return render_to_string("admin/billing/delivery_panel.html", context)

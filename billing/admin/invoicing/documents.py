@@ -11,10 +11,10 @@ from billing.admin.common.base import ReadFirstAdmin
 from billing.admin.common.columns import day_column, link_column, money_column, status_column
 from billing.admin.common.lists import BigListAdmin
 from billing.admin.common.search import Search
-from billing.admin.common.sections import runs_by_id, section
 from billing.admin.files.exports import export_action
 from billing.admin.invoicing.credits import credit_view
-from billing.admin.invoicing.delivery import DeliveryFilter, DeliveryMixin, delivery_panel
+from billing.admin.invoicing.delivery import DeliveryFilter, DeliveryMixin
+from billing.admin.invoicing.page import document_page
 from billing.invoicing.crediting import conversions
 from billing.invoicing.finding import documents_of
 from billing.models import Contract, Document, NumberSeries, OpenItem
@@ -55,13 +55,13 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
         *map(process_action, ("complete_billing_document", "discard_billing_document", "convert_invoice")),
         *map(process_action, ("tax_breakdown_creation", "send_documents", "reopen_documents")),
         process_action("write_off", to_records=lambda documents: OpenItem.objects.filter(document__in=documents)),
-        *("download_zip", "download_einvoice_zip"),
+        *("download_zip", "download_einvoice_zip", "download_wanted_zip"),
         *map(export_action, ("documents", "lines", "taxes", "journal")),
     ]
 
     complete = process_button("complete_billing_document", when=_is_draft)
     discard = process_button("discard_billing_document", when=_is_draft)
-    convert = process_button("convert_invoice", when=_can_be_credited)
+    convert = process_button("convert_invoice", when=_can_be_credited, label="Credit this invoice")
     break_down = process_button("tax_breakdown_creation", when=lambda document: document.status != Status.DISCARDED)
     send = process_button("send_documents", when=lambda document: document.status == Status.COMPLETE, label="Send")
     main_buttons = ("complete", "discard", "send", "convert")
@@ -104,20 +104,5 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
         return search.by(records, "number", also=also)
 
     def page_context(self, request: HttpRequest, record: Document) -> dict[str, Any]:
-        lines = record.lines.select_related("line__contract", "reverses__document").prefetch_related("shares")
-        # As a subquery of nothing but nulls, this can lead the planner through every document.
-        crediting = set(record.lines.values_list("reversals__document", flat=True)) - {None}
-        runs = runs_by_id(request, [record.created_run, record.closed_run])
-        return {
-            "document": record,
-            # A complete document shows the parties as they were then.
-            "seller": record.seller or record.company,
-            "buyer": record.buyer or record.account,
-            "lines": section(request, "lines", lines.order_by("id"), 50),
-            "taxes": record.taxes.order_by("code", "rate"),
-            "credit_notes": Document.objects.filter(pk__in=crediting).order_by("id"),
-            "may_credit": request.user.has_perm("billing.credit_document") and _can_be_credited(record),
-            "delivery": delivery_panel(record),
-            "created_run": runs.get(record.created_run),
-            "closed_run": runs.get(record.closed_run),
-        }
+        may_credit = request.user.has_perm("billing.credit_document") and _can_be_credited(record)
+        return document_page(request, record) | {"may_credit": may_credit}

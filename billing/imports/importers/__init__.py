@@ -3,6 +3,7 @@
 from billing.imports.importers.base import Importer
 from billing.imports.importers.changes import Changes
 from billing.imports.importers.contracts import Contracts
+from billing.imports.importers.exchange_rates import ExchangeRates
 from billing.imports.importers.master_data import Accounts, Companies, Products
 from billing.imports.importers.pricing import PricingStructures
 from billing.imports.importers.receivables import OpenItems, Payments
@@ -23,6 +24,7 @@ IMPORTERS: dict[str, type[Importer]] = {
         Contracts,
         UsageRecords,
         Changes,
+        ExchangeRates,
         OpenItems,
         Payments,
         Statements,

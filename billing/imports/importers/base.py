@@ -1,6 +1,7 @@
 """What the kinds of import share."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from datetime import date
 from typing import IO, Any, NamedTuple, TypeVar
 
@@ -14,7 +15,9 @@ from billing.db.sql import by_reference
 from billing.history.permissions import permission
 from billing.imports.faults import BadCell, Faults, quoted
 from billing.imports.reading.columns import Column
+from billing.imports.reading.header import Table
 from billing.imports.reading.options import Options
+from billing.imports.reading.tables import open_table
 from billing.imports.summary import Summary
 from billing.models import Contract
 from billing.results import OperationResult, Saved
@@ -52,6 +55,10 @@ class Importer:
     def permissions(cls) -> list[str]:
         """What a user needs to import it in the admin."""
         return [permission(action, cls.tables[0]) for action in ("add", "change")]
+
+    @classmethod
+    def open(cls, file: IO[bytes], options: Options) -> AbstractContextManager[Table]:
+        return open_table(file, cls.columns, options, kind=cls.name)
 
     def take(self, records: list[Record]) -> None:
         raise NotImplementedError

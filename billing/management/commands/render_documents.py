@@ -13,7 +13,7 @@ from billing.invoicing.finding import documents_of, find_document, ids_of
 from billing.models import Account, Company, Contract, Document
 from billing.rendering.content import load_contents
 from billing.rendering.errors import CannotRender
-from billing.rendering.formats import FORMATS, Archive, Format
+from billing.rendering.formats import AS_THE_ACCOUNT_WANTS, FORMATS, Archive, format_for
 
 FILTERS = ("contract", "account", "since", "until", "drafts", "all")
 
@@ -34,20 +34,26 @@ class Command(RefusingCommand):
         parser.add_argument("--to", dest="until", type=iso_date, metavar="DATE", help="dated this day or earlier")
         parser.add_argument("--drafts", action="store_true", help="drafts, instead of complete documents")
         parser.add_argument("--all", action="store_true", help="every complete document")
-        parser.add_argument("--format", choices=FORMATS, default="pdf", help="default: pdf")
+        parser.add_argument(
+            "--format",
+            choices=[*FORMATS, AS_THE_ACCOUNT_WANTS],
+            default="pdf",
+            help=f"default: pdf; {AS_THE_ACCOUNT_WANTS} gives each document as its account would be sent it",
+        )
         parser.add_argument(
             "--output", "-o", metavar="FILE", help="- for standard output; default: the number, or documents.zip"
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        documents, file_format, output = _selected(options), FORMATS[options["format"]], options["output"]
+        documents, format_name, output = _selected(options), options["format"], options["output"]
         if len(options["document"]) == 1 and not (output or "").lower().endswith(".zip"):
-            self.write_one(documents.get(), file_format, output)
+            self.write_one(documents.get(), format_name, output)
         else:
-            self.write_zip(Archive(documents, file_format), output)
+            self.write_zip(Archive(documents, format_name), output)
 
-    def write_one(self, document: Document, file_format: Format, output: str | None) -> None:
+    def write_one(self, document: Document, format_name: str, output: str | None) -> None:
         (content,) = load_contents([document.pk])
+        file_format = format_for(content, format_name)
         try:
             data = file_format.render(content)
         except CannotRender as error:

@@ -215,7 +215,7 @@ def test_shares_add_up_and_stay_within_a_cent(rows):
 
 
 def test_number_formats():
-    assert document_number("R{year}/{number:04}", 7, day("2026-05-01")) == "R2026/0007"
+    assert document_number("R{year}/{number:04}", 7, 2026) == "R2026/0007"
     for unsafe in (
         "INV",
         "{number}{number}",

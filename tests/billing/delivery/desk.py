@@ -2,8 +2,11 @@
 
 import subprocess
 from io import BytesIO
+from unittest import mock
 
+from lxml import etree
 from pypdf import PdfReader
+from saxonche import PySaxonProcessor
 
 from billing.models import Company, Document
 from billing.rendering.content import load_contents
@@ -14,6 +17,9 @@ from tests.engine import DATE
 IBAN = "DE02120300000000202051"
 SELLER = {"name": "Example GmbH", "country": "DE", "tax_id": "DE123456788", "email": "billing@example.com"}
 BUYER = {"name": "Client SARL", "country": "FR", "tax_id": "FR 40 303 265 045", "email": "a@example.com"}
+BUYER |= {"address": "1 rue de l'Exemple", "postcode": "75001", "city": "Paris"}
+SELLERS_ROUTING = {"peppol_id": "9930:DE123456788", "phone": "+49 30 23125000"}
+BUYERS_ROUTING = {"peppol_id": "9957:FR40303265045", "buyer_reference": "991-12345-73"}
 EVERYONE = ["a1@example.com", "a2@example.com", "a3@example.com"]
 
 
@@ -35,6 +41,16 @@ def invoice(*lines, **options):
     drafted = draft(*lines, **options)
     office.complete("2026-01-31")
     return office.fresh(drafted)
+
+
+def unchecked():
+    """Within the block, drafts are completed whatever they lack, as release 0.1 completed them."""
+    return mock.patch("billing.invoicing.checking.find_obstacles", lambda outlines: [[] for _ in outlines])
+
+
+def stored_invoice(*lines, **options):
+    with unchecked():
+        return invoice(*lines, **options)
 
 
 def invoices(count):
@@ -77,3 +93,16 @@ def printed(document):
 
 def attachments(pdf):
     return {name: files[0] for name, files in PdfReader(BytesIO(pdf)).attachments.items()}
+
+
+def validator(stylesheet):
+    """An official schematron, as factur-x ships it, run in this process. It returns the rules that are broken."""
+    saxon = PySaxonProcessor(license=False)
+    compiled = saxon.new_xslt30_processor().compile_stylesheet(stylesheet_file=str(stylesheet))
+
+    def check(xml):
+        report = compiled.transform_to_string(xdm_node=saxon.parse_xml(xml_text=xml.decode(), encoding="UTF-8"))
+        found = etree.fromstring(report.encode()).iter("{*}failed-assert", "{*}successful-report")
+        return ["".join(failure.itertext()).strip() for failure in found]
+
+    return check

@@ -81,7 +81,7 @@ def test_a_domain_with_a_sharp_s_is_not_taken_for_the_one_with_ss(inbox, setting
     ],
 )
 def test_what_cannot_be_sent_is_failed_on_the_document_once(inbox, buyer, reason):
-    invoice = desk.invoice(buyer=buyer)
+    invoice = desk.stored_invoice(buyer=buyer)
     assert all(reason in office.errors(send())[0][1] for _ in range(2))
     assert (statuses(invoice), inbox.connections) == (["failed"], 0)
     assert reason in delivery_panel(invoice)

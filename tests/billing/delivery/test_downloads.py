@@ -56,12 +56,12 @@ def test_one_document_in_each_format(render, tmp_path):
 
 def test_a_selection_is_a_zip_that_names_what_it_leaves_out(render):
     desk.invoices(2)
-    office.active("C3", buyer="A1")
+    office.active("C3", buyer="A1", tax_codes=["VAT", office.tax("CITY", 1)])
     office.bill("2026-01-02")
     assert render("--account A1 --from 2026-01-01 --format xml") == 3
     with ZipFile("documents.zip") as archive:
         assert archive.namelist() == ["INV-000001.xml", "left-out.txt"]
-        assert b"INV-000003: It cannot be an e-invoice. Line 1 has no tax code" in archive.read("left-out.txt")
+        assert b"INV-000003: It cannot be an e-invoice. The line for Plan has several" in archive.read("left-out.txt")
 
 
 def test_names_in_a_zip_are_safe_and_distinct(render):
@@ -75,7 +75,7 @@ def test_names_in_a_zip_are_safe_and_distinct(render):
 
 
 def test_refusals_write_nothing(render, tmp_path):
-    desk.invoice(tax_codes=[])
+    desk.stored_invoice(tax_codes=[])
     for arguments in (
         *("", "--document NONE", "--account NONE", "--drafts", "--to 2025-12-31", "--all -o a.pdf"),
         *("--all -o no/such/folder.zip", "--document INV-000001 --all", "--document INV-000001 --format xml"),
@@ -96,7 +96,7 @@ def test_downloads_need_the_view_permission(client, viewer, name, start):
 
 
 def test_the_page_says_what_an_einvoice_lacks(client, viewer):
-    invoice = desk.invoice(buyer={"country": ""})
+    invoice = desk.stored_invoice(buyer={"country": ""})
     attempt(invoice, "failed", detail="<b>550</b>")
     panel = delivery_panel(invoice)
     assert "The buyer has no country" in panel

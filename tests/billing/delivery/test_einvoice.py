@@ -7,7 +7,6 @@ import pytest
 from facturx import get_xml_namespaces, xml_check_xsd
 from lxml import etree
 from pypdf import PdfReader
-from saxonche import PySaxonProcessor
 
 from billing.calc.money import round_money
 from billing.models import Document, TaxCode
@@ -18,6 +17,7 @@ from billing.rendering.errors import CannotRender
 from billing.rendering.factur_x import render_factur_x
 from tests.billing import office
 from tests.billing.delivery import desk
+from tests.billing.imports.helpers import load
 
 pytestmark = pytest.mark.django_db
 NAMESPACES = get_xml_namespaces("factur-x")
@@ -29,17 +29,7 @@ def values(node, path):
 
 @pytest.fixture(scope="module")
 def broken_rules():
-    """The official schematron, as factur-x ships it, run in this process."""
-    saxon = PySaxonProcessor(license=False)
-    stylesheet = files("facturx") / "xsd_and_schematron/facturx-en16931/FACTUR-X_EN16931.xslt"
-    validator = saxon.new_xslt30_processor().compile_stylesheet(stylesheet_file=str(stylesheet))
-
-    def check(xml):
-        report = validator.transform_to_string(xdm_node=saxon.parse_xml(xml_text=xml.decode(), encoding="UTF-8"))
-        found = etree.fromstring(report.encode()).iter("{*}failed-assert", "{*}successful-report")
-        return ["".join(failure.itertext()).strip() for failure in found]
-
-    return check
+    return desk.validator(files("facturx") / "xsd_and_schematron/facturx-en16931/FACTUR-X_EN16931.xslt")
 
 
 @pytest.fixture
@@ -83,7 +73,7 @@ def test_every_tax_category_on_an_invoice_and_its_credit_note(valid, category):
 @pytest.mark.parametrize("currency", ["EUR", "JPY"])
 def test_lines_that_are_not_quantity_times_price(valid, currency):
     office.tax("ALSO", 19)
-    invoice = desk.invoice(
+    invoice = desk.stored_invoice(
         {"start_date": "2026-01-17", "quantity": 7, "unit_price": 110},
         {"quantity": 3, "discount_percent": "12.5", "tax_codes": ["ALSO"]},
         {"quantity": 1500, "pricing": office.pricing("tiered", (1000, "0.1", 5), (None, "0.08"), currency=currency)},
@@ -115,6 +105,15 @@ def test_a_consolidated_invoice_names_each_lines_contract(valid):
         office.active(reference, tax_codes=["VAT"])
     office.bill("2026-01-01")
     assert values(valid(Document.objects.get()), "//ram:AdditionalReferencedDocument/*[1]") == ["C1", "C2"]
+
+
+def test_what_buyers_ask_for_and_the_tax_in_euros(valid):
+    load("exchange_rates", "date,currency,rate\n2026-01-30,USD,1.25")
+    buyer = desk.BUYERS_ROUTING | {"region": "Paris", "email": "a@example.com, b@example.com"}
+    root = valid(desk.invoice(seller={"contact": "Accounts", "phone": "030 1"}, buyer=buyer, currency="USD"))
+    assert values(root, "//ram:TaxCurrencyCode") + values(root, "//ram:TaxTotalAmount") == ["EUR", "19.00", "15.20"]
+    assert values(root, "//ram:BuyerReference") + values(root, "//ram:PersonName") == ["991-12345-73", "Accounts"]
+    assert values(root, "//ram:BuyerTradeParty//ram:URIID") == ["a@example.com", "FR40303265045"]
 
 
 def test_parties_without_vat_ids(valid):
@@ -164,8 +163,8 @@ def test_a_template_of_ones_own_makes_factur_x_too(own_templates):
         ("Z", {"buyer": {"country": ""}}, "The buyer has no country"),
         ("Z", {"seller": {"country": "UK"}}, "UK, is not an ISO 3166 code"),
         ("Z", {"seller": {"tax_id": ""}}, "The seller has no tax ID"),
-        ("Z", {"tax_codes": []}, "Line 1 has no tax code"),
-        ("Z", {"tax_codes": ["T", "VAT"]}, "Line 1 has several tax codes"),
+        ("Z", {"tax_codes": []}, "line for Plan has no tax code"),
+        ("Z", {"tax_codes": ["T", "VAT"]}, "line for Plan has several tax codes"),
         ("Z", {"currency": "KWD", "unit_price": "1.005"}, "three decimal places"),
         ("Z", {"currency": "DEM"}, "does not have DEM"),
         ("S", {}, "T is at 0%"),
@@ -177,9 +176,9 @@ def test_a_template_of_ones_own_makes_factur_x_too(own_templates):
 )
 def test_what_is_missing_is_named_and_the_pdf_remains(category, options, lack):
     office.tax("T", 0, category=category)
-    invoice = desk.invoice(**{"tax_codes": ["T"]} | options)
-    (missing,) = what_is_missing(desk.content(invoice))
-    assert lack in missing
+    invoice = desk.stored_invoice(**{"tax_codes": ["T"]} | options)
+    (missing,) = what_is_missing(desk.content(invoice).outline())
+    assert lack in missing.text
     with pytest.raises(CannotRender, match=lack):
         render_factur_x(desk.content(invoice))
     assert "INV-000001" in desk.printed(invoice)

@@ -2,6 +2,7 @@ import csv
 import re
 from dataclasses import replace
 from decimal import Decimal
+from functools import cache
 from io import BytesIO
 
 import pytest
@@ -11,7 +12,7 @@ from PIL import Image
 from pypdf import PdfReader
 
 from billing.models import Account, Company, Document, Logo, Product, TaxCode
-from billing.rendering import typesetting
+from billing.rendering import characters, typesetting
 from billing.rendering.content import load_contents
 from billing.rendering.errors import CannotRender
 from billing.rendering.logos import store_logo
@@ -100,7 +101,7 @@ def test_an_automatic_credit_note_names_every_invoice_it_reverses():
 def test_each_page_of_a_consolidated_invoice_names_its_contracts():
     desk.parties(buyer={"consolidate": True})
     for reference in ("C1", "C2"):
-        office.active(reference, *({"description": f"Item {reference}.{n}."} for n in range(30)))
+        office.active(reference, *({"description": f"Item {reference}.{n}."} for n in range(30)), tax_codes=["VAT"])
     office.bill("2026-01-01")
     pages = desk.pages(render_pdf(desk.content(Document.objects.get())))
     assert len(pages) > 2
@@ -128,16 +129,20 @@ def test_every_script_prints_in_noto():
 
 def test_a_character_without_a_font_is_an_error_and_never_a_box():
     with pytest.raises(CannotRender, match=r"A font is missing for U\+50000\. .*fonts"):
-        desk.printed(desk.invoice(buyer={"name": "Müller \U00050000"}))
+        desk.printed(desk.stored_invoice(buyer={"name": "Müller \U00050000"}))
 
 
 def test_without_any_installed_font_latin_greek_and_cyrillic_print(monkeypatch):
     bare = typesetting._Compiler(ignore_system_fonts=True)
-    monkeypatch.setattr(typesetting, "_compiler", lambda: bare)
+    monkeypatch.setattr(typesetting, "_compiler", cache(lambda: bare))
     text = desk.printed(desk.invoice({"start_date": "2026-01-17"}, buyer={"name": "Łódź Ромашка Ελλάδα"}))
     for expected in ("Łódź Ромашка Ελλάδα", "17 Jan 2026 – 31 Jan 2026", "15 of 31 days × 100.00", "Total €57.58"):
         assert expected in text
     assert typesetting.without_font("Müller 株") == ["株"]
+    taken_for_granted = characters.one_line(
+        "".join(c for c in map(chr, range(0x2100)) if not characters._UNUSUAL.match(c))
+    )
+    assert typesetting.without_font(taken_for_granted) == []
 
 
 @pytest.mark.parametrize(
@@ -207,7 +212,7 @@ def test_a_process_forked_after_a_render_refuses_instead_of_hanging(monkeypatch)
 
 def test_documents_are_read_as_a_set(django_assert_num_queries):
     ids = [invoice.pk for invoice in desk.invoices(5)]
-    with django_assert_num_queries(3):
+    with django_assert_num_queries(6):
         assert len(load_contents(ids)) == 5
 
 

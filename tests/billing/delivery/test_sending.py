@@ -46,11 +46,41 @@ def test_mail_is_in_the_history(inbox):
 
 
 def test_what_cannot_be_an_einvoice_goes_as_a_plain_pdf(inbox):
-    desk.credit_note(desk.invoice(tax_codes=[]))
+    desk.credit_note(desk.stored_invoice(tax_codes=[]))
     send()
     assert [desk.attachments(next(message.iter_attachments()).get_content()) for message in inbox] == [{}, {}]
     assert "It credits INV-000001." in inbox[1].get_body().get_content()
     assert inbox.connections == 1
+
+
+@pytest.mark.parametrize(
+    ("send_as", "name", "holds", "says"),
+    [
+        ("pdf", "INV-000001.pdf", b"%PDF", "Veuillez trouver ci-joint la facture INV-000001 du 31 janv. 2026"),
+        ("peppol", "INV-000001.xml", b"peppol.eu:2017:poacc:billing:3.0", "facture électronique (Peppol BIS)"),
+        ("xrechnung", "INV-000001.xml", b"xrechnung_3.0", "facture électronique (XRechnung)"),
+    ],
+)
+def test_it_goes_in_the_format_and_language_that_the_account_wants_now(inbox, send_as, name, holds, says):
+    desk.invoice(seller=desk.SELLERS_ROUTING)
+    Account.objects.update(send_as=send_as, language="fr", **desk.BUYERS_ROUTING)
+    assert send().succeeded == 1
+    (message,) = inbox
+    (attachment,) = message.iter_attachments()
+    assert (message["Subject"], attachment.get_filename()) == ("Facture INV-000001 de Example GmbH", name)
+    assert holds in attachment.get_content()
+    assert b"factur-x.xml" not in attachment.get_content()
+    assert says in message.get_body().get_content()
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"), [({"unit_price": 0}, "It is for nothing"), ({"buyer": {"send_as": "none"}}, "is not sent")]
+)
+def test_some_documents_are_never_mailed(inbox, options, reason):
+    invoice = desk.invoice(**options)
+    assert send().selected == 0
+    assert reason in office.errors(send(invoice))[0][1]
+    assert (list(inbox), statuses(invoice)) == ([], [])
 
 
 def test_an_invoice_credited_before_it_is_sent_asks_for_no_payment(inbox):

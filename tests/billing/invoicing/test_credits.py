@@ -203,3 +203,19 @@ def test_billed_to_survives_a_credit_that_is_discarded_after_its_days_were_bille
     do("discard_billing_document", "2026-03-02", first_credit)
     bill("2026-03-03")
     assert (fresh(made).total_billed, str(fresh(made).billed_to)) == (365, "2026-12-31")
+
+
+@pytest.mark.parametrize(("rebill", "kind"), [(True, "rebill"), (False, "concession")])
+def test_discarding_a_part_credit_leaves_no_conversion_short(rebill, kind):
+    office.active()
+    office.bill("2026-01-01")
+    invoice = office.document("INV-000001")
+    parts = [office.credit(invoice, "2026-01-02", amount) for amount in (30, 5)]
+    office.do("convert_invoice", "2026-01-03", invoice, rebill=rebill, reason="Wrong address")
+    office.do("discard_billing_document", "2026-01-09", parts[0])
+    assert office.documents("net date reason", status="draft")[1:] == ["-95 2026-01-03 Wrong address"]
+    assert office.entries("kind")[-1] == kind
+
+    office.do("complete_billing_document", "2026-01-09", office.Document.objects.latest("id"))
+    ((_, message),) = office.errors(office.attempt("discard_billing_document", "2026-01-09", parts[1]))
+    assert "CN-000001 credits the rest of the invoice" in message

@@ -77,3 +77,16 @@ def test_a_file_gives_one_format_for_a_type():
     office.company()
     with pytest.raises(BadFile, match="row 3, column format: Row 2 has this company and type too"):
         load("series", "company,type,format\nMAIN,invoice,A{number}\nMAIN,invoice,B{number}")
+
+
+@pytest.mark.parametrize("mode", ["batch", "queueable"])
+def test_numbers_follow_the_dates_within_a_run(mode):
+    drafted("2026-03-01", "2026-02-28", "2026-03-01", "2026-02-20", "2026-02-28")
+    run = do("complete_billing_document", "2026-03-02", how={"mode": mode, "scope_size": 2, "queue_size": 2})
+    assert [number[-1] for number in office.documents("number")] == ["4", "2", "5", "1", "3"]
+    assert (run.chain_count, run.chunk_count) == (1, 3)
+
+
+def test_the_drafts_of_one_day_are_completed_side_by_side():
+    drafted(*["2026-03-01"] * 3)
+    assert do("complete_billing_document", "2026-03-02", how={"scope_size": 1, "queue_size": 1}).chain_count == 3

@@ -1,0 +1,46 @@
+from collections.abc import Sequence
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest
+
+from background.actors import Actor
+from billing.admin.common.base import RecordAdmin, today
+from billing.admin.common.columns import day_column
+from billing.admin.common.widgets import CodeField
+from billing.admin.files.exports import export_action
+from billing.calc.money import plain
+from billing.catalogue.exchange_rates import GivenRate, save_exchange_rates
+from billing.models import ExchangeRate
+from billing.results import OperationResult, Saved
+
+
+class ExchangeRateForm(forms.ModelForm):
+    class Meta:
+        field_classes = {"currency": CodeField, "base": CodeField}
+        help_texts = {"date": "Documents take the latest rate on or before their date, if it is at most 35 days old."}
+
+
+@admin.register(ExchangeRate)
+class ExchangeRateAdmin(RecordAdmin):
+    list_display = (day_column("date", "date"), "currency", "worth")
+    search_fields = ["=currency"]
+    search_help_text = "Currency, such as USD"
+    ordering = ["-date", "-currency", "-base"]
+    actions = [export_action("exchange_rates")]
+    form = ExchangeRateForm
+    fields = ("date", "currency", "rate", "base")
+
+    @admin.display(description="rate")
+    def worth(self, rate: ExchangeRate) -> str:
+        return f"1 {rate.base} = {plain(rate.rate)} {rate.currency}"
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        return {"date": today(), **super().get_changeform_initial_data(request)}
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
+        return ("date", "currency", "base") if obj else ()
+
+    def save(self, form: Any, formsets: Sequence[Any], actor: Actor) -> OperationResult[Saved]:
+        return save_exchange_rates([GivenRate._make(getattr(form.instance, name) for name in GivenRate._fields)], actor)

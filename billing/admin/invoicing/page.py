@@ -1,0 +1,52 @@
+"""What a document's page shows."""
+
+from typing import Any
+
+from django.http import HttpRequest
+from django.urls import reverse
+
+from billing.admin.common.sections import runs_by_id, section
+from billing.admin.invoicing.delivery import delivery_panel
+from billing.catalogue.parties import currency_of
+from billing.invoicing.checking import obstacles_to
+from billing.models import Document
+from billing.rendering.content import exemption_text, load_contents
+from billing.rendering.outline import Obstacle
+from billing.rendering.wording import home_tax
+from billing.text.languages import translator
+
+
+def document_page(request: HttpRequest, document: Document) -> dict[str, Any]:
+    lines = document.lines.select_related("line__contract", "reverses__document").prefetch_related("shares")
+    # As a subquery of nothing but nulls, this can lead the planner through every document.
+    crediting = set(document.lines.values_list("reversals__document", flat=True)) - {None}
+    runs = runs_by_id(request, [document.created_run, document.closed_run])
+    (content,), english = load_contents([document.pk]), translator()
+    obstacles = obstacles_to([document.pk]).get(document.pk, [])
+    return {
+        "document": document,
+        "obstacles": [(obstacle.text, *_where_to_mend(obstacle, document)) for obstacle in obstacles],
+        "seller": content.seller,
+        "buyer": content.buyer,
+        "lines": section(request, "lines", lines.order_by("id"), 50),
+        "taxes": [
+            (tax, exemption_text(tax.rate, tax.category, tax.exemption_reason, english))
+            for tax in document.taxes.order_by("code", "rate")
+        ],
+        "home_tax": home_tax(content, english),
+        "credit_notes": Document.objects.filter(pk__in=crediting).order_by("id"),
+        "delivery": delivery_panel(document, content),
+        "created_run": runs.get(document.created_run),
+        "closed_run": runs.get(document.closed_run),
+    }
+
+
+def _where_to_mend(obstacle: Obstacle, document: Document) -> tuple[str, str]:
+    """A link's text and address."""
+    if obstacle.mend == "exchange_rates":
+        base = document.company.currency or currency_of(document.company.country, document.date)
+        query = {"date": str(document.date), "currency": document.currency, "base": base}
+        return "Add a rate", reverse("admin:billing_exchangerate_add", query=query)
+    if obstacle.mend and (key := getattr(document, f"{obstacle.mend}_id")):
+        return f"Open the {obstacle.mend}", reverse(f"admin:billing_{obstacle.mend}_change", args=[key])
+    return "", ""

@@ -1,0 +1,89 @@
+"""Saving exchange rates, and finding the one for a day."""
+
+from collections.abc import Sequence
+from datetime import date
+from decimal import Decimal
+from typing import NamedTuple
+
+from django.db import transaction
+
+from background.actors import Actor
+from billing.calc.errors import RuleError
+from billing.calc.exchange import OLDEST_RATE, Quote, Rate, latest_rate
+from billing.db.sql import Row, as_array, copy_rows, execute, fetch, new_ids, update_rows
+from billing.history.permissions import check_may
+from billing.history.trail import Fact, record
+from billing.models import ExchangeRate
+from billing.results import Effect, OperationResult, Saved
+
+_WRITER_LOCK = int.from_bytes(b"exchange")
+
+
+class GivenRate(NamedTuple):
+    date: date
+    currency: str
+    base: str
+    rate: Decimal
+
+
+@transaction.atomic
+def save_exchange_rates(wanted: Sequence[GivenRate], actor: Actor) -> OperationResult[Saved]:
+    """Each adds a rate, or corrects that of its day. Complete documents keep the one that they froze."""
+    execute("SELECT pg_advisory_xact_lock(%s)", _WRITER_LOCK)
+    sql = "SELECT date, currency, base, id, rate FROM billing_exchangerate WHERE date = ANY (%s::date[])"
+    stored = {row[:3]: row[3:] for row in fetch(sql, as_array({given.date for given in wanted}))}
+    fresh_ids = iter(new_ids(ExchangeRate, sum(given[:3] not in stored for given in wanted)))
+    result: OperationResult[Saved] = OperationResult()
+    created: list[Row] = []
+    updated, facts = [], []
+    for position, given in enumerate(wanted):
+        key, old = stored.get(given[:3], (0, None))
+        if old == given.rate:
+            result.done.append(Saved(position, key, Effect.UNCHANGED))
+            continue
+        try:
+            _check(given, "change" if key else "add", actor)
+        except RuleError as error:
+            result.refuse(position, error)
+            continue
+        name, new = f"{given.base}/{given.currency} on {given.date}", {"rate": given.rate}
+        if old:
+            updated.append((key, given.rate))
+            facts.append(Fact("exchange_rate", "edited", key, name, {"rate": old}, new))
+        else:
+            created.append((key := next(fresh_ids), *given))
+            facts.append(Fact("exchange_rate", "created", key, name, None, new))
+        stored[given[:3]] = (key, given.rate)
+        result.done.append(Saved(position, key, Effect.UPDATED if old else Effect.CREATED))
+    copy_rows(ExchangeRate, ["id", *GivenRate._fields], created)
+    update_rows(ExchangeRate, ["rate"], updated)
+    record(actor, facts)
+    return result
+
+
+def _check(given: GivenRate, action: str, actor: Actor) -> None:
+    check_may(actor, action, ExchangeRate)
+    if given.currency == given.base:
+        raise RuleError(f"{given.base} is the base too. Name the base that this rate is for.", "currency")
+    if given.rate <= 0:
+        raise RuleError("An exchange rate must be above zero.", "rate")
+
+
+class RateTable:
+    """The rates that may count on some days, read once for a scope."""
+
+    def __init__(self, days: set[date]) -> None:
+        self._quotes: dict[date, dict[tuple[str, str], Quote]] = {day: {} for day in days}
+        self._found: dict[tuple[str, str, date], Rate | None] = {}
+        sql = """
+            SELECT DISTINCT ON (day, currency, base) day, currency, base, date, rate
+            FROM unnest(%s::date[]) day JOIN billing_exchangerate ON date BETWEEN day - %s AND day
+            ORDER BY day, currency, base, date DESC
+        """
+        for day, currency, base, *quote in fetch(sql, as_array(days), OLDEST_RATE.days) if days else ():
+            self._quotes[day][currency, base] = Quote(*quote)
+
+    def rate(self, currency: str, home: str, day: date) -> Rate | None:
+        if (currency, home, day) not in self._found:
+            self._found[currency, home, day] = latest_rate(self._quotes[day], currency, home)
+        return self._found[currency, home, day]

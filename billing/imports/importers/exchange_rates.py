@@ -1,0 +1,81 @@
+"""Exchange rates: one row a rate, or the European Central Bank's files, which have a column for each currency."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from io import BytesIO
+from itertools import zip_longest
+from operator import itemgetter
+from typing import IO
+from zipfile import BadZipFile, ZipFile, is_zipfile
+from zlib import error as InflateError
+
+from billing.catalogue.exchange_rates import GivenRate, save_exchange_rates
+from billing.imports.faults import BadFile
+from billing.imports.importers.base import Importer, Record, Row
+from billing.imports.reading import words
+from billing.imports.reading.columns import Column, Date, Number
+from billing.imports.reading.header import Table
+from billing.imports.reading.options import Options
+from billing.models import ExchangeRate
+
+LARGEST_UNPACKED = 50 * 2**20  # The ECB's whole history has 2 MB.
+
+
+class ExchangeRates(Importer):
+    name, noun, key = "exchange_rates", "Exchange rates", "date"
+    tables = [ExchangeRate]
+    judged_whole = False
+    columns = [
+        Date("date", ExchangeRate.date, required=True),
+        Column("currency", ExchangeRate.currency, words.code, required=True),
+        Number("rate", ExchangeRate.rate, required=True),
+        Column("base", ExchangeRate.base, words.code),
+    ]
+
+    @classmethod
+    @contextmanager
+    def open(cls, file: IO[bytes], options: Options) -> Iterator[Table]:
+        with super().open(_unpacked(file), options) as table:
+            yield _one_rate_a_row(table) if _is_the_ecbs(table.header) else table
+
+    def take(self, records: list[Record]) -> None:
+        rows: dict[tuple[object, ...], tuple[GivenRate, Row]] = {}
+        for row in (row for record in records for row in record):
+            given = GivenRate(**self.defaults | row.cells)
+            earlier, first = rows.setdefault(given[:3], (given, row))
+            if earlier != given:
+                self.faults.add(row.number, "rate", f"Row {first.number} gives {given.currency} another on this date.")
+        wanted = [given for given, _ in rows.values()]
+        self.report(save_exchange_rates(wanted, self.actor), [{None: row} for _, row in rows.values()])
+
+
+def _unpacked(file: IO[bytes]) -> IO[bytes]:
+    """The ECB publishes its CSV file in a zip. A workbook is a zip too, but of many files."""
+    try:
+        if not is_zipfile(file) or len(members := (archive := ZipFile(file)).infolist()) != 1:
+            return file
+        if members[0].file_size > LARGEST_UNPACKED:
+            raise BadFile.because(f"Unpacked, the file is larger than the limit of {LARGEST_UNPACKED >> 20} MB.")
+        with archive.open(members[0]) as member:
+            return BytesIO(member.read(LARGEST_UNPACKED))
+    except (BadZipFile, InflateError, EOFError, OSError, RuntimeError) as error:
+        raise BadFile.because(f"The zip file cannot be read ({error}). Download it again.") from error
+
+
+def _is_the_ecbs(header: list[str]) -> bool:
+    first, *others = filter(None, map(str.strip, header))
+    return words.folded(first) == "date" and bool(others) and all(re.fullmatch("[A-Z]{3}", each) for each in others)
+
+
+def _one_rate_a_row(table: Table) -> Table:
+    currencies = [title.strip() for title in table.header[1:]]
+    rows = (
+        (number, [day, currency, rate])
+        for number, (day, *rates) in filter(itemgetter(1), table.rows)
+        for currency, rate in zip_longest(currencies, rates, fillvalue="")
+        if rate.strip() not in ("", "N/A")
+    )
+    read_as = f"{table.read_as}, with a column of euro rates for each currency"
+    return replace(table, header=["date", "currency", "rate"], rows=rows, read_as=read_as)

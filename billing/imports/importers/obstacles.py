@@ -1,0 +1,37 @@
+"""What would keep imported contracts' invoices from being completed, so that it is mended before the first run."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date
+
+from billing.catalogue.tax_table import TaxTable
+from billing.db.contracts import DraftContract
+from billing.invoicing.lawful import find_obstacles
+from billing.invoicing.outlines import outlines_ahead
+
+
+class ObstaclesAhead:
+    def __init__(self, today: date) -> None:
+        self._today, self._contracts = today, 0
+        self._counts: Counter[str] = Counter()
+        self._first: dict[str, str] = {}
+
+    def add(self, contracts: Sequence[DraftContract]) -> None:
+        found = find_obstacles(outlines_ahead(contracts, self._today, TaxTable())) if contracts else []
+        for contract, obstacles in zip(contracts, found, strict=True):
+            self._contracts += bool(obstacles)
+            for obstacle in obstacles:
+                self._counts[obstacle.code] += 1
+                self._first.setdefault(obstacle.code, f"{contract.reference}: {obstacle.text}")
+
+    def notes(self) -> list[str]:
+        if not self._contracts:
+            return []
+        contracts = "1 contract" if self._contracts == 1 else f"{self._contracts} contracts"
+        return [
+            f"As things stand, the invoices of {contracts} could not be completed.",
+            *(
+                f"{text} The like goes for {more} more." if (more := self._counts[code] - 1) else text
+                for code, text in self._first.items()
+            ),
+        ]

@@ -1,0 +1,55 @@
+"""All that keeps a draft from being completed: what the law and its format ask, and its own soundness."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from billing.catalogue.tax_table import TaxTable
+from billing.db.documents import Header
+from billing.db.sql import as_array, fetch_set
+from billing.invoicing.documents import load_documents
+from billing.invoicing.lawful import find_obstacles
+from billing.invoicing.outlines import outlines_of
+from billing.rendering.outline import Goods, Obstacle, Outline
+
+_WRONG_SUMS = """
+    SELECT id FROM billing_document d WHERE id = ANY (%s::bigint[]) AND (
+        net IS DISTINCT FROM (SELECT sum(net) FROM billing_documentline WHERE document_id = d.id)
+        OR tax <> (SELECT COALESCE(sum(tax), 0) FROM billing_documenttax WHERE document_id = d.id))
+"""
+
+
+class CheckedDraft(NamedTuple):
+    header: Header
+    outline: Outline
+    obstacles: list[Obstacle]
+
+
+def obstacles_to(document_ids: Collection[int]) -> dict[int, list[Obstacle]]:
+    """By id, for those of these documents that are drafts and could not be completed now. Nothing is locked."""
+    drafts = [header for header in load_documents(document_ids).values() if header.status == "draft"]
+    return {each.header.id: each.obstacles for each in check_drafts(drafts, TaxTable()) if each.obstacles}
+
+
+def check_drafts(drafts: Sequence[Header], table: TaxTable) -> list[CheckedDraft]:
+    outlines = outlines_of(drafts, table)
+    checked = list(map(CheckedDraft, drafts, outlines, find_obstacles(outlines)))
+    wrong_sums = fetch_set(_WRONG_SUMS, as_array(draft.id for draft in drafts))
+    every_goods = {goods for outline in outlines for goods in outline.lines}
+    stale = {goods: obstacle for goods in every_goods for obstacle in _stale_tax(goods, table)}
+    for draft, outline, obstacles in checked:
+        if draft.id in wrong_sums:
+            obstacles.append(Obstacle("sums", "Its lines do not add up to its totals. Discard it and bill again."))
+        if stale:
+            obstacles += dict.fromkeys(stale[goods] for goods in outline.lines if goods in stale)
+        if outline.invoice and draft.date < outline.invoice.date:
+            text = f"It is dated before the invoice that it credits, of {outline.invoice.date}. Discard it."
+            obstacles.append(Obstacle("date", text))
+    return checked
+
+
+def _stale_tax(goods: Goods, table: TaxTable) -> Iterator[Obstacle]:
+    """A charge at a rate that is no longer the one in force on its tax date. Credits keep their old rates."""
+    for tax in goods.taxes:
+        if goods.tax_date and not goods.is_reversal and tax != table.in_force(tax.code, goods.tax_date):
+            text = f"The rate of {tax.code} has changed since this was drafted. Run Tax Breakdown Creation on it."
+            yield Obstacle("rate", text)

@@ -1,0 +1,87 @@
+"""Whether a document is lawful and can be delivered. Completing, pages, previews and imports all ask here."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from billing.calc.exchange import OLDEST_RATE
+from billing.catalogue.identifiers import is_vat_id
+from billing.catalogue.parties import Party
+from billing.models.parties import SendAs
+from billing.rendering.characters import unprintable
+from billing.rendering.en16931 import these_have
+from billing.rendering.outline import Obstacle, Outline
+from billing.rendering.profiles import PROFILES, lacking
+from billing.rendering.typesetting import font_is_missing
+
+_MEMBER_STATES = "AT BE BG CY CZ DE DK EE ES FI FR GR HR HU IE IT LT LU LV MT NL PL PT RO SE SI SK"
+EU = frozenset(_MEMBER_STATES.split())
+_EUROPE = EU | {"CH", "GB", "NO"}
+_EU_VAT_PREFIXES = EU | {"EL", "XI"}  # Greece, and Northern Ireland
+
+
+def find_obstacles(outlines: Sequence[Outline]) -> list[list[Obstacle]]:
+    """For each, what keeps it from being issued.
+
+    A credit note is never held to what its invoice lacked, so that a bad invoice can be put right.
+    """
+    without_font = unprintable("".join(map(_printed, outlines)))
+    found = []
+    for outline in outlines:
+        obstacles = list(_obstacles(outline, without_font))
+        if obstacles and outline.invoice:
+            inherited = {obstacle.code for obstacle in _obstacles(outline.invoice, without_font)}
+            obstacles = [obstacle for obstacle in obstacles if obstacle.code not in inherited]
+        found.append(obstacles)
+    return found
+
+
+def _obstacles(outline: Outline, without_font: set[str]) -> Iterator[Obstacle]:
+    seller = outline.parties.seller
+    if _keeps_european_rules(seller.tax_id, seller.country):
+        yield from _of_the_law(outline)
+    if profile := PROFILES.get(send_as := outline.parties.account.send_as):
+        name = SendAs(send_as).label
+        yield from (lack._replace(text=f"For {name}: {lack.text}") for lack in profile.what_is_missing(outline))
+    if without_font and (characters := sorted(without_font.intersection(_printed(outline)))):
+        yield Obstacle("font", f"{font_is_missing(characters)} Or take it out of the name or text that has it.")
+
+
+@lru_cache(maxsize=256)
+def _keeps_european_rules(tax_id: str, country: str) -> bool:
+    """A seller is registered where it is, and where its VAT ID was issued."""
+    prefix = tax_id[:2].upper()
+    is_registered_there = prefix in _EUROPE | _EU_VAT_PREFIXES and (not country or is_vat_id(tax_id))
+    return bool(tax_id) and (country in _EUROPE or is_registered_there)
+
+
+def _of_the_law(outline: Outline) -> Iterator[Obstacle]:
+    """After Articles 226 and 230 of the VAT Directive."""
+    seller, buyer = outline.parties.seller, outline.parties.buyer
+    for role, party in (("company", seller), ("account", buyer)):
+        if not (party.address and party.city and party.country):
+            missing = lacking(party, "address", "city", "country")
+            yield Obstacle(f"{role}_address", f"The {role} {party.reference} has no {missing}. Add that.", role)
+    # A credit for a line that had no code can have none.
+    if untaxed := [goods for goods in outline.lines if not goods.taxes and not goods.is_reversal]:
+        advice = "Give it one on the contract, at 0% if no tax is due."
+        yield Obstacle("tax_code", f"{these_have(untaxed)} no tax code. {advice}", "contract")
+    if outline.buyer_owes_the_tax and buyer.country in EU:
+        if not is_vat_id(seller.tax_id):
+            yield _no_vat_id("company", seller)
+        if not is_vat_id(buyer.tax_id) or buyer.tax_id[:2].upper() not in _EU_VAT_PREFIXES:
+            yield _no_vat_id("account", buyer)
+    if outline.has_tax and not outline.exchange_rate and (home := outline.home_currency):
+        days = f"{outline.date} or the {OLDEST_RATE.days} days before"
+        text = f"Its tax must be stated in {home} too, and {outline.currency} has no exchange rate for {days}. Add one."
+        yield Obstacle("exchange_rate", text, "exchange_rates")
+
+
+def _no_vat_id(role: str, party: Party) -> Obstacle:
+    has = f"“{party.tax_id}”, which is not one" if party.tax_id else "none"
+    need = "Reverse charge and intra-community supplies need valid VAT IDs, with their country's prefix."
+    return Obstacle(f"{role}_vat_id", f"{need} The {role} {party.reference} has {has}. Mend its tax ID.", role)
+
+
+def _printed(outline: Outline) -> str:
+    goods = "".join([goods.product + goods.text for goods in outline.lines])
+    return f"{outline.parties.seller.text}{outline.parties.buyer.text}{outline.purchase_order}{outline.remarks}{goods}"

@@ -1,0 +1,130 @@
+"""Outlines of documents, in a fixed number of queries, and of what contracts have yet to bill."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from datetime import date
+
+from billing.calc.exchange import Rate
+from billing.calc.money import ZERO
+from billing.calc.tax import Taxes
+from billing.catalogue.exchange_rates import RateTable
+from billing.catalogue.parties import load_parties
+from billing.catalogue.tax_table import TaxTable
+from billing.db.contracts import DraftContract
+from billing.db.documents import Header, taxes_from_json
+from billing.db.sql import as_array, fetch, fetch_dict
+from billing.invoicing.documents import load_documents
+from billing.models import Account, Company, Document
+from billing.rendering.outline import Goods, Outline, Parties, TaxSum, parties_of, tax_sums
+from billing.rendering.profiles import PROFILES
+
+# Lines that are alike are read once. A description matters only for characters that a font may lack.
+_GOODS = """
+    SELECT product, CASE WHEN octet_length(description) > length(description) THEN description ELSE '' END,
+           taxes::text, COALESCE(tax_date, (SELECT date FROM billing_document WHERE id = document_id)),
+           reverses_id IS NOT NULL, net <> round(net, 2), string_agg(document_id::text, ' ')
+    FROM billing_documentline WHERE document_id = ANY (%s::bigint[]) GROUP BY 1, 2, taxes, 4, 5, 6
+"""
+_UNUSUAL_CONTRACTS = """
+    SELECT id, reference FROM billing_contract
+    WHERE id = ANY (%s::bigint[]) AND octet_length(reference) > length(reference)
+"""
+_UNUSUAL_AMONG_CONSOLIDATED = """
+    SELECT document_id, string_agg(reference, '') FROM billing_documentline
+    JOIN billing_contractline l ON l.id = line_id JOIN billing_contract c ON c.id = contract_id
+    WHERE document_id = ANY (%s::bigint[]) AND octet_length(reference) > length(reference) GROUP BY 1
+"""
+
+
+def outlines_of(drafts: Sequence[Header], table: TaxTable) -> list[Outline]:
+    """As they would be if they were completed now."""
+    outlines = _read(drafts, table)
+    credited = load_documents({outline.parties.invoice_id or 0 for outline in outlines} - {0})
+    invoices = dict(zip(credited, _read(list(credited.values()), table), strict=True))
+    for key, rate in frozen_rates(list(invoices)).items():
+        invoices[key].exchange_rate = rate
+    for outline in outlines:
+        if outline.parties.invoice_id:
+            outline.invoice, outline.credits_an_invoice = invoices[outline.parties.invoice_id], True
+    _find_rates(outlines)
+    return outlines
+
+
+def frozen_rates(document_ids: Collection[int]) -> dict[int, Rate | None]:
+    stored = Document.objects.filter(id__in=document_ids).values_list("id", "exchange_rate")
+    return {key: Rate.from_stored(rate) for key, rate in stored}
+
+
+def _read(documents: Sequence[Header], table: TaxTable) -> list[Outline]:
+    if not documents:
+        return []
+    parties, lines = parties_of(documents), defaultdict(list)
+    for product, description, taxes, *rest, keys in fetch(_GOODS, as_array(each.id for each in documents)):
+        applied = taxes_from_json(taxes)
+        goods = Goods(product, description + _tax_text(applied, table), applied, *rest)
+        for key in set(keys.split()):
+            lines[int(key)].append(goods)
+    own = fetch_dict(_UNUSUAL_CONTRACTS, as_array(each.contract_id for each in documents))
+    shared = fetch_dict(_UNUSUAL_AMONG_CONSOLIDATED, as_array(each.id for each in documents if not each.contract_id))
+    sums = tax_sums([key for key, each in parties.items() if each.account.send_as in PROFILES])
+    return [
+        Outline(
+            parties[each.id],
+            each.currency,
+            each.date,
+            lines[each.id],
+            bool(each.tax),
+            each.purchase_order,
+            each.reason + own.get(each.contract_id, "") + shared.get(each.id, ""),
+            each.type == "credit_note",
+            _as_completed(sums[each.id], table) if each.id in sums else (),
+        )
+        for each in documents
+    ]
+
+
+def _tax_text(taxes: Taxes, table: TaxTable) -> str:
+    """What is printed of them."""
+    return "".join(tax.code + table.exemption_reasons.get(tax.code, "") for tax in taxes)
+
+
+def _as_completed(sums: Iterable[TaxSum], table: TaxTable) -> list[TaxSum]:
+    return [each._replace(exemption_reason=table.exemption_reasons.get(each.applied.code, "")) for each in sums]
+
+
+def _find_rates(outlines: Sequence[Outline]) -> None:
+    """A credit keeps its invoice's rate or, if that froze none, takes the one of the invoice's date."""
+    foreign = [(outline, outline.invoice or outline, home) for outline in outlines if (home := outline.home_currency)]
+    rates = RateTable({dated_by.date for _, dated_by, _ in foreign})
+    for outline, dated_by, home in foreign:
+        kept = dated_by.exchange_rate
+        is_kept = kept and kept.home_currency == home
+        outline.exchange_rate = kept if is_kept else rates.rate(outline.currency, home, dated_by.date)
+
+
+def outlines_ahead(contracts: Sequence[DraftContract], today: date, table: TaxTable) -> list[Outline]:
+    """Of an invoice with all of each contract's lines, dated today."""
+    companies = load_parties(Company, {contract.company_id for contract in contracts})
+    accounts = load_parties(Account, {contract.account_id for contract in contracts})
+    outlines = []
+    for contract in contracts:
+        seller, buyer, lines = companies[contract.company_id], accounts[contract.account_id], []
+        for line in contract.lines:
+            taxes = [table.in_force(code, max(today, line.start)) for code in line.tax_codes]
+            if all(taxes):  # Billing itself names a code that has no rate yet.
+                lines.append(Goods(line.product, line.description, tuple(filter(None, taxes))))
+        applied = {tax for goods in lines for tax in goods.taxes}
+        outline = Outline(
+            Parties(seller, buyer, seller, buyer),
+            contract.currency,
+            today,
+            lines,
+            any(tax.rate for tax in applied),
+            contract.purchase_order,
+            contract.reference,
+        )
+        if buyer.send_as in PROFILES:
+            outline.taxes = _as_completed((TaxSum(tax, ZERO, ZERO, "") for tax in applied), table)
+        outlines.append(outline)
+    _find_rates(outlines)
+    return outlines

@@ -1,0 +1,25 @@
+from typing import Any
+
+from django.db import models
+from django.db.models import F, Q
+
+from billing.models.fields import IN_CALENDAR, PRECISE, validate_currency
+
+
+class ExchangeRate(models.Model):
+    date = models.DateField(validators=IN_CALENDAR)
+    currency = models.CharField(max_length=3, validators=[validate_currency])
+    rate = models.DecimalField(**PRECISE, help_text="Units of the currency for one of the base.")
+    base = models.CharField(max_length=3, default="EUR", validators=[validate_currency])
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["date", "currency", "base"], name="one_exchange_rate_a_day"),
+            models.CheckConstraint(condition=Q(rate__gt=0) & ~Q(currency=F("base")), name="exchange_rate_is_sound"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.base}/{self.currency} on {self.date}"
+
+    def validate_constraints(self, exclude: Any = None) -> None:
+        """A form leaves these to the operation, which says what is wrong and corrects the rate of a known day."""

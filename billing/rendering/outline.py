@@ -1,0 +1,135 @@
+"""As much of a document as decides whether it may be issued, and in which forms."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from typing import NamedTuple
+
+from billing.calc.exchange import Rate
+from billing.calc.tax import Tax, Taxes
+from billing.catalogue.parties import Party, load_parties
+from billing.db.documents import Header
+from billing.db.sql import as_array, fetch_dict
+from billing.models import Account, Company, Document, DocumentTax
+
+# What says where a document goes, and who answers for it, and is no part of what it charges.
+_SELLERS_ROUTING = ("peppol_id", "email", "phone", "contact")
+_BUYERS_ROUTING = ("peppol_id", "email", "buyer_reference")
+
+
+class Obstacle(NamedTuple):
+    """Something that a document lacks. The text says what to mend."""
+
+    code: str
+    text: str
+    mend: str = ""  # where, if in one place: "company", "account", "contract" or "exchange_rates"
+
+
+class Parties(NamedTuple):
+    seller: Party  # as the document names them
+    buyer: Party
+    company: Party  # as they are now
+    account: Party
+    invoice_id: int | None = None  # of a draft credit note: the invoice whose buyer it names
+
+    def routed(self) -> "Parties":
+        """With today's electronic addresses where it froze none, since it could otherwise never be delivered."""
+        return self._replace(
+            seller=self.seller.filled_from(self.company, *_SELLERS_ROUTING),
+            buyer=self.buyer.filled_from(self.account, *_BUYERS_ROUTING),
+        )
+
+
+class Goods(NamedTuple):
+    """A line without its amounts. Many lines, of many documents, are the same goods."""
+
+    product: str
+    text: str  # what else is printed for it
+    taxes: Taxes
+    tax_date: date | None = None  # of a charge that has been drafted
+    is_reversal: bool = False
+    has_third_place: bool = False
+
+
+class TaxSum(NamedTuple):
+    applied: Tax
+    taxable: Decimal
+    tax: Decimal
+    exemption_reason: str
+
+
+@dataclass(slots=True)
+class Outline:
+    """It can also be drawn for what a contract has yet to bill."""
+
+    parties: Parties
+    currency: str
+    date: date
+    lines: Sequence[Goods]
+    has_tax: bool
+    purchase_order: str = ""
+    remarks: str = ""  # whatever else it prints
+    is_credit_note: bool = False
+    taxes: Sequence[TaxSum] = ()  # only an e-invoice's rules look at these
+    exchange_rate: Rate | None = None
+    credits_an_invoice: bool = False
+    invoice: "Outline | None" = None  # the latest that it credits, where a draft is judged
+
+    @property
+    def home_currency(self) -> str:
+        """Empty unless it differs from the document's."""
+        home = self.parties.seller.home_currency(self.date)
+        return "" if home == self.currency else home
+
+    @property
+    def categories(self) -> set[str]:
+        return {tax.category for goods in self.lines for tax in goods.taxes}
+
+    @property
+    def buyer_owes_the_tax(self) -> bool:
+        return not self.categories.isdisjoint(("AE", "K"))
+
+
+def parties_of(documents: Sequence[Header] | Sequence[Document]) -> dict[int, Parties]:
+    """A complete document has its own copies, and a credit note names the buyer as its invoice did."""
+    companies = load_parties(Company, {document.company_id for document in documents})
+    accounts = load_parties(Account, {document.account_id for document in documents})
+    notes = [each for each in documents if each.type == "credit_note" and each.status == "draft"]
+    invoices = _latest_credited([note.id for note in notes if not note.credits_id])
+    invoices |= {note.id: note.credits_id for note in notes if note.credits_id}
+    frozen = _frozen_parties([*invoices.values(), *(each.id for each in documents if each.status == "complete")])
+    found = {}
+    for document in documents:
+        seller = company = companies[document.company_id]
+        buyer = account = accounts[document.account_id]
+        if invoice_id := invoices.get(document.id):
+            buyer = frozen[invoice_id][1].filled_from(account, "language", "peppol_id", "buyer_reference")
+        elif document.id in frozen:
+            seller, buyer = frozen[document.id]
+        found[document.id] = Parties(seller, buyer, company, account, invoice_id)
+    return found
+
+
+def _latest_credited(note_ids: Collection[int]) -> dict[int, int]:
+    sql = """
+        SELECT e.document_id, max(d.id) FROM billing_documentline e
+        JOIN billing_documentline original ON original.id = e.reverses_id
+        JOIN billing_document d ON d.id = original.document_id AND d.status = 'complete'
+        WHERE e.document_id = ANY (%s::bigint[]) GROUP BY 1
+    """
+    return fetch_dict(sql, as_array(note_ids)) if note_ids else {}
+
+
+def _frozen_parties(document_ids: Collection[int]) -> dict[int, tuple[Party, Party]]:
+    rows = Document.objects.filter(id__in=document_ids).values_list("id", "seller", "buyer")
+    return {key: (Party.thawed(seller or {}), Party.thawed(buyer or {})) for key, seller, buyer in rows}
+
+
+def tax_sums(document_ids: Collection[int]) -> dict[int, list[TaxSum]]:
+    sums = defaultdict(list)
+    rows = DocumentTax.objects.filter(document__in=document_ids).order_by("-rate", "code", "category")
+    for key, *applied, taxable, tax, reason in rows.values_list("document", *Tax._fields, *TaxSum._fields[1:]):
+        sums[key].append(TaxSum(Tax(*applied), taxable, tax, reason))
+    return sums

@@ -1,0 +1,58 @@
+"""A document as UBL, for Peppol or XRechnung: the business terms of every e-invoice, as a profile wants them."""
+
+from typing import Any
+
+from billing.catalogue.parties import Party
+from billing.rendering.content import Content
+from billing.rendering.einvoice import LEVEL, business_terms, require
+from billing.rendering.profiles import PROFILES, has_register, register_number
+
+BILLING_PROCESS = "urn:fdc:peppol.eu:2017:poacc:billing:01:1.0"
+NOT_DEFINED, STANDING_AGREEMENT, CREDIT_TRANSFER, SEPA_TRANSFER = "1", "57", "30", "58"
+GENERAL_INFORMATION = "AAI"
+
+
+def render_ubl(content: Content, profile: str) -> bytes:
+    from facturx import generate_ubl_xml
+
+    require(content, PROFILES[profile].what_is_missing(content.outline()))
+    content = content.routed()
+    terms = business_terms(content)
+    terms |= {"BT-23": BILLING_PROCESS, "BG-1": _one_note(terms["BG-1"]), "BT-81": _means(content, terms.get("BT-81"))}
+    for entry in terms["BG-23"]:
+        entry["BT-119"] = entry["BT-119"] or "0"  # BR-DE-14
+    _name_registers(terms, content.seller, content.buyer)
+    xml = generate_ubl_xml(terms, level=LEVEL, check_xsd=False, check_schematron=False)
+    # factur-x writes the standard's own identifier over any that it is given. This is its first occurrence.
+    return xml.replace(terms["BT-24"].encode(), PROFILES[profile].identifier.encode(), 1)
+
+
+def _one_note(notes: list[dict[str, str]]) -> list[dict[str, str]]:
+    text = "\n".join(note["BT-22"] for note in notes)
+    # UBL takes three characters between the first two # for a subject code (BR-CL-08), so a real one goes first.
+    return [{"BT-21": GENERAL_INFORMATION if "#" in text else "", "BT-22": text}] if text else []
+
+
+def _means(content: Content, means: str | None) -> str:
+    """Both profiles want a means of payment even where nothing is to pay, and two countries allow only some."""
+    at_home = content.seller.country if content.seller.country == content.buyer.country else ""
+    if means == CREDIT_TRANSFER and content.currency == "EUR":
+        return SEPA_TRANSFER
+    if not means or (means == CREDIT_TRANSFER and at_home == "DK"):  # DK-R-005
+        return STANDING_AGREEMENT if at_home == "NL" else NOT_DEFINED  # NL-R-008
+    return means
+
+
+def _name_registers(terms: dict[str, Any], seller: Party, buyer: Party) -> None:
+    """Some countries take a legal identifier only from their own register, and with its scheme."""
+    for group, party in (("BG-4", seller), ("BG-7", buyer)):
+        if has_register(party):
+            scheme, number = register_number(party)
+            if number or terms[group]["vat_identifier"] or party is buyer:
+                terms[group] |= {"legal_identifier_schemeid": scheme, "legal_identifier": number}
+            else:  # BR-CO-26
+                terms[group] |= {"legal_identifier": "", "identifiers": {None: party.tax_id or party.registration}}
+    if seller.country == buyer.country == "DK":  # DK-R-013
+        terms["BG-4"]["identifiers"] = terms["BG-7"]["identifiers"] = {}
+    if seller.country == "NO" and (vat := terms["BG-4"]["vat_identifier"]):  # NO-R-001
+        terms["BG-4"]["vat_identifier"] = f"{vat.removesuffix('MVA')}MVA"

@@ -1,0 +1,112 @@
+"""No invoice is numbered unless it is lawful and can be delivered."""
+
+import pytest
+
+from billing.invoicing.checking import obstacles_to
+from billing.models import Account, Company, Contract, Document
+from tests.billing import office
+from tests.billing.delivery import desk
+from tests.billing.imports.helpers import load
+from tests.billing.office import attempt, do, documents, errors
+
+pytestmark = pytest.mark.usefixtures("books")
+NOWHERE = {"address": "", "city": ""}
+PEPPOL = {"seller": desk.SELLERS_ROUTING, "buyer": desk.BUYERS_ROUTING | {"send_as": "peppol"}}
+CASES = {
+    "no address": ({"buyer": NOWHERE}, "The account A has no street or city."),
+    "no country but a VAT ID": ({"seller": {"country": ""}}, "The company MAIN has no country."),
+    "a Swiss seller": ({"seller": {"country": "CH", "tax_id": "1", "city": ""}, "currency": "CHF"}, "has no city"),
+    "a seller abroad with a German VAT ID": ({"seller": {"country": "US"}, "currency": "USD", "tax_codes": []}, "code"),
+    "a seller with no tax ID": ({"seller": {"tax_id": ""}, "buyer": NOWHERE, "tax_codes": []}, ""),
+    "an American seller": ({"seller": {"country": "US", "tax_id": "12-3456789"}, "buyer": NOWHERE}, ""),
+    "no tax code": ({"tax_codes": []}, "The line for Plan has no tax code."),
+    "reverse charge": ({"tax_codes": ["AE"]}, ""),
+    "no VAT ID": ({"tax_codes": ["AE"], "buyer": {"tax_id": ""}}, "The account A has none."),
+    "a slip in a VAT ID": ({"tax_codes": ["K"], "buyer": {"tax_id": "FR41303265045"}}, "which is not one"),
+    "a British VAT ID in France": ({"tax_codes": ["AE"], "buyer": {"tax_id": "GB980780684"}}, "which is not one"),
+    "a seller's tax number": ({"tax_codes": ["AE"], "seller": {"tax_id": "30/123/45678"}}, "company MAIN has “30/"),
+    "reverse charge outside the EU": ({"tax_codes": ["AE"], "buyer": {"country": "CH", "tax_id": ""}}, ""),
+    "tax in dollars": ({"currency": "USD"}, "USD has no exchange rate for 2026-01-31"),
+    "dollars without tax": ({"currency": "USD", "tax_codes": ["AE"]}, ""),
+    "books kept in dollars": ({"currency": "USD", "seller": {"currency": "USD"}}, ""),
+    "a Word bullet": ({"description": "\uf0b7 Seats"}, ""),
+    "no font for a line": ({"description": "\U00050000", "seller": {"tax_id": ""}}, "font is missing for U+50000"),
+    "no font for a name": ({"buyer": {"name": "\U000f0001"}}, "A font is missing for U+F0001"),
+    "Peppol": (PEPPOL, ""),
+    "Peppol with two taxes": (PEPPOL | {"tax_codes": ["VAT", "K"]}, "For Peppol BIS: The line for Plan has several"),
+    "Peppol with no ID": (PEPPOL | {"seller": {}}, "The company MAIN has no Peppol ID"),
+    "XRechnung": ({"buyer": {"send_as": "xrechnung"}}, "The account A has no buyer reference"),
+    "Factur-X falls back": ({"tax_codes": ["VAT", "K"]}, ""),
+}
+
+
+@pytest.mark.parametrize(("options", "refusal"), CASES.values(), ids=CASES)
+def test_complete_refuses_what_is_lacking_and_the_preview_says_so_first(options, refusal):
+    for category in ("AE", "K"):
+        office.tax(category, 0, category=category)
+    line = {"tax_codes": ["VAT"]} | options
+    desk.parties(line.pop("seller", None), line.pop("buyer", None))
+    office.active(**line)
+    warned = [each.message for each in do("billing", "2026-01-31", how={"preview": True}).log.filter(level="warning")]
+    do("billing", "2026-01-31")
+    refused = errors(attempt("complete_billing_document", "2026-01-31"))
+    assert warned == [f"It could not be completed. {message}" for _, message in refused]
+    assert [refusal in message for _, message in refused] == ([True] if refusal else [])
+    assert documents("number") == ["" if refusal else "INV-000001"]
+
+
+@pytest.mark.parametrize("consolidate", [False, True])
+def test_a_contracts_reference_is_printed_too(consolidate):
+    office.account(consolidate=consolidate)
+    for reference in ("C1", "C\U00050000"):
+        office.active(reference)
+    do("billing", "2026-01-01")
+    ((obstacle,),) = obstacles_to(Document.objects.values_list("pk", flat=True)).values()
+    assert obstacle.code == "font"
+
+
+def test_a_refused_draft_is_completed_once_it_is_mended():
+    desk.draft(buyer=NOWHERE, tax_codes=[])
+    assert attempt("complete_billing_document", "2026-01-31").failed == 1
+    load("accounts", "account,name,address,city\nA,Client SARL,Rue 1,Lyon")
+    office.change(Contract.objects.get(), "2026-01-31", {"line": 1, "tax_codes": ["VAT"]})
+    office.bill("2026-01-31")
+    assert documents("number total", status="complete") == ["INV-000001 119"]
+
+
+def test_a_credit_note_is_not_held_to_what_its_invoice_lacked_but_to_the_rest():
+    invoice = desk.stored_invoice(buyer=NOWHERE, tax_codes=[], currency="USD")
+    do("convert_invoice", "2026-02-01", invoice)
+    Company.objects.update(city="")
+    ((_, message),) = errors(attempt("complete_billing_document", "2026-02-01"))
+    assert message == "The company MAIN has no city. Add that."
+    Company.objects.update(city="Berlin")
+    office.complete("2026-02-01")
+
+
+def test_a_credit_note_names_the_buyer_as_its_invoice_did():
+    invoice = desk.invoice()
+    Account.objects.update(name="Birch", city="Bremen", email="ap@birch.example")
+    drafted = office.credit(invoice, "2026-02-01", 5)
+    assert "Birch" not in desk.printed(drafted)
+    office.complete("2026-02-01")
+    office.change(invoice.contract, "2026-02-02", end_date="2026-01-20")
+    office.complete("2026-02-02")
+    assert [note.buyer for note in Document.objects.filter(type="credit_note")] == [invoice.buyer] * 2
+
+
+def test_an_automatic_credit_is_never_dated_before_its_invoice():
+    office.change(desk.invoice().contract, "2026-01-21", end_date="2026-01-20")
+    office.complete("2026-01-21")
+    assert documents("number date") == ["INV-000001 2026-01-31", "CN-000001 2026-01-31"]
+
+
+def test_a_draft_follows_its_accounts_terms_and_is_never_born_overdue():
+    for name, terms in {"A": "+14d", "B": "+45d", "C": "+45d+ME", "D": "MB", "E": "+14d"}.items():
+        office.active(name, buyer=office.account(name, payment_terms=terms).reference)
+    do("billing", "2026-01-01", Contract.objects.get(reference="E"), due_date="2026-01-05")
+    do("billing", "2026-01-01")
+    load("accounts", "account,name,payment_terms\nB,B,+90d\nE,E,+90d")
+    assert documents("due_date") == ["2026-01-05", "2026-01-15", "2026-04-01", "2026-02-28", "2026-01-01"]
+    office.complete("2026-01-31")
+    assert documents("due_date") == ["2026-01-05", "2026-02-14", "2026-04-01", "2026-02-28", "2026-01-31"]
