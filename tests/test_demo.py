@@ -5,17 +5,24 @@ from django.db.models import F
 
 from background.models import Run
 from billing.demo import story
-from billing.models import Contract, Usage
+from billing.invoicing.checking import obstacles_to
+from billing.models import Contract, Document, Usage
+from billing.models.parties import Language, SendAs
 from tests.engine import drain
 
 
 def test_the_demo_leaves_sound_books_and_only_the_failures_it_means_to(db, monkeypatch):
-    monkeypatch.setattr(story, "wait_for", lambda runs: drain())
     monkeypatch.setattr(story, "MONTHS", 9)  # The fewest that hold every event.
-    story.Story(date(2026, 10, 5), tell=print).play()
+    story.Story(date(2026, 10, 5), tell=print, wait_for=lambda runs: drain()).play()
 
     assert Contract.objects.filter(status="expired", lines__billing_type="usage").exists()
     assert not Usage.objects.filter(date__gt=F("line__end_date")).exists()
     failures = Run.objects.filter(failed__gt=0).values_list("process", "failed")
     assert sorted(failures) == [("activate_contracts", 1), ("billing", 2)]
+    issued = Document.objects.filter(status="complete")
+    assert set(issued.values_list("account__send_as", flat=True)) == set(SendAs.values)
+    assert set(issued.values_list("buyer__language", flat=True)) == set(Language.values)
+    assert issued.filter(home_tax__gt=0).exists()
+    [[obstacle]] = obstacles_to(list(Document.objects.values_list("pk", flat=True))).values()
+    assert obstacle.code == "account_vat_id"
     call_command("verify")

@@ -7,7 +7,7 @@ import time
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.core.management.base import CommandError
 from django.core.serializers.json import DjangoJSONEncoder
@@ -21,17 +21,19 @@ from background.models import Run, Status
 from background.planning import size_warning
 from background.workers.heartbeat import workers_alive
 
+if TYPE_CHECKING:
+    from background.workers.supervisor import Supervisor
+
 SHORTEST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.01, 0.05
 LOOK_AROUND_SECONDS = 0.25
 DATABASE_PATIENCE_SECONDS = 300
 
 
-def wait_for(runs: QuerySet[Run]) -> None:
+def wait_for(runs: QuerySet[Run], supervisor: "Supervisor | None" = None) -> None:
     """Return when none of these runs is unfinished. A follow-on appears in the commit that ends the run before it."""
     unfinished = runs.filter(finished_at=None)
     began = connected_at = time.monotonic()
     next_look = 0.0
-    supervisor = None
     with ExitStack() as stack:
         show = stack.enter_context(_progress_bar())
         while True:

@@ -7,33 +7,14 @@ from datetime import date, timedelta
 from decimal import Decimal
 from itertools import product
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any
 
 from billing.calc.terms import DAY, add_months
 from billing.demo.catalogue import PRICE_LEVELS, TIERS
+from billing.demo.markets import MARKETS, Market
 
 Row = dict[str, Any]
 
-
-class Market(NamedTuple):
-    company: str
-    currency: str
-    tax_code: str
-    country: str
-    city: str
-    postcode: str
-    street: str
-    legal_form: str
-    tax_id: str = ""
-
-
-GERMANY = Market("EU", "EUR", "DE-VAT", "DE", "Leipzig", "04109", "Werkstraße", "GmbH")
-NETHERLANDS = Market("EU", "EUR", "EU-RC", "NL", "Utrecht", "3511 AA", "Havenweg", "B.V.", "NL000099998B57")
-BRITAIN = Market("EU", "GBP", "EXPORT", "GB", "Bristol", "BS1 4QA", "Quay Road", "Ltd")
-JAPAN = Market("EU", "JPY", "EXPORT", "JP", "横浜市", "220-0012", "みなとみらい", "株式会社")
-AMERICA = Market("US", "USD", "MA-SALES", "US", "Worcester", "01608", "Mill Street", "LLC")
-SWITZERLAND = Market("EU", "EUR", "CH-VAT", "CH", "Basel", "4051", "Rheinweg", "AG")
-MARKETS = [GERMANY] * 8 + [NETHERLANDS] * 3 + [BRITAIN] * 3 + [AMERICA] * 5 + [JAPAN]
 
 FIRST_WORDS = "Alder Basalt Cobalt Dune Ember Fjord Granite Heron Indigo Juniper Kestrel Larch Meridian Nimbus Osprey"
 TRADES = "Analytics Bakeries Clinics Cycles Energy Foods Freight Games Labs Media Optics Print Robotics Studio Textiles"
@@ -58,6 +39,13 @@ def pricing() -> Iterator[Row]:
             yield row | {"unit_price": _price(price, currency), "package_size": size, "free_units": free}
 
 
+def exchange_rates(day: date) -> Iterator[Row]:
+    """Made up: the list prices' levels, drifting a little from month to month."""
+    drift = 1 + Decimal(day.month - 6) / 200
+    for currency in sorted(PRICE_LEVELS.keys() - {"EUR"}):
+        yield {"date": day, "currency": currency, "rate": _price(drift, currency)}
+
+
 class Business:
     """Wins customers month by month, and remembers their usage lines."""
 
@@ -78,20 +66,23 @@ class Business:
             accounts.append(self._account(number, where, consolidates))
             for suffix in ("", "-B") if consolidates else ("",):
                 shared = {"contract": f"C-{number}{suffix}", "account": f"A-{number}", "company": where.company}
-                shared |= {"currency": where.currency, "tax_code": where.tax_code}
+                has_order = number % 5 == 0 or where.account.get("send_as") == "peppol"
+                shared |= {"currency": where.currency, "purchase_order": f"PO-45{number}" if has_order else ""}
+                shared["tax_code"] = where.account.get("tax_code") or {"EU": "DE-VAT", "US": "MA-SALES"}[where.company]
                 lines += [shared | line for line in self._lines(shared["contract"], where.currency, month)]
         return accounts, lines
 
     def _account(self, number: int, market: Market, consolidates: bool) -> Row:
         name = self._names.pop()
+        domain = f"{name.lower().replace(' ', '-')}.example"
         return {
             "account": f"A-{number}",
             "name": f"{name} {market.legal_form}",
-            "email": f"invoices@{name.lower().replace(' ', '-')}.example",
+            "email": f"invoices@{domain}, finance@{domain}" if consolidates else f"invoices@{domain}",
             "address": f"{market.street} {self._chance.randint(1, 90)}",
-            "payment_terms": self._chance.choice(["+14d", "+30d", "+30d", "ME+1M"]),
+            "payment_terms": self._chance.choice(["+14d", "+30d", "+30d", "+45d+ME"]),
             "consolidate": "yes" if consolidates else "no",
-        } | {column: getattr(market, column) for column in ("postcode", "city", "country", "tax_id")}
+        } | market.account
 
     def _lines(self, contract: str, currency: str, month: date) -> Iterator[Row]:
         chance = self._chance

@@ -1,11 +1,17 @@
 """Who sells what, at which prices and tax rates. The companies and their tax and bank numbers are made up."""
 
 COMPANIES = """\
-company,name,address,postcode,city,country,tax_id,email,iban,registration,footer
-EU,Harbourlight Software GmbH,Am Speicher 12,20457,Hamburg,DE,DE123456788,billing@harbourlight.example,\
-DE89370400440532013000,HRB 000000,Thank you for your business.
-US,Harbourlight Software Inc.,400 Pier Street,02210,Boston,US,00-0000000,billing@harbourlight.example,,,\
-Thank you for your business.
+company,name,address,postcode,city,region,country,tax_id,tax_code,email,phone,peppol_id,iban,registration,footer
+EU,Harbourlight Software GmbH,Am Speicher 12,20457,Hamburg,,DE,DE123456788,DE-VAT,billing@harbourlight.example,\
++49 40 66969000,9930:DE123456788,DE89370400440532013000,HRB 000000,Thank you for your business.
+US,Harbourlight Software Inc.,400 Pier Street,02210,Boston,MA,US,00-0000000,MA-SALES,billing@harbourlight.example,\
++1 617 555 0100,,,,Thank you for your business.
+"""
+
+SERIES = """\
+company,type,format
+EU,invoice,RE-{year}-{number:04}
+EU,credit_note,RK-{year}-{number:04}
 """
 
 PRODUCTS = """\
@@ -22,7 +28,7 @@ ONBOARDING,Onboarding workshop,4300 Services
 TAX_CODES = """\
 tax_code,name,rate,valid_from,category,exemption_reason
 DE-VAT,German VAT,19,2021-01-01,S,
-EU-RC,EU reverse charge,0,2021-01-01,AE,Reverse charge: the customer accounts for the VAT
+EU-RC,EU reverse charge,0,2021-01-01,AE,Art. 196 of Directive 2006/112/EC
 EXPORT,Outside the EU,0,2021-01-01,O,The place of supply is outside the EU
 MA-SALES,Massachusetts sales tax,6.25,2021-01-01,S,
 CH-VAT,Swiss VAT,8.1,{next_month},S,

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 from datetime import date
 from typing import Any
 
+from django.db.models import QuerySet
+
 from background.actors import Actor
-from background.management.waiting import wait_for
 from background.models import Run
 from background.process import Mode
 from background.runs import submit
@@ -16,7 +17,8 @@ from billing.catalogue.records import save_records
 from billing.contracts.drafts import save_drafts
 from billing.db.contracts import DraftContract
 from billing.demo import catalogue
-from billing.demo.business import SWITZERLAND, Business, Market, Row, as_csv, pricing
+from billing.demo.business import Business, Row, as_csv, exchange_rates, pricing
+from billing.demo.markets import FRANCE, SWITZERLAND, Market
 from billing.imports.importing import import_file
 from billing.models import Account, Company, Contract, Document
 from billing.rendering.logos import store_logo
@@ -31,22 +33,24 @@ def showcase_name(mode: str) -> str:
 
 
 class Story:
-    def __init__(self, today: date, tell: Callable[[str], None]) -> None:
-        self.today, self.tell, self.business = today, tell, Business()
+    def __init__(self, today: date, tell: Callable[[str], None], wait_for: Callable[[QuerySet[Run]], None]) -> None:
+        self.today, self.tell, self.wait_for, self.business = today, tell, wait_for, Business()
         self.this_month = today.replace(day=1)
 
     def play(self) -> None:
+        self._load("tax_codes", catalogue.TAX_CODES.format(next_month=add_months(self.this_month, 1)))
         self._load("companies", catalogue.COMPANIES)
         logo = {"logo_id": store_logo(catalogue.LOGO).pk}
         save_records(
             Company, [company | logo for company in Company.objects.values("reference")], Actor.of_command()
         ).required()
         self._load("products", catalogue.PRODUCTS)
-        self._load("tax_codes", catalogue.TAX_CODES.format(next_month=add_months(self.this_month, 1)))
+        self._load("series", catalogue.SERIES)
         self._load("pricing", pricing())
         for ago in range(MONTHS - 1, -1, -1):
             month = add_months(self.this_month, -ago)
             self.tell(f"Billing {month:%B %Y}")
+            self._load("exchange_rates", exchange_rates(month - DAY))
             self._win(40 if ago == MONTHS - 1 else 13, month)
             self._events(ago, month)
             self._load("usage", self.business.usage(month - DAY))
@@ -59,7 +63,7 @@ class Story:
             import_file(kind, io.BytesIO(text.encode()), today=self.today)
 
     def _run(self, process: str, day: date, **options: Any) -> None:
-        wait_for(Run.objects.family(submit(process, date=day, **options)))
+        self.wait_for(Run.objects.family(submit(process, date=day, **options)))
 
     def _win(self, count: int, month: date, market: Market | None = None) -> None:
         accounts, lines = self.business.win(count, month, market=market)
@@ -84,7 +88,7 @@ class Story:
             self._run("amend_prices", month, selection=monthly, params={"percent": 4, "rounding": "currency"})
             self._run("apply_change_requests", month)
         elif ago == 3:
-            invoice = Document.objects.filter(type="invoice", status="complete").latest("serial")
+            invoice = Document.objects.filter(type="invoice", status="complete").latest("id")
             params = {"reason": "Wrong purchase order", "rebill": True}
             self._run("convert_invoice", month, selection=Selection.named([invoice.pk]), params=params)
             self._run("complete_billing_document", month)
@@ -101,9 +105,11 @@ class Story:
         self._run("renew_contracts", self.today, selection=Selection.named([ending[0].pk]), params={"percent": 5})
         seats = {"contract": self.business.meters[1][0], "line": 1, "quantity": 60, "reason": "More seats"}
         self._load("changes", [seats | {"effective_date": self.this_month + DAY * 14}])
-        accounts, lines = self.business.win(10, self.this_month)
-        self._load("accounts", accounts)
-        self._load("contracts", lines)
+        # The first has not given its VAT ID, so its draft cannot be completed.
+        for count, market in ((1, FRANCE.but(tax_id="")), (9, None)):
+            accounts, lines = self.business.win(count, self.this_month, market=market)
+            self._load("accounts", accounts)
+            self._load("contracts", lines)
         buyer, seller = Account.objects.earliest("id"), Company.objects.get(reference="EU")
         save_drafts(
             [DraftContract("C-UNFINISHED", seller.pk, buyer.pk, "EUR")], today=self.today, actor=Actor.of_command()

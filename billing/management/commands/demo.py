@@ -1,6 +1,7 @@
 import logging
 import secrets
 from argparse import ArgumentParser
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -9,10 +10,13 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from background import summary
+from background.broker import DEFAULT_WORKERS
 from background.errors import Refused
 from background.management.base import RefusingCommand
+from background.management.waiting import wait_for
 from background.models import Run
 from background.process import Mode
+from background.workers.supervisor import Supervisor
 from billing.demo.story import Story, showcase_name
 from billing.models import Company
 
@@ -46,7 +50,9 @@ class Command(RefusingCommand):
         if Company.objects.exists():
             call_command("flush", interactive=False, verbosity=0)
         logging.disable(logging.INFO)
-        Story(timezone.localdate(), self.tell).play()
+        # Forked now: the story will use typst, and a worker that is forked after that cannot.
+        with Supervisor(workers=DEFAULT_WORKERS, temporary=True) as workers:
+            Story(timezone.localdate(), self.tell, partial(wait_for, supervisor=workers)).play()
         logging.disable(logging.NOTSET)
         User.objects.create_superuser(USER)
 
