@@ -9,7 +9,7 @@ from billing.db.sql import as_array, fetch_set
 from billing.invoicing.documents import load_documents
 from billing.invoicing.lawful import find_obstacles
 from billing.invoicing.outlines import outlines_of
-from billing.rendering.outline import Goods, Obstacle, Outline
+from billing.rendering.outline import Goods, Obstacle, Outline, distinct_goods
 
 _WRONG_SUMS = """
     SELECT id FROM billing_document d WHERE id = ANY (%s::bigint[]) AND (
@@ -34,8 +34,7 @@ def check_drafts(drafts: Sequence[Header], table: TaxTable) -> list[CheckedDraft
     outlines = outlines_of(drafts, table)
     checked = list(map(CheckedDraft, drafts, outlines, find_obstacles(outlines)))
     wrong_sums = fetch_set(_WRONG_SUMS, as_array(draft.id for draft in drafts))
-    every_goods = {goods for outline in outlines for goods in outline.lines}
-    stale = {goods: obstacle for goods in every_goods for obstacle in _stale_tax(goods, table)}
+    stale = {goods: obstacle for goods in distinct_goods(outlines) for obstacle in _stale_tax(goods, table)}
     for draft, outline, obstacles in checked:
         if draft.id in wrong_sums:
             obstacles.append(Obstacle("sums", "Its lines do not add up to its totals. Discard it and bill again."))

@@ -9,7 +9,7 @@ from billing.catalogue.parties import Party
 from billing.models.parties import SendAs
 from billing.rendering.characters import unprintable
 from billing.rendering.en16931 import these_have
-from billing.rendering.outline import Obstacle, Outline
+from billing.rendering.outline import Obstacle, Outline, distinct_goods
 from billing.rendering.profiles import PROFILES, lacking
 from billing.rendering.typesetting import font_is_missing
 
@@ -24,7 +24,7 @@ def find_obstacles(outlines: Sequence[Outline]) -> list[list[Obstacle]]:
 
     A credit note is never held to what its invoice lacked, so that a bad invoice can be put right.
     """
-    without_font = unprintable("".join(map(_printed, outlines)))
+    without_font = unprintable(_printed(outlines))
     found = []
     for outline in outlines:
         obstacles = list(_obstacles(outline, without_font))
@@ -42,7 +42,7 @@ def _obstacles(outline: Outline, without_font: set[str]) -> Iterator[Obstacle]:
     if profile := PROFILES.get(send_as := outline.parties.account.send_as):
         name = SendAs(send_as).label
         yield from (lack._replace(text=f"For {name}: {lack.text}") for lack in profile.what_is_missing(outline))
-    if without_font and (characters := sorted(without_font.intersection(_printed(outline)))):
+    if without_font and (characters := sorted(without_font.intersection(_printed([outline])))):
         yield Obstacle("font", f"{font_is_missing(characters)} Or take it out of the name or text that has it.")
 
 
@@ -82,6 +82,11 @@ def _no_vat_id(role: str, party: Party) -> Obstacle:
     return Obstacle(f"{role}_vat_id", f"{need} The {role} {party.reference} has {has}. Mend its tax ID.", role)
 
 
-def _printed(outline: Outline) -> str:
-    goods = "".join([goods.product + goods.text for goods in outline.lines])
-    return f"{outline.parties.seller.text}{outline.parties.buyer.text}{outline.purchase_order}{outline.remarks}{goods}"
+def _printed(outlines: Sequence[Outline]) -> str:
+    """What they share stands in it once."""
+    sellers = {id(outline.parties.seller): outline.parties.seller for outline in outlines}.values()
+    return "".join(
+        [seller.text for seller in sellers]
+        + [goods.product + goods.text for goods in distinct_goods(outlines)]
+        + [outline.parties.buyer.text + outline.purchase_order + outline.remarks for outline in outlines]
+    )

@@ -1,7 +1,7 @@
 """As much of a document as decides whether it may be issued, and in which forms."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -90,6 +90,11 @@ class Outline:
     @property
     def buyer_owes_the_tax(self) -> bool:
         return not self.categories.isdisjoint(("AE", "K"))
+
+
+def distinct_goods(outlines: Iterable[Outline]) -> Iterable[Goods]:
+    """By identity, which is quicker than by value and does as well."""
+    return {id(goods): goods for outline in outlines for goods in outline.lines}.values()
 
 
 def parties_of(documents: Sequence[Header] | Sequence[Document]) -> dict[int, Parties]:
