@@ -1,5 +1,6 @@
 """What EN 16931 asks of a document. The BR numbers are those of the standard's business rules."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
@@ -36,6 +37,8 @@ def breakdown(taxes: Sequence[TaxSum]) -> list[Breakdown]:
 def vat_id(party: Party) -> str:
     """The party's tax ID, if that is a VAT ID: one that starts with the country that issued it (BR-CO-09)."""
     number = compact(party.tax_id)
+    if re.fullmatch("NO[0-9]{9}", number):
+        number += "MVA"  # as Norway writes it
     at_home = party.country and number.startswith((party.country, _VAT_PREFIXES.get(party.country, party.country)))
     return number if at_home or (is_vat_id(number) and number[:2] in {"EL", *code_list("DE", "US")}) else ""
 

@@ -18,6 +18,14 @@ _REGISTERS = {
     "NL": ("0106", r"(?<!\d)\d{8}(?!\d)"),
     "SE": ("0007", r"(?<!\d)\d{10}(?=(01)?$)"),
 }
+_REGISTER_RULES = {("DK", "company"): "DK-R-002", ("IS", "company"): "IS-R-002", ("IS", "account"): "IS-R-004"}
+_ADDRESS_RULES = {
+    ("IS", "company"): "IS-R-003",
+    ("IS", "account"): "IS-R-005",
+    ("IT", "company"): "IT-R-002 to IT-R-004",
+    ("NL", "company"): "NL-R-002",
+    ("NL", "account"): "NL-R-004",
+}
 _LABELS = {"address": "street", "email": "e-mail address", "peppol_id": "Peppol ID"}
 
 
@@ -49,55 +57,65 @@ def lacking(party: Party, *names: str) -> str:
     return " or ".join(filter(None, [", ".join(labels[:-1]), *labels[-1:]]))
 
 
-def _needs(rule: str, role: str, party: Party, *names: str) -> Iterator[Obstacle]:
-    if missing := lacking(party, *names):
-        yield broken(rule, f"The {role} {party.reference} has no {missing}", role)
+def _needs(role: str, party: Party, **rules: str) -> Iterator[Obstacle]:
+    """Each keyword is a field, with the rule that asks for it."""
+    if unmet := dict.fromkeys(rule for name, rule in rules.items() if not getattr(party, name)):
+        yield broken(", ".join(unmet), f"The {role} {party.reference} has no {lacking(party, *rules)}", role)
 
 
 def _xrechnung(outline: Outline) -> Iterator[Obstacle]:
     buyer = outline.parties.buyer
-    yield from _german(outline, "BR-DE")
+    yield from _german(outline, "BR-DE-{}".format)
     if not buyer.peppol_id and not buyer.email:
-        yield from _needs("PEPPOL-EN16931-R010", "account", buyer, "email", "peppol_id")
+        yield from _needs("account", buyer, email="PEPPOL-EN16931-R010", peppol_id="PEPPOL-EN16931-R010")
 
 
-def _german(outline: Outline, rules: str) -> Iterator[Obstacle]:
+def _german(outline: Outline, rule: Callable[[int], str]) -> Iterator[Obstacle]:
     seller, buyer = outline.parties.seller, outline.parties.buyer
-    yield from _needs(f"{rules}-3 to 7", "company", seller, "city", "postcode", "phone", "email")
-    yield from _needs(f"{rules}-8, 9, 15", "account", buyer, "city", "postcode", "buyer_reference")
+    yield from _needs("company", seller, city=rule(3), postcode=rule(4), phone=rule(6), email=rule(7))
+    yield from _needs("account", buyer, city=rule(8), postcode=rule(9), buyer_reference=rule(15))
 
 
 def _peppol(outline: Outline) -> Iterator[Obstacle]:
     seller, buyer = outline.parties.seller, outline.parties.buyer
-    yield from _needs("PEPPOL-EN16931-R020", "company", seller, "peppol_id")
-    yield from _needs("PEPPOL-EN16931-R010", "account", buyer, "peppol_id")
+    yield from _needs("company", seller, peppol_id="PEPPOL-EN16931-R020")
+    yield from _needs("account", buyer, peppol_id="PEPPOL-EN16931-R010")
     if seller.country == buyer.country == "DE":
-        yield from _german(outline, "DE-R")
+        yield from _german(outline, "DE-R-{:03}".format)
     elif not buyer.buyer_reference and not outline.purchase_order:
         lack = f"It has no purchase order, and the account {buyer.reference} no buyer reference"
         yield broken("PEPPOL-EN16931-R003", lack, "account")
-    yield from _national(outline)
+    yield from _of_national_parties(outline)
+    yield from _of_national_sellers(outline)
 
 
-def _national(outline: Outline) -> Iterator[Obstacle]:
+def _of_national_parties(outline: Outline) -> Iterator[Obstacle]:
     seller, buyer = outline.parties.seller, outline.parties.buyer
-    country, rules = seller.country, f"{seller.country}-R"
-    bound = [("company", seller), *([("account", buyer)] if buyer.country == country else [])]
-    if country in ("IS", "IT", "NL"):
-        for role, party in bound[:1] if country == "IT" else bound:
-            yield from _needs(f"{rules}, {role}'s address", role, party, "address", "postcode", "city")
-    if country in ("DK", "IS"):
-        for role, party in bound[:1] if country == "DK" else bound:
-            if not register_number(party)[1]:
-                yield broken(f"{rules}-002", f"The {role} {party.reference} has no number in its register", role)
+    for role, party in (("company", seller), ("account", buyer)):
+        if party.country != seller.country:
+            continue
+        if rule := _ADDRESS_RULES.get((party.country, role)):
+            yield from _needs(role, party, address=rule, postcode=rule, city=rule)
+        rule = _REGISTER_RULES.get((party.country, role))
+        if (party.country, role) == ("NL", "account") and "AE" in outline.categories and not vat_id(buyer):
+            rule = "NL-R-005, BR-AE-02"
+        if rule and not register_number(party)[1]:
+            yield broken(rule, f"The {role} {party.reference} has no number in its country's register", role)
+
+
+def _of_national_sellers(outline: Outline) -> Iterator[Obstacle]:
+    seller = outline.parties.seller
+    country = seller.country
     if country in ("IT", "NO", "SE") and not is_vat_id(vat_id(seller)):
-        yield broken(f"{rules}-001", f"The company {seller.reference} has no valid VAT ID", "company")
+        yield broken(f"{country}-R-001", f"The company {seller.reference} has no valid VAT ID", "company")
     if country == "SE" and any(t.applied.category == "S" and t.applied.rate not in (6, 12, 25) for t in outline.taxes):
         yield broken("SE-R-006", "A Swedish seller may charge only 6%, 12% or 25%")
     if country == "NL" and outline.is_credit_note and not outline.credits_an_invoice:
         yield broken("NL-R-001", "A Dutch seller's credit note must credit an invoice")
     if country == "GR":
-        yield broken("GR-R-004", "A Greek seller must give each invoice's myDATA number, which Tallyrun does not have")
+        yield broken(
+            "GR-R-004-1", "A Greek seller must give each invoice's myDATA number, which Tallyrun does not have"
+        )
 
 
 _COMPLIANT = "urn:cen.eu:en16931:2017#compliant#"

@@ -3,6 +3,7 @@
 from typing import Any
 
 from billing.catalogue.parties import Party
+from billing.models.parties import SendAs
 from billing.rendering.content import Content
 from billing.rendering.einvoice import LEVEL, business_terms, require
 from billing.rendering.profiles import PROFILES, has_register, register_number
@@ -21,7 +22,8 @@ def render_ubl(content: Content, profile: str) -> bytes:
     terms |= {"BT-23": BILLING_PROCESS, "BG-1": _one_note(terms["BG-1"]), "BT-81": _means(content, terms.get("BT-81"))}
     for entry in terms["BG-23"]:
         entry["BT-119"] = entry["BT-119"] or "0"  # BR-DE-14
-    _name_registers(terms, content.seller, content.buyer)
+    if profile == SendAs.PEPPOL:
+        _name_registers(terms, content.seller, content.buyer)
     xml = generate_ubl_xml(terms, level=LEVEL, check_xsd=False, check_schematron=False)
     # factur-x writes the standard's own identifier over any that it is given. This is its first occurrence.
     return xml.replace(terms["BT-24"].encode(), PROFILES[profile].identifier.encode(), 1)
@@ -45,14 +47,12 @@ def _means(content: Content, means: str | None) -> str:
 
 def _name_registers(terms: dict[str, Any], seller: Party, buyer: Party) -> None:
     """Some countries take a legal identifier only from their own register, and with its scheme."""
-    for group, party in (("BG-4", seller), ("BG-7", buyer)):
-        if has_register(party):
-            scheme, number = register_number(party)
-            if number or terms[group]["vat_identifier"] or party is buyer:
-                terms[group] |= {"legal_identifier_schemeid": scheme, "legal_identifier": number}
-            else:  # BR-CO-26
-                terms[group] |= {"legal_identifier": "", "identifiers": {None: party.tax_id or party.registration}}
+    named = ("legal_identifier_schemeid", "legal_identifier")
+    if has_register(seller):
+        terms["BG-4"].update(zip(named, register_number(seller), strict=True))
+        if not terms["BG-4"]["legal_identifier"] and not terms["BG-4"]["vat_identifier"]:  # BR-CO-26
+            terms["BG-4"]["identifiers"] = {None: seller.tax_id or seller.registration}
+    if seller.country == buyer.country and buyer.country in ("IS", "NL"):
+        terms["BG-7"].update(zip(named, register_number(buyer), strict=True))
     if seller.country == buyer.country == "DK":  # DK-R-013
         terms["BG-4"]["identifiers"] = terms["BG-7"]["identifiers"] = {}
-    if seller.country == "NO" and (vat := terms["BG-4"]["vat_identifier"]):  # NO-R-001
-        terms["BG-4"]["vat_identifier"] = f"{vat.removesuffix('MVA')}MVA"

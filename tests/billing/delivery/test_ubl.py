@@ -88,6 +88,22 @@ def test_some_sellers_are_named_by_their_national_register(valid, seller, expect
     assert valid(invoice(seller=seller))(f"{named}/@schemeID | {named}/text()") == expected
 
 
+@pytest.mark.parametrize(
+    ("seller", "buyer", "rule"),
+    [
+        ({"phone": ""}, {"country": "DE"}, "DE-R-006"),
+        ({"country": "NL"}, {"country": "NL", "postcode": ""}, "NL-R-004"),
+        ({"country": "DK", "tax_id": "1"}, {}, "DK-R-002"),
+        ({"country": "NO", "tax_id": "995525828"}, {}, "NO-R-001"),
+        ({"country": "SE", "tax_id": "SE123456789701"}, {}, "SE-R-006"),
+        ({"country": "GR"}, {}, "GR-R-004-1"),
+    ],
+)
+def test_a_national_rule_of_peppol_is_named(seller, buyer, rule):
+    with pytest.raises(CannotRender, match=rf"^It cannot be an e-invoice. [^.]* \({rule}\).$"):
+        render_ubl(desk.content(invoice(seller=seller | {"currency": "EUR"}, buyer=buyer)), "peppol")
+
+
 def test_an_invoice_that_froze_no_electronic_address_takes_todays(valid):
     billed = desk.invoice()
     with pytest.raises(CannotRender, match=r"MAIN has no Peppol ID.*A has no Peppol ID.*no purchase order"):
