@@ -26,7 +26,7 @@ ToRecords = Callable[[QuerySet[Any]], QuerySet[Any]]
 NAMES_SHOWN = 5
 
 
-def process_action(name: str, *, to_records: ToRecords | None = None) -> Any:
+def process_action(name: str, *, to_records: ToRecords | None = None, label: str = "") -> Any:
     """A bulk action. `to_records` maps the list's rows to the process's records where their models differ."""
 
     def start(admin: FastModelAdmin, request: HttpRequest, rows: QuerySet[Any]) -> HttpResponse:
@@ -39,10 +39,11 @@ def process_action(name: str, *, to_records: ToRecords | None = None) -> Any:
             selection = _named(admin.get_queryset(request).filter(pk__in=ticked), to_records)
         carried = [("action", start.__name__), ("select_across", str(int(select_all)))]
         carried += [(ACTION_CHECKBOX_NAME, key) for key in ticked]
-        return Launch(get_process(name), selection, request.get_full_path(), carried=carried).respond(admin, request)
+        launch = Launch(get_process(name), selection, request.get_full_path(), carried=carried, label=label)
+        return launch.respond(admin, request)
 
     start.__name__ = f"run_{name}"
-    vars(start).update(process_name=name, short_description=get_process(name).label.replace("%", "%%"))
+    vars(start).update(process_name=name, short_description=(label or get_process(name).label).replace("%", "%%"))
     return start
 
 
@@ -52,6 +53,7 @@ def process_button(
     when: Callable[[Any], bool] | None = None,
     to_records: ToRecords | None = None,
     label: str | None = None,
+    title: str = "",
     icon: str | None = None,
 ) -> Any:
     """A button on a record's page, shown if `when(record)`. The process itself has the last word on eligibility."""
@@ -62,9 +64,10 @@ def process_button(
         if record is None:
             raise Http404
         selection = _named(admin.get_queryset(request).filter(pk=record.pk), to_records)
-        return Launch(get_process(name), selection, record_url(admin.model, record.pk)).respond(admin, request)
+        launch = Launch(get_process(name), selection, record_url(admin.model, record.pk), label=title)
+        return launch.respond(admin, request)
 
-    button = action(start, description=label or get_process(name).label, url_path=f"run/{name}", icon=icon)
+    button = action(start, description=label or title or get_process(name).label, url_path=f"run/{name}", icon=icon)
     vars(button).update(process_name=name, when=when)
     return button
 

@@ -47,6 +47,8 @@ class Launch:
     """What the form starts with, in place of the defaults."""
     token: str = ""
     replaces: Run | None = None
+    label: str = ""
+    """The page's title, in place of the process's label."""
 
     def respond(self, admin: FastModelAdmin, request: HttpRequest) -> HttpResponse:
         require(may_run(request, self.process.name))
@@ -72,7 +74,7 @@ class Launch:
         return admin.page(
             request,
             "background/launch.html",
-            title=self.process.label,
+            title=self.label or self.process.label,
             launch=self,
             options=options,
             parameters=parameters,

@@ -108,7 +108,7 @@ class DeliveryFilter(admin.SimpleListFilter):
         )
 
 
-def delivery_panel(document: Document, content: Content | None = None) -> SafeString:
+def delivery_panel(document: Document, content: Content | None = None, *, is_blocked: bool = False) -> SafeString:
     """The document's downloads, what its e-invoice lacks, and each attempt to send it."""
     outline = (content or load_contents([document.pk])[0]).outline()
     lacks = {name: profile.what_is_missing(outline) for name, profile in PROFILES.items()}
@@ -118,7 +118,7 @@ def delivery_panel(document: Document, content: Content | None = None) -> SafeSt
     context = {
         "waiting": [attempt for attempt in latest.values() if attempt.fault == Delivery.Fault.REFUSED],
         "document": document,
-        "missing": [lack.text for lack in missing],
+        "missing": [] if is_blocked else [lack.text for lack in missing],
         "profiles": [(f"admin:billing_document_{name}", SendAs(name).label) for name in lacks if not lacks[name]],
         "wanted": document.account.get_send_as_display() if document.account.send_as in PROFILES else "",
         "wanted_lacks": [lack.text for lack in lacks.get(document.account.send_as, ()) if lack not in missing],

@@ -35,7 +35,7 @@ def document_page(request: HttpRequest, document: Document) -> dict[str, Any]:
         ],
         "home_tax": home_tax(content, english),
         "credit_notes": Document.objects.filter(pk__in=crediting).order_by("id"),
-        "delivery": delivery_panel(document, content),
+        "delivery": delivery_panel(document, content, is_blocked=bool(obstacles)),
         "created_run": runs.get(document.created_run),
         "closed_run": runs.get(document.closed_run),
     }

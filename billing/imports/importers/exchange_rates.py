@@ -1,12 +1,10 @@
 """Exchange rates: one row a rate, or the European Central Bank's files, which have a column for each currency."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from io import BytesIO
 from itertools import zip_longest
-from operator import itemgetter
 from typing import IO
 from zipfile import BadZipFile, ZipFile, is_zipfile
 from zlib import error as InflateError
@@ -65,17 +63,18 @@ def _unpacked(file: IO[bytes]) -> IO[bytes]:
 
 
 def _is_the_ecbs(header: list[str]) -> bool:
-    first, *others = filter(None, map(str.strip, header))
-    return words.folded(first) == "date" and bool(others) and all(re.fullmatch("[A-Z]{3}", each) for each in others)
+    others = [title.strip() for title in header if title.strip() and words.folded(title) != "date"]
+    has_one_date = sum(words.folded(title) == "date" for title in header) == 1
+    return has_one_date and bool(others) and all(len(title) == 3 for title in others)
 
 
 def _one_rate_a_row(table: Table) -> Table:
-    currencies = [title.strip() for title in table.header[1:]]
+    dated = [words.folded(title) for title in table.header].index("date")
     rows = (
-        (number, [day, currency, rate])
-        for number, (day, *rates) in filter(itemgetter(1), table.rows)
-        for currency, rate in zip_longest(currencies, rates, fillvalue="")
-        if rate.strip() not in ("", "N/A")
+        (number, ["".join(cells[dated : dated + 1]), currency, rate])
+        for number, cells in table.rows
+        for position, (currency, rate) in enumerate(zip_longest(table.header, cells, fillvalue=""))
+        if position != dated and rate.strip() not in ("", "N/A")
     )
     read_as = f"{table.read_as}, with a column of euro rates for each currency"
     return replace(table, header=["date", "currency", "rate"], rows=rows, read_as=read_as)

@@ -63,6 +63,7 @@ def test_the_ecbs_files_are_read_as_published():
     assert counts(load("exchange_rates", HISTORY)) == (0, 0, 7)
     assert counts(load("exchange_rates", "Date, USD, GBP, \n30 January 2026, 1.25, 0.81, \n")) == (0, 1, 1)
     assert exported("exchange_rates", "date currency rate base")[-2] == "2026-01-30,GBP,0.81,EUR"
+    assert counts(load("exchange_rates", "usd;date\n1,25;30.01.2026")) == (0, 0, 1)
     damaged = packed.getvalue()[:60] + bytes(8) + packed.getvalue()[68:]
     assert "zip file cannot be read" in faults("exchange_rates", damaged)[0].message
     assert [fault.row for fault in faults("exchange_rates", HISTORY + "2026-01-30,1.3,N/A,0.8,\n")] == [5]
