@@ -12,7 +12,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
 import psycopg
@@ -22,6 +22,7 @@ from benchmarks.scratch import Failure, Scratch, cluster_pids, process_table, wa
 RESUME_SECONDS = 15
 CHUNKS_A_RUN = 60
 RIVALS = ("billing", "billing", "complete_billing_document", "discard_billing_document", "apply_change_requests")
+RIVALS += ("match_payments", "match_payments", "use_credit")
 PRICES_ROUTINE = """
     WITH routine AS (
         INSERT INTO background_routine (name, label, enabled, cron, closes_date, as_shipped)
@@ -42,7 +43,7 @@ LEFT_ABORTED = """
 class Soak:
     """Each round moves all prices in a routine that is cut short and resumed, and bills two months.
 
-    Five runs then fight over the same contracts, on two clusters, under fire.
+    Eight runs then fight over the same contracts, payments, returns and credits, on two clusters, under fire.
     """
 
     def __init__(self, scratch: Scratch, *, contracts: int, seed: int, volleys: int = 100) -> None:
@@ -108,14 +109,32 @@ class Soak:
         for name, price in self.prices.items():
             self.owed[name] += 2 * price * self.quantities[name]
 
+        self._pay(first, second)
         for command in [self._submit(process, second) for process in RIVALS]:
             self.scratch.result(command)
         self._start_workers()
         self._rain_blows()
         self._take_up_aborted_runs(second)
-        for process in ("billing", "complete_billing_document"):
+        for process in ("billing", "complete_billing_document", "match_payments"):
             self.scratch.run("run_process", process, "--date", second)
         self._stop_workers()
+
+    def _pay(self, first: date, second: date) -> None:
+        """Pays on account, and for the last round's invoices, of which some come back and some are credited."""
+        rows = [(first, round(price * Decimal("0.7"), 2), f"A{name}", "") for name, price in self.prices.items()]
+        unpaid = [row for row in self.scratch.export("open_items") if row["number"].startswith("INV-")]
+        for row in self.random.sample(unpaid, len(unpaid) // 2):
+            amount = Decimal(row["open"]) + self.random.choice([0, 0, 5])
+            # Before the payments on account, which would otherwise leave nothing of it.
+            rows.append((first - timedelta(1), amount, row["account"], row["number"]))
+            if self.random.random() < 0.3:
+                rows.append((second, -amount, row["account"], row["number"]))
+        lines = (f"{first}/{n},EUR,{','.join(map(str, row))}" for n, row in enumerate(rows))
+        self.scratch.load("payments", ["payment_id,currency,date,amount,account,invoice", *lines])
+        if credited := [
+            f"--document={row['number']}" for row in self.random.sample(unpaid, min(len(unpaid) // 4, 500))
+        ]:
+            self.scratch.run("run_process", "convert_invoice", "--date", first, "--param=rebill=true", *credited)
 
     def _submit(self, process: str, day: date) -> subprocess.Popen[str]:
         scope = min(2000, max(1, round(len(self.prices) / CHUNKS_A_RUN * self.random.uniform(0.5, 1.5))))
@@ -234,7 +253,26 @@ class Soak:
         for series, used in numbers.items():
             if sorted(used) != list(range(1, len(used) + 1)):
                 raise Failure(f"The numbers of series {series} have a gap or a double.")
+        self._audit_receivables(documents)
         self.scratch.run("verify")
+
+    def _audit_receivables(self, documents: list[dict[str, str]]) -> None:
+        """Which invoice a racing payment reached may vary. What each account owes may not."""
+        payments = self.scratch.export("payments")
+        if lost := [row for row in payments if row["status"] != "matched" and not row["invoice"]]:
+            raise Failure(f"{len(lost)} payments on account were never matched, such as {lost[0]}")
+        owed: dict[str, Decimal] = defaultdict(Decimal)
+        matched = [row for row in payments if row["status"] == "matched"]
+        items = self.scratch.export("open_items")
+        for rows, column, sign in ((documents, "total", 1), (matched, "amount", -1), (items, "open", -1)):
+            for row in rows:
+                owed[row["account"]] += sign * Decimal(row[column])
+        if wrong := {account: rest for account, rest in owed.items() if rest}:
+            raise Failure(f"The open items of {len(wrong)} accounts are off: {list(wrong.items())[:3]}")
+        in_credit, in_debt = ({row["account"] for row in items if Decimal(row["open"]) * sign > 0} for sign in (-1, 1))
+        if unused := in_credit & in_debt:
+            raise Failure(f"{len(unused)} accounts have both credit and open invoices, such as {min(unused)}")
+        print(f"Payments: {dict(Counter(row['reason'] for row in payments))}")
 
 
 def _month(index: int) -> date:

@@ -6,8 +6,9 @@ from django.db.models import F
 from background.models import Run
 from billing.demo import story
 from billing.invoicing.checking import obstacles_to
-from billing.models import Contract, Document, Usage
+from billing.models import Contract, DirectDebit, Document, OpenItem, Payment, Usage
 from billing.models.parties import Language, SendAs
+from billing.receivables.balances import owed_by_age
 from tests.engine import drain
 
 
@@ -25,4 +26,10 @@ def test_the_demo_leaves_sound_books_and_only_the_failures_it_means_to(db, monke
     assert issued.filter(home_tax__gt=0).exists()
     [[obstacle]] = obstacles_to(list(Document.objects.values_list("pk", flat=True))).values()
     assert obstacle.code == "account_vat_id"
+    assert set(Payment.objects.values_list("reason", flat=True)) >= {
+        *("document", "payer", "debit", "return", "refund", "rule", "no_clue", "nothing_open", "money_out")
+    }
+    assert set(OpenItem.objects.values_list("kind", flat=True)) == set(OpenItem.Kind.values) - {"reversal"}
+    assert set(DirectDebit.objects.values_list("status", flat=True)) == {"pending", "collected", "returned"}
+    assert all(owed.items for owed in owed_by_age(date(2026, 10, 5))["EUR"])
     call_command("verify")

@@ -42,12 +42,12 @@ def check_table(text):
     assert [[line[column] for column in columns] for line in exported if line["contract"] in contracts] == rows
 
 
-@pytest.mark.parametrize("page", ["first-month-end.md", "billing-rules.md"])
+@pytest.mark.parametrize("page", ["first-month-end.md", "billing-rules.md", "getting-paid.md"])
 def test_examples(page, transactional_db, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("background.management.waiting.wait_for", lambda runs: drain())
     examples = list(EXAMPLE.finditer((ROOT / "docs" / page).read_text()))
-    assert any(example["table"] for example in examples)
+    assert any(example["table"] or example["console"] for example in examples)
     for example in examples:
         if example["name"]:
             Path(example["name"]).write_text(example["file"])

@@ -42,10 +42,10 @@ class Item:
     elsewhere: Decimal = ZERO
     held: bool = False
     in_collection: bool = False
+    book: Book = field(init=False)
 
-    @property
-    def book(self) -> Book:
-        return Book(self.company_id, self.account_id, self.currency)
+    def __post_init__(self) -> None:
+        self.book = Book(self.company_id, self.account_id, self.currency)
 
 
 @dataclass(slots=True, eq=False)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from django.core.mail import EmailMessage
 from django.db import IntegrityError
+from psycopg.types.json import Jsonb
 
 from background.context import Context
 from billing.db.sql import as_array, execute, fetch
@@ -127,7 +128,8 @@ class Outbox:
 
     def _stored(self, attempts: list[Delivery]) -> list[Delivery]:
         """In one statement that commits itself: the ORM's way costs a twentieth of a message."""
-        rows = [tuple(getattr(attempt, column) for column in _COLUMNS) for attempt in attempts]
+        rows = [[getattr(attempt, column) for column in _COLUMNS] for attempt in attempts]
+        rows = [[Jsonb(value) if type(value) is dict else value for value in row] for row in rows]
         values = ", ".join([f"({', '.join(['%s'] * len(_COLUMNS))})"] * len(rows))
         try:
             keys = fetch(

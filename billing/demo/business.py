@@ -12,6 +12,7 @@ from typing import Any
 from billing.calc.terms import DAY, add_months
 from billing.demo.catalogue import PRICE_LEVELS, TIERS
 from billing.demo.markets import MARKETS, Market
+from billing.demo.payers import bank_details
 
 Row = dict[str, Any]
 
@@ -75,14 +76,18 @@ class Business:
     def _account(self, number: int, market: Market, consolidates: bool) -> Row:
         name = self._names.pop()
         domain = f"{name.lower().replace(' ', '-')}.example"
-        return {
-            "account": f"A-{number}",
-            "name": f"{name} {market.legal_form}",
-            "email": f"invoices@{domain}, finance@{domain}" if consolidates else f"invoices@{domain}",
-            "address": f"{market.street} {self._chance.randint(1, 90)}",
-            "payment_terms": self._chance.choice(["+14d", "+30d", "+30d", "+45d+ME"]),
-            "consolidate": "yes" if consolidates else "no",
-        } | market.account
+        return (
+            {
+                "account": f"A-{number}",
+                "name": f"{name} {market.legal_form}",
+                "email": f"invoices@{domain}, finance@{domain}" if consolidates else f"invoices@{domain}",
+                "address": f"{market.street} {self._chance.randint(1, 90)}",
+                "payment_terms": self._chance.choice(["+14d", "+30d", "+30d", "+45d+ME"]),
+                "consolidate": "yes" if consolidates else "no",
+            }
+            | market.account
+            | bank_details(number, market)
+        )
 
     def _lines(self, contract: str, currency: str, month: date) -> Iterator[Row]:
         chance = self._chance

@@ -1,11 +1,11 @@
 """Who sells what, at which prices and tax rates. The companies and their tax and bank numbers are made up."""
 
 COMPANIES = """\
-company,name,address,postcode,city,region,country,tax_id,tax_code,email,phone,peppol_id,iban,registration,footer
+company,name,address,postcode,city,region,country,tax_id,tax_code,email,phone,peppol_id,iban,creditor_id,registration,footer
 EU,Harbourlight Software GmbH,Am Speicher 12,20457,Hamburg,,DE,DE123456788,DE-VAT,billing@harbourlight.example,\
-+49 40 66969000,9930:DE123456788,DE89370400440532013000,HRB 000000,Thank you for your business.
++49 40 66969000,9930:DE123456788,DE89370400440532013000,DE98ZZZ09999999999,HRB 000000,Thank you for your business.
 US,Harbourlight Software Inc.,400 Pier Street,02210,Boston,MA,US,00-0000000,MA-SALES,billing@harbourlight.example,\
-+1 617 555 0100,,,,Thank you for your business.
++1 617 555 0100,,,,,Thank you for your business.
 """
 
 SERIES = """\

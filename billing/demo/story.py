@@ -19,6 +19,7 @@ from billing.db.contracts import DraftContract
 from billing.demo import catalogue
 from billing.demo.business import Business, Row, as_csv, exchange_rates, pricing
 from billing.demo.markets import FRANCE, SWITZERLAND, Market
+from billing.demo.payers import Payers
 from billing.imports.importing import import_file
 from billing.models import Account, Company, Contract, Document
 from billing.rendering.logos import store_logo
@@ -55,6 +56,8 @@ class Story:
             self._events(ago, month)
             self._load("usage", self.business.usage(month - DAY))
             self._bill(month, {1: Mode.BATCH, 0: Mode.QUEUEABLE}.get(ago))
+        self.tell("Matching payments")
+        Payers(self.today, self._load, self._run).play()
         self._leave_work_to_do()
 
     def _load(self, kind: str, rows: str | Iterable[Row]) -> None:

@@ -15,4 +15,4 @@ def permission(action: str, model: type[Model]) -> str:
 def check_may(actor: Actor, action: str, model: type[Model]) -> None:
     """A door checks who may use it. An operation checks again, since one write can bring others with it."""
     if not actor.may(permission(action, model)):
-        raise NotPermitted(f"{actor} may not {action} {model._meta.verbose_name_plural}.")
+        raise NotPermitted(f"{actor} may not {action.replace('_', ' ')} {model._meta.verbose_name_plural}.")

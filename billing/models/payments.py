@@ -132,6 +132,9 @@ class Payment(models.Model):
     def __str__(self) -> str:
         return self.reference
 
+    def validate_constraints(self, exclude: Any = None) -> None:
+        """A form leaves these to the operation, which counts a known id once rather than refusing it."""
+
 
 class PayerRule(models.Model):
     """What a clerk has said for the future: an IBAN is an account's, or payments like this are not a customer's."""

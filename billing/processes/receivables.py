@@ -2,17 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
 from django.db.models import Q
+from django.utils import timezone
 
 from background.context import Context
 from background.errors import Refused
+from background.models import Run
 from background.process import Result
 from background.selection import Selection
 from billing.calc.money import currency_places, round_money
+from billing.history.permissions import NotPermitted
 from billing.invoicing.finding import ids_of
 from billing.models import Account, Company, OpenItem
 from billing.processes.base import BillingProcess
@@ -26,6 +30,11 @@ def add_money(ctx: Context, name: str, amounts: Iterable[tuple[str, Decimal]]) -
         totals[currency] += amount
     for currency, total in totals.items():
         ctx.add(name, round_money(total, currency_places(currency)), currency)
+
+
+def asked_at(ctx: Context) -> datetime:
+    """When the run, or the first that it retries, was submitted."""
+    return min(Run.objects.filter(id__in=ctx.run_ids).values_list("created_at", flat=True), default=timezone.now())
 
 
 class ReceivablesProcess(BillingProcess):
@@ -53,6 +62,13 @@ class ReceivablesProcess(BillingProcess):
                 records = records.filter(condition(ids_of(party, references)))
                 labels.append(f"{party._meta.model_name} {', '.join(references)}")
         return Selection.matching(records, label=" and ".join(labels))
+
+    def execute(self, ctx: Context, keys: list[int]) -> None:
+        try:
+            super().execute(ctx, keys)
+        except NotPermitted as refusal:  # An operation checks this before it writes.
+            for key in keys:
+                ctx.reject(key, str(refusal))
 
     def results(self, run_id: UUID) -> list[Result]:
         return []

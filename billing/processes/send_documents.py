@@ -18,10 +18,11 @@ from billing.delivery.mail import compose
 from billing.models import Delivery, Document, DocumentLine
 from billing.processes.base import DocumentProcess, eligible
 from billing.processes.sending import SendingProcess
+from billing.receivables.balances import left_to_pay
 from billing.rendering.content import Content, load_contents
 from billing.rendering.formats import PDF, Format, format_for
 from billing.rendering.profiles import PROFILES
-from billing.rendering.wording import wording
+from billing.rendering.wording import request, wording
 from billing.text.languages import translator
 
 
@@ -47,7 +48,7 @@ class SendDocuments(SendingProcess, DocumentProcess):
         refusal = "Only a complete document is sent, and this one's status is {status}."
         complete = eligible(ctx, keys, found, "complete", otherwise=refusal)
         asked_at = Run.objects.filter(id__in=ctx.run_ids).aggregate(at=Min("created_at"))["at"]
-        credits = _credits_against(keys)
+        credits, left = _credits_against(keys), left_to_pay(keys)
         for content in load_contents([document.pk for document in complete]):
             document, file_format = found[content.id], format_for(content)
             if reason := why_never_mailed(document):
@@ -56,7 +57,7 @@ class SendDocuments(SendingProcess, DocumentProcess):
             yield Letter(
                 key=content.id,
                 account=document.account,
-                write=partial(_message, content, document, credits[content.id], file_format),
+                write=partial(_message, content, document, credits[content.id], left.get(content.id), file_format),
                 count=partial(_count, ctx, document, is_einvoice=file_format is not PDF),
                 was_meant_by=partial(_counts, ctx, asked_at),
             )
@@ -82,7 +83,9 @@ def _credits_against(keys: list[int]) -> dict[int, dict[str, Decimal]]:
     return credits
 
 
-def _message(content: Content, document: Document, credits: dict[str, Decimal], file_format: Format) -> EmailMessage:
+def _message(
+    content: Content, document: Document, credits: dict[str, Decimal], left: Decimal | None, file_format: Format
+) -> EmailMessage:
     account = document.account
     words = wording(content, translator(account.language)) | {
         "is_einvoice": file_format is not PDF,
@@ -91,6 +94,10 @@ def _message(content: Content, document: Document, credits: dict[str, Decimal], 
     }
     if credits and sum(credits.values()) >= sum(item.net for item in content.items if item.net > 0):
         words |= {"is_credited_in_full": True, "is_payable": False}
+    elif left is not None:
+        amount = (language := translator(account.language)).money(left, content.currency)
+        words |= {"left_to_pay": amount, "request": request(content, amount, language)}
+        words |= {} if left else {"is_settled": True, "is_payable": False}
     message = compose("mail/document.txt", words, sender_name=content.seller.name, reply_to=document.company.email)
     message.attach(file_format.file_name(content), file_format.render(content), file_format.media_type)
     return message

@@ -6,16 +6,14 @@ from django import forms
 from django.contrib.postgres.forms import SimpleArrayField
 from django.core.mail import EmailMessage
 from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.utils.timezone import localdate
 
 from background.context import Context
-from background.models import Run
 from background.process import register
 from billing.delivery.letters import Letter
 from billing.delivery.mail import compose
 from billing.models import Contract, Delivery
 from billing.processes.base import ContractProcess, eligible
-from billing.processes.sending import SendingProcess
+from billing.processes.sending import SendingProcess, sending_day
 from billing.rendering.characters import one_line
 from billing.text.languages import translator
 
@@ -39,7 +37,7 @@ class SendRenewalReminders(SendingProcess, ContractProcess):
         )
 
     def start(self, ctx: Context) -> QuerySet[Contract]:
-        today, due, nearest = _today(ctx), Q(), 0
+        today, due, nearest = sending_day(ctx), Q(), 0
         reminders = Delivery.objects.filter(contract=OuterRef("pk"), end_date=OuterRef("end_date")).done()
         for days in sorted(set(ctx.params["days"])):
             window = (today + timedelta(days=nearest), today + timedelta(days=days))
@@ -48,7 +46,7 @@ class SendRenewalReminders(SendingProcess, ContractProcess):
         return Contract.objects.filter(due, status=Contract.Status.ACTIVE)
 
     def letters(self, ctx: Context, keys: list[int]) -> Iterator[Letter]:
-        today, found = _today(ctx), Contract.objects.select_related("account", "company").in_bulk(keys)
+        today, found = sending_day(ctx), Contract.objects.select_related("account", "company").in_bulk(keys)
         # A renewal that is still a draft has not been agreed.
         agreed = Contract.objects.filter(renews__in=keys).exclude(status=Contract.Status.DRAFT)
         renewals = {renewal.renews_id: renewal for renewal in agreed}
@@ -72,12 +70,6 @@ class SendRenewalReminders(SendingProcess, ContractProcess):
 
     def why_not_again(self, ctx: Context, sent: str) -> str:
         return f"Its reminder {sent}."
-
-
-def _today(ctx: Context) -> date:
-    """The business date, unless a scheduled routine is catching up on missed days: mail cannot go out in the past."""
-    scheduled = Run.objects.filter(id__in=ctx.run_ids, routine_run__routine__enabled=True)
-    return max([ctx.date, *map(localdate, scheduled.values_list("created_at", flat=True))])
 
 
 def _is_same_reminder(end: date, days: int, earlier: Delivery) -> bool:

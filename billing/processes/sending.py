@@ -10,6 +10,7 @@ from django.utils.timezone import localdate
 
 from background.context import Context
 from background.errors import Refused
+from background.models import Run
 from billing.delivery.letters import Letter, still_to_try
 from billing.delivery.outbox import Outbox, Overtaken, Parcel, conclude
 from billing.delivery.pacing import LeftForLater
@@ -73,6 +74,12 @@ class SendingProcess(BillingProcess):
         else:
             ctx.skip(letter.key, "It was refused, and waits for another address or for someone to ask.")
         return None
+
+
+def sending_day(ctx: Context) -> datetime.date:
+    """The business date, unless a scheduled routine is catching up on missed days: mail cannot go out in the past."""
+    scheduled = Run.objects.filter(id__in=ctx.run_ids, routine_run__routine__enabled=True)
+    return max([ctx.date, *map(localdate, scheduled.values_list("created_at", flat=True))])
 
 
 @contextmanager

@@ -1,12 +1,12 @@
 """What is open, now or as of a day, and how old it is."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from django.db.models import DecimalField, F, Q, QuerySet, Sum
-from django.db.models.expressions import RawSQL
+from django.db.models import F, Func, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models.functions import Coalesce
 
 from billing.calc.money import ZERO
 from billing.db.sql import execute
@@ -31,10 +31,16 @@ AGES = (
     Age("days_61_90", "61 to 90 days", 61, 90),
     Age("over_90", "Over 90 days", 91, None),
 )
-_SINCE = """
-    COALESCE((SELECT sum(amount) FROM billing_allocation WHERE debit_id = billing_openitem.id AND date > %s), 0)
-    - COALESCE((SELECT sum(amount) FROM billing_allocation WHERE credit_id = billing_openitem.id AND date > %s), 0)
-"""
+
+
+def rest_on(day: date) -> Any:
+    """What was open of an item at the end of that day."""
+
+    def since(side: str) -> Coalesce:
+        later = Allocation.objects.filter(**{side: OuterRef("pk")}, date__gt=day)
+        return Coalesce(Subquery(later.values(sum=Func("amount", function="SUM"))), ZERO)
+
+    return F("open") + since("debit") - since("credit")
 
 
 def open_as_of(day: date | None) -> QuerySet[Any]:
@@ -44,7 +50,15 @@ def open_as_of(day: date | None) -> QuerySet[Any]:
     later = Allocation.objects.filter(date__gt=day)
     ids = OpenItem.objects.unsettled().values("pk").union(later.values("debit"), later.values("credit"))
     items = OpenItem.objects.filter(pk__in=ids, booked_on__lte=day)
-    return items.annotate(rest=F("open") + RawSQL(_SINCE, [day, day], DecimalField())).exclude(rest=0)
+    return items.annotate(rest=rest_on(day)).exclude(rest=0)
+
+
+def left_to_pay(document_ids: Collection[int]) -> dict[int, Decimal]:
+    """Of the invoices among these that have been paid or credited here, in part or in full."""
+    items = OpenItem.objects.filter(document__in=document_ids, total__gt=F("elsewhere"), total__gte=0).exclude(
+        open=F("total")
+    )
+    return dict(items.values_list("document", "open"))
 
 
 class Owed(NamedTuple):

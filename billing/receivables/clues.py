@@ -10,10 +10,21 @@ from typing import NamedTuple
 from billing.db.receivables import DEBITS, Debit, Money
 from billing.db.sql import as_array, fetch, fetch_dict, fetch_set
 from billing.receivables import names
-from billing.receivables.numbers import Reading, Trust, is_as_written, key_of, readings, slips, tidied, trust_in
+from billing.receivables.numbers import (
+    Finder,
+    Reading,
+    Trust,
+    is_as_written,
+    key_of,
+    serial_of,
+    slips,
+    tidied,
+    trust_in,
+)
 
 # A collection's reference, perhaps with a debit's position and check letter, once spaces and punctuation are gone.
 _DEBIT_ID = re.compile(r"(DD[0-9]{6}[A-Z]{6})(?:([0-9]{1,6})X)?")
+_MAY_HOLD_DEBIT_ID = re.compile(r"[Dd]\s?[Dd]\s?[0-9]")
 # Jumps from each prefix to the next in the index: “:” sorts after every digit and before every letter.
 _PREFIXES = """
     WITH RECURSIVE found (prefix) AS (
@@ -51,7 +62,7 @@ class Clues:
     mentions: list[list[Mention]] = field(default_factory=list)
     debits: list[Debit] = field(default_factory=list)
     is_lump: bool = False  # the debits are all those of a collection
-    looks_mistyped: bool = False
+    mistyped: set[int] = field(default_factory=set)  # the mentioned items that the payer can hardly mean
     names_other_company: bool = False
     # Documents that do not count, but which a clerk should be shown.
     hints: list[Known] = field(default_factory=list)
@@ -76,10 +87,6 @@ def known_by_key(keys: Iterable[str]) -> dict[str, list[Known]]:
     return found
 
 
-def known_prefixes() -> set[str]:
-    return fetch_set(_PREFIXES)
-
-
 def accounts_by_iban(ibans: Collection[str]) -> dict[str, list[int]]:
     sql = """
         SELECT iban, array_agg(id) FROM (
@@ -96,22 +103,21 @@ def account_names(ids: Collection[int]) -> dict[int, str]:
 
 
 def find_clues(payments: Sequence[Money]) -> list[Clues]:
-    prefixes = known_prefixes()
     texts = [tidied(payment.invoice or f"{payment.text};;{payment.bank_references}") for payment in payments]
-    read = [readings(text, prefixes) for text in texts]
+    read = list(map(Finder(fetch_set(_PREFIXES)).readings, texts))
     for payment, text, found in zip(payments, texts, read, strict=True):
         if payment.invoice:
             found.append(Reading(key_of(text), 0, len(text), is_checked=True))
-    known = known_by_key({reading.key for found in read for reading in found})
-    hits = [[reading for reading in found if reading.key in known] for found in read]
+    known = known_by_key({stretch[0] for found in read for stretch in found})
+    hits = [[Reading._make(stretch) for stretch in found if stretch[0] in known] for found in read]
     holders = accounts_by_iban({payment.payer_iban for payment in payments} - {""})
     with_names = (found for payment, found in zip(payments, hits, strict=True) if payment.payer)
     name_of = account_names({each.account_id for found in with_names for hit in found for each in known[hit.key]})
     all_clues = []
-    for payment, text, found in zip(payments, texts, hits, strict=True):
+    for payment, text, spelled in zip(payments, texts, hits, strict=True):
         ids = holders.get(payment.payer_iban, ())
         all_clues.append(clues := Clues(payment.named_account_id or (ids[0] if len(ids) == 1 else None)))
-        _add_mentions(clues, payment, text, found, known, name_of)
+        _add_mentions(clues, payment, text, spelled, known, name_of)
     _add_debits(payments, all_clues)
     _find_slips(payments, all_clues, name_of)
     return all_clues
@@ -137,7 +143,7 @@ def _add_mentions(
             )
             if each.currency != payment.currency or payment.company_id not in (None, each.company_id):
                 foreign += [each] if trust == Trust.FULL or is_the_payers else []
-            elif trust == Trust.FULL or is_the_payers or not clues.payer_id:
+            else:
                 if hit.start >= reach:
                     stretches.append([])
                 stretches[-1].append((hit, Mention(each, trust, is_the_payers)))
@@ -150,11 +156,12 @@ def _add_mentions(
 
 def _rivals(text: str, stretch: list[tuple[Reading, Mention]]) -> list[Mention]:
     """Of readings that overlap, those between which only the payer or the amount can decide."""
-    if len(stretch) > 1:
-        stretch = [pair for pair in stretch if pair[0].is_checked] or stretch
-        written = [pair for pair in stretch if is_as_written(text, pair[0], pair[1].known.number)]
-        sure = [hit for hit, mention in written if mention.trust == Trust.FULL]
-        stretch = [pair for pair in stretch if not any(_outweighs(hit, *pair, pair in written) for hit in sure)]
+    if len(stretch) == 1:
+        return [stretch[0][1]]
+    stretch = [pair for pair in stretch if pair[0].is_checked] or stretch
+    written = [pair for pair in stretch if is_as_written(text, pair[0], pair[1].known.number)]
+    sure = [hit for hit, mention in written if mention.trust == Trust.FULL]
+    stretch = [pair for pair in stretch if not any(_outweighs(hit, *pair, pair in written) for hit in sure)]
     return list({mention.known.id: mention for _, mention in stretch}.values())
 
 
@@ -172,8 +179,8 @@ def load_debits(condition: str, *params: object) -> list[Debit]:
 def _add_debits(payments: Sequence[Money], all_clues: Sequence[Clues]) -> None:
     named: list[tuple[Clues, list[tuple[str, int]]]] = []
     for payment, clues in zip(payments, all_clues, strict=True):
-        text = f"{payment.bank_references}X{payment.invoice}X{payment.text}".upper()
-        if "D" in text and payment.currency == "EUR" and (ids := _DEBIT_ID.findall(key_of(text))):
+        text = f"{payment.bank_references}X{payment.invoice}X{payment.text}"
+        if payment.currency == "EUR" and _MAY_HOLD_DEBIT_ID.search(text) and (ids := _DEBIT_ID.findall(key_of(text))):
             named.append((clues, [(name, int(at)) for name, at in ids if at] or [(name, 0) for name, _ in ids]))
     if not named:
         return
@@ -193,7 +200,7 @@ def _add_debits(payments: Sequence[Money], all_clues: Sequence[Clues]) -> None:
 
 
 def _find_slips(payments: Sequence[Money], all_clues: Sequence[Clues], name_of: dict[int, str]) -> None:
-    """A payer names a stranger's invoice, and has one whose number is nearly that."""
+    """A payer names a stranger's invoice, but has one whose number is nearly that, or names it only doubtfully."""
 
     def is_the_payers(payment: Money, clues: Clues, known: Known) -> bool:
         if clues.payer_id:
@@ -201,23 +208,41 @@ def _find_slips(payments: Sequence[Money], all_clues: Sequence[Clues], name_of: 
         return names.resembles(payment.payer, name_of[known.account_id])
 
     suspects = [
-        (payment, clues, mention.known)
+        (payment, clues, mention)
         for payment, clues in zip(payments, all_clues, strict=True)
         if clues.payer_id or payment.payer
         for rivals in clues.mentions
         for mention in rivals
-        if len(rivals) == 1 and mention.trust == Trust.FULL and not is_the_payers(payment, clues, mention.known)
+        if mention.trust == Trust.FULL or abs(payment.amount) in _sums_with(mention, clues)
+        if not is_the_payers(payment, clues, mention.known)
     ]
-    near = known_by_key({key for _, _, named in suspects for key, _ in slips(named.key)})
+    near = known_by_key({key for _, _, mention in suspects for key, _ in slips(mention.known.key)})
     name_of = account_names({each.account_id for found in near.values() for each in found}) | name_of
-    for payment, clues, named in suspects:
-        all_named = {mention.known.id for rivals in clues.mentions for mention in rivals}
+    customers = names.accounts_named_like(
+        {payment.payer for payment, clues, each in suspects if each.trust < Trust.FULL and not clues.payer_id}
+    )
+    for payment, clues, (named, trust, _) in suspects:
+        if trust < Trust.FULL and not clues.payer_id and payment.payer in customers:
+            clues.mistyped.add(named.id)
+        all_named = clues.item_ids()
         for key, is_swap in slips(named.key):
             for each in near.get(key, ()):
-                is_likely = is_swap or each.total == abs(payment.amount) != named.total
+                is_likely = is_swap or _is_likely_meant(each, named, abs(payment.amount))
                 if is_likely and each.id not in all_named and is_the_payers(payment, clues, each):
-                    clues.looks_mistyped = True
+                    clues.mistyped.add(named.id)
                     clues.hints.append(each)
+
+
+def _sums_with(mention: Mention, clues: Clues) -> tuple[Decimal, Decimal]:
+    """The amounts that would make a doubtful mention count: its own, and that of all."""
+    return mention.known.total, sum((rivals[0].known.total for rivals in clues.mentions), Decimal(0))
+
+
+def _is_likely_meant(near: Known, named: Known, amount: Decimal) -> bool:
+    if near.total != named.total and amount in (near.total, named.total):
+        return amount == near.total
+    # Among a series' first numbers, nearly any two are one digit apart.
+    return len(serial_of(named.number)) >= 3
 
 
 def tangles(accounts_of_payments: Iterable[tuple[int, Collection[int]]]) -> dict[int, int]:

@@ -11,10 +11,9 @@ from billing.calc.errors import NotEligible
 from billing.db.documents import Header
 from billing.db.receivables import Item
 from billing.db.sql import Row, as_array, execute, fetch, fetch_set
-from billing.history.permissions import check_may
 from billing.history.trail import record_many
 from billing.invoicing.completing import complete
-from billing.models import Document, OpenItem
+from billing.models import Document
 from billing.receivables.elsewhere import set_elsewhere
 from billing.receivables.ledger import Ledger
 from billing.receivables.numbers import key_of
@@ -76,7 +75,6 @@ def _allocate(credits: Sequence[Row], items: dict[int | None, Item], ledger: Led
 @transaction.atomic
 def reopen_documents(document_ids: Sequence[int], actor: Actor) -> OperationResult[Item]:
     """They count as settled elsewhere, but are not. An invoice's credit notes are reopened with it, and go to it."""
-    check_may(actor, "change", OpenItem)
     credits = fetch(_CREDITS.format("original"), as_array(document_ids))
     ledger, items = _ledger_of({*document_ids, *(note for note, _, _ in credits)}, actor)
     result: OperationResult[Item] = OperationResult()

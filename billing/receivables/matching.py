@@ -11,14 +11,15 @@ from background.actors import Actor
 from background.keys import batched
 from billing.calc.errors import NotEligible, NothingToDo
 from billing.db.receivables import PAYMENTS, Book, Debit, Item, Money
-from billing.db.sql import as_array, fetch
+from billing.db.sql import as_array, fetch, use_indexes
 from billing.history.trail import record_many
 from billing.models import Payment
 from billing.receivables.applying import Cashbook
 from billing.receivables.clues import Clues, find_clues, tangles
 from billing.receivables.naming import Reason, Waits, named_items, open_sum
+from billing.receivables.numbers import Trust
 from billing.receivables.payers import IgnoringRules
-from billing.receivables.payments import lock_payments
+from billing.receivables.payments import load_payments, lock_payments
 from billing.results import OperationResult
 
 Status = Payment.Status
@@ -36,11 +37,11 @@ def to_match(day: date) -> QuerySet[Payment]:
 def kept_together(payments: QuerySet[Payment]) -> dict[int, int]:
     """The group of each payment that could touch an account which another could touch too."""
     ids = list(payments.values_list("pk", flat=True))
+    use_indexes()
 
     def accounts() -> Iterator[tuple[int, set[int]]]:
-        sql = f"SELECT {PAYMENTS.select} FROM billing_payment p WHERE id = ANY (%s::bigint[])"
         for batch in batched(ids, _READ_AT_ONCE):
-            found = PAYMENTS.read(fetch(sql, as_array(batch)))
+            found = load_payments(batch)
             yield from ((each.id, clues.account_ids()) for each, clues in zip(found, find_clues(found), strict=True))
 
     return tangles(accounts())
@@ -129,6 +130,8 @@ class _Matcher:
             self.books.collect(payment, debits)
             return Reason.BY_DEBIT
         if named := self._named(payment, clues):
+            if self._could_be_the_payers_own(payment, clues, named):
+                raise Waits(Reason.AMBIGUOUS)
             self.books.pay_named(payment, named)
             return Reason.BY_DOCUMENT
         if not clues.payer_id:
@@ -136,6 +139,15 @@ class _Matcher:
         book = self._book(payment, clues.payer_id)
         self.books.pay(payment, book, self._to_pay(payment, self.books.owed(book)))
         return Reason.BY_PAYER
+
+    def _could_be_the_payers_own(self, payment: Money, clues: Clues, named: list[Item]) -> bool:
+        """Only the amount speaks for what it names, and the payer has an invoice of that amount too."""
+        if not clues.payer_id or any(item.account_id == clues.payer_id for item in named):
+            return False
+        if any(mention.trust == Trust.FULL for rivals in clues.mentions for mention in rivals):
+            return False
+        owed = self.books.owed(named[0].book._replace(account_id=clues.payer_id))
+        return any(item.open == payment.amount for item in owed)
 
     def _to_pay(self, payment: Money, owed: list[Item]) -> list[Item]:
         """Unless the amount points to it, an invoice that is disputed or in a collection is passed over."""

@@ -1,8 +1,16 @@
 """Comparing a payer's name, as a bank gives it, with an account's."""
 
 import re
+from collections import defaultdict
+from collections.abc import Collection
 from functools import lru_cache
 
+from django.contrib.postgres.search import SearchQuery
+from django.db.models import Value
+
+from background.keys import batched
+from billing.db.sql import execute
+from billing.models.parties import WORDS, Account
 from billing.receivables.numbers import tidied
 
 _WORD = re.compile(r"[^\W_]+")
@@ -10,7 +18,8 @@ _SAYS_NOTHING = frozenset(
     "AB AG APS AS BV CO CORP EG EK EV GBR GMBH INC KG LIMITED LLC LLP LTD MBH NV OHG OY PLC SA SARL SAS SE SL SPA SRL "  # noqa: SIM905
     "UG AND EN ET THE UND".split()
 )
-_SHORTEST_CUT = 20  # Banks cut names short, but not shorter than this.
+_MOST_WORDS, _MOST_ACCOUNTS = 3, 20
+_CUT_AT = range(20, 71)  # the lengths to which banks cut names
 
 
 @lru_cache(maxsize=4096)
@@ -22,9 +31,38 @@ def words_of(name: str) -> tuple[str, ...]:
 
 def is_same(payer: str, name: str) -> bool:
     given, known = "".join(words_of(payer)), "".join(words_of(name))
-    return bool(given) and (given == known or (len(payer) >= _SHORTEST_CUT and known.startswith(given)))
+    return bool(given) and (given == known or (len(payer) in _CUT_AT and known.startswith(given)))
 
 
 def resembles(payer: str, name: str) -> bool:
     given, known = set(words_of(payer)), set(words_of(name))
     return bool(given and known) and (given <= known or known <= given or is_same(payer, name))
+
+
+def accounts_named_like(payers: Collection[str]) -> dict[str, list[tuple[int, str]]]:
+    """For each payer, a few accounts whose names have its first words, with ue for ü or not."""
+    queries = []
+    for payer in payers:
+        words = [word for word in _WORD.findall(payer.lower().replace(".", "")) if word.upper() not in _SAYS_NOTHING]
+        if words := words[: -1 if len(payer) in _CUT_AT and len(words) > 2 else None][:_MOST_WORDS]:
+            terms = " & ".join(f"({word} | {_with_umlauts(word)})" for word in words)
+            found = Account.objects.alias(words=WORDS).filter(
+                words=SearchQuery(terms, config="simple", search_type="raw")
+            )
+            queries.append(found.values_list(Value(payer), "pk", "name")[:_MOST_ACCOUNTS])
+    named = defaultdict(list)
+    if queries:
+        execute("SET LOCAL enable_bitmapscan = on")  # The index of words can be read no other way.
+    for some in batched(queries, 100):
+        for payer, key, name in some[0].union(*some[1:], all=True) if len(some) > 1 else some[0]:
+            named[payer].append((key, name))
+    best = {
+        payer: [each for each in found if is_same(payer, each[1])]
+        or [each for each in found if resembles(payer, each[1])][:3]
+        for payer, found in named.items()
+    }
+    return {payer: found for payer, found in best.items() if found}
+
+
+def _with_umlauts(word: str) -> str:
+    return word.replace("ae", "ä").replace("oe", "ö").replace("ue", "ü")

@@ -25,8 +25,6 @@ def open_sum(items: Iterable[Item]) -> Decimal:
 
 def named_items(amount: Decimal, clues: Clues, items: Mapping[int, Item]) -> list[Item]:
     """Open or not. `amount` is negative for money that goes back."""
-    if clues.looks_mistyped:
-        raise Waits(Reason.SLIP)
     counting: dict[int, Item] = {}
     doubtful: dict[int, Item] = {}
     for rivals in clues.mentions:
@@ -36,6 +34,8 @@ def named_items(amount: Decimal, clues: Clues, items: Mapping[int, Item]) -> lis
     named = list(counting.values())
     if others := [item for key, item in doubtful.items() if key not in counting]:
         named += _making_up(amount, named, others)
+    if clues.mistyped and any(item.id in clues.mistyped for item in named):
+        raise Waits(Reason.SLIP)
     return named
 
 

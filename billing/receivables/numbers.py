@@ -6,15 +6,17 @@ of INV-000123. A key is spelled only by whole runs of letters and of digits, so 
 
 import re
 import unicodedata
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator
 from enum import IntEnum
+from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
-LONGEST_KEY = 60
-_MOST_RUNS_BEFORE, _MOST_RUNS_AFTER, _LONGEST_GAP = 5, 8, 3
+LONGEST_KEY, _MOST_RUNS = 50, 7
 
 _RUN = re.compile(r"[0-9]+|[^\W\d_]+")
-_DIGITS = re.compile(r"[0-9]+")
+_NEXT_RUN = re.compile(r"(?:[^\w,;]|_){0,3}([0-9]+|[^\W\d_]+)")  # A comma or a semicolon ends a number.
+_DIGITS, _DIGITS_KEPT = re.compile(r"[0-9]+"), re.compile(r"([0-9]+)")
 _MARKS = re.compile(r"[\u0300-\u036f\u00ad\u200b-\u200d]")  # accents, and characters that show as nothing
 _DASHES = re.compile(r"[\u2010-\u2015\u2212]")
 # What payers write right before a number, where a bank may have lost the space.
@@ -24,9 +26,10 @@ _LEAD_IN = re.compile(
 )
 _LETTERS_BEFORE = re.compile(r"([^\W\d_]+)(-?)\Z")
 _ONE_LETTER = re.compile(r"[^\W\d_](?![^\W\d_])")
-_MORE_DIGITS = re.compile(r"([-/._,])[0-9]")
+_MORE_DIGITS = re.compile(r"([-/._,\n])[0-9]")
+_SPACE_AND_DIGIT = re.compile(r"\s[0-9]")
 _SUFFIX = re.compile(r"-[0-9]{1,3}(?![0-9.])")
-_DATE = re.compile(r"[-/._,](?:[0-9]{1,2}[./][0-9]{1,2}[./]|20[0-9]{2}-[0-9]{2}-)")
+_DATE = re.compile(r"[-/._,\n](?:[0-9]{1,2}[./][0-9]{1,2}[./]|20[0-9]{2}-[0-9]{2}-)")
 _CREDITOR_REFERENCE = re.compile(r"(?<![^\W\d_])RF\s?[0-9]{2}")
 
 
@@ -45,6 +48,9 @@ class Reading(NamedTuple):
     is_checked: bool = False  # it is a creditor reference whose check digits hold
 
 
+Stretch = tuple[str, int, int, bool]  # a reading as a plain tuple, which is quicker to make, as most spell nothing
+
+
 def tidied(text: str) -> str:
     if not text.isascii():
         text = _DASHES.sub("-", _MARKS.sub("", unicodedata.normalize("NFKD", text)))
@@ -55,37 +61,38 @@ def key_of(number: str) -> str:
     return "".join(_RUN.findall(tidied(number)))
 
 
-def readings(text: str, prefixes: Container[str]) -> list[Reading]:
+class Finder:
     """`prefixes` are what the books' keys have before their first digit."""
-    runs = [(run[0], *run.span()) for run in _RUN.finditer(text)]
-    found = list(_creditor_references(text)) if "RF" in text else []
-    for index, (digits, _, end) in enumerate(runs):
-        if digits[0] > "9":
-            continue
-        for key, start in _beginnings(runs, index, prefixes):
-            key, last = key + digits, end
-            found.append(Reading(key, start, last))
-            for run, run_start, run_end in runs[index + 1 : index + _MOST_RUNS_AFTER]:
-                key, gap, last = key + run, text[last:run_start], run_end
-                if len(key) > LONGEST_KEY or len(gap) > _LONGEST_GAP or "," in gap or ";" in gap:
-                    break
-                found.append(Reading(key, start, last))
-    return found
 
+    def __init__(self, prefixes: Container[str]) -> None:
+        self._prefixes = prefixes
+        self._beginnings = lru_cache(4096)(self._beginnings_in)  # Payers use the same few words.
 
-def _beginnings(runs: Sequence[tuple[str, int, int]], index: int, prefixes: Container[str]) -> list[tuple[str, int]]:
-    """The prefixes that stand before this run of digits, and where each starts."""
-    found, letters = [("", runs[index][1])] if "" in prefixes else [], ""
-    for run, start, _ in reversed(runs[max(index - _MOST_RUNS_BEFORE, 0) : index]):
-        if run[0] <= "9":
-            break
-        letters = run + letters
-        if letters in prefixes:
-            found.append((letters, start))
-        elif lead_in := _LEAD_IN.match(run):
-            cuts = (cut for cut in range(2, lead_in.end() + 1) if cut < len(run) and letters[cut:] in prefixes)
-            found += [(letters[cut:], start + cut) for cut in cuts if _LEAD_IN.fullmatch(run[:cut])]
-    return found
+    def readings(self, text: str) -> list[Stretch]:
+        found: list[Stretch] = list(_creditor_references(text)) if "RF" in text else []
+        words_from = 0
+        for digits in _DIGITS.finditer(text):
+            first, last = digits.span()
+            for prefix, back in self._beginnings(text[max(words_from, first - LONGEST_KEY) : first]):
+                key, end = prefix + digits[0], last
+                found.append((key, first - back, end, False))
+                for _ in range(_MOST_RUNS):
+                    if len(key) >= LONGEST_KEY or not (more := _NEXT_RUN.match(text, end)):
+                        break
+                    key, end = key + more[1], more.end()
+                    found.append((key, first - back, end, False))
+            words_from = last
+        return found
+
+    def _beginnings_in(self, words: str) -> list[tuple[str, int]]:
+        """The prefixes with which a text without digits ends, and how far before its end each starts."""
+        found, letters = [("", 0)] if "" in self._prefixes else [], ""
+        for run in reversed(list(_RUN.finditer(words))):
+            letters, back = run[0] + letters, len(words) - run.start()
+            for cut in range(len(run[0])):
+                if letters[cut:] in self._prefixes and (not cut or _LEAD_IN.fullmatch(run[0], 0, cut)):
+                    found.append((letters[cut:], back - cut))
+        return found
 
 
 def _creditor_references(text: str) -> Iterator[Reading]:
@@ -104,36 +111,76 @@ def is_as_written(text: str, reading: Reading, number: str) -> bool:
     return _DIGITS.findall(text, reading.start, reading.end) == _DIGITS.findall(tidied(number))
 
 
+def _splits(text: str, reading: Reading, number: str) -> list[str]:
+    """What stands within a run of the number's digits, such as the space of “INV-000 123”."""
+    _, *pieces = _DIGITS_KEPT.split(text[reading.start : reading.end])
+    if len(pieces) <= 2:
+        return []
+    own = set(accumulate(map(len, _DIGITS.findall(number))))
+    return [gap for at, gap in zip(accumulate(map(len, pieces[::2])), pieces[1::2], strict=True) if at not in own]
+
+
 def trust_in(text: str, reading: Reading, number: str, others: Collection[Reading]) -> Trust:
     """How far a reading that spells this number's key can be taken for it. `others` spell numbers too."""
-    key, start, end, is_checked = reading
-    if is_checked:
+    if reading.is_checked:
         return Trust.FULL
+    trust = min(_by_what_precedes(text, reading, others), _by_what_follows(text, reading, others))
+    splits = _splits(text, reading, number) if trust else []
+    if reading.key.isdigit():  # 2.026,12 is an amount.
+        return min(trust, Trust.IF_IT_AGREES) if all(map(str.isspace, splits)) else Trust.NONE
+    if splits and (any(gap.strip() and len(gap) > 1 for gap in splits) or _SPACE_AND_DIGIT.match(text, reading.end)):
+        return Trust.IF_IT_AGREES  # Its last digits may be the beginning of something else, such as a date.
+    return trust
+
+
+def _is_listed(others: Iterable[Reading], reading: Reading, mark: str) -> bool:
+    """Such as 2026-12/2026-13, where the digits next to it are a number like it."""
+    return mark in ",/" and any(len(other.key) == len(reading.key) for other in others)
+
+
+def _by_what_precedes(text: str, reading: Reading, others: Collection[Reading]) -> Trust:
+    key, start = reading.key, reading.start
+    if not start or text[start - 1].isspace():
+        return Trust.FULL
+    if key[0] <= "9" and start > 1 and text[start - 1] in "-/._," and text[start - 2].isdigit():
+        is_listed = _is_listed((other for other in others if other.end == start - 1), reading, text[start - 1])
+        return Trust.FULL if is_listed else Trust.NONE
+    if not (word := _LETTERS_BEFORE.search(text, max(start - 30, 0), start)) or _LEAD_IN.fullmatch(word[1]):
+        return Trust.FULL
+    if not word[2]:
+        return Trust.NONE if key[0] <= "9" else Trust.FULL
+    return Trust.IF_IT_AGREES if len(word[1]) <= 3 else Trust.FULL  # PS-INV-7 is another seller's.
+
+
+def _by_what_follows(text: str, reading: Reading, others: Collection[Reading]) -> Trust:
+    key, end = reading.key, reading.end
     if key[-1] <= "9" and _ONE_LETTER.match(text, end):
         return Trust.NONE
-    before, after = _LETTERS_BEFORE.search(text, max(start - 30, 0), start), _MORE_DIGITS.match(text, end)
-    is_prefixed = bool(before and not _LEAD_IN.fullmatch(before[1]))
-    if after and any(other.start == end + 1 and len(other.key) == len(key) for other in others) and after[1] in ",/":
-        after = None  # a list
-    if key[0] <= "9":
-        is_listed = any(other.end == start - 1 and len(other.key) == len(key) for other in others)
-        follows_digits = start > 1 and text[start - 1] in "-/._," and text[start - 2].isdigit()
-        if (follows_digits and not (is_listed and text[start - 1] in ",/")) or (is_prefixed and not before[2]):  # type: ignore[index]
-            return Trust.NONE
+    if not (more := _MORE_DIGITS.match(text, end)):
+        return Trust.FULL
+    if _is_listed((other for other in others if other.start == end + 1), reading, more[1]):
+        return Trust.FULL
     if key.isdigit():
-        is_regrouped = not is_as_written(text, reading, number) and not "".join(text[start:end].split()).isdigit()
-        return Trust.NONE if after or is_regrouped else Trust.IF_IT_AGREES
-    if after and _SUFFIX.match(text, end):
+        return Trust.FULL if more[1] == "\n" else Trust.NONE
+    if _SUFFIX.match(text, end):
         return Trust.NONE
-    runs_on = after and after[1] != "," and not _DATE.match(text, end)
-    return Trust.IF_IT_AGREES if runs_on or (before and is_prefixed and len(before[1]) <= 3) else Trust.FULL
+    return Trust.FULL if more[1] == "," or _DATE.match(text, end) else Trust.IF_IT_AGREES
+
+
+def serial_of(number: str) -> str:
+    """Its last digits, without leading zeros."""
+    return str((_DIGITS.findall(number) or [""])[-1].lstrip("0"))
 
 
 def slips(key: str) -> Iterator[tuple[str, bool]]:
-    """The keys that a slip of one digit turns into this one, each with whether two digits changed places."""
+    """The keys that a wrong, lost, added or swapped digit turns into this one, each with whether it was a swap."""
     for index, digit in enumerate(key):
         if digit.isdigit():
             head, tail = key[:index], key[index + 1 :]
             yield from ((head + other + tail, False) for other in "0123456789" if other != digit)
-            if tail[:1].isdigit() and tail[0] != digit:
+            yield head + tail, False
+            yield from ((head + other + digit + tail, False) for other in "0123456789")
+            if not tail[:1].isdigit():
+                yield from ((head + digit + other + tail, False) for other in "0123456789")
+            elif tail[0] != digit:
                 yield head + tail[0] + digit + tail[1:], True

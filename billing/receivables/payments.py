@@ -31,6 +31,11 @@ def lock_payments(ids: Iterable[int]) -> dict[int, Money]:
     return {payment.id: payment for payment in PAYMENTS.read(fetch(sql, as_array(ids)))}
 
 
+def load_payments(ids: Iterable[int]) -> list[Money]:
+    sql = f"SELECT {PAYMENTS.select} FROM billing_payment p WHERE id = ANY (%s::bigint[]) ORDER BY date, id"
+    return PAYMENTS.read(fetch(sql, as_array(ids)))
+
+
 def check_amount(amount: Decimal, currency: str, field: str = "amount") -> None:
     if abs(amount) >= LARGEST_AMOUNT:
         raise RuleError(f"{plain(amount)} is too large.", field)

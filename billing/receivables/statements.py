@@ -66,6 +66,10 @@ class _Day:
         rows = Payment.objects.filter(date=day, currency=currency, statement__in=others).exclude(entry_digest=None)
         earlier = [_Earlier(*row) for row in rows.values_list(*_Earlier._fields)] if others else []
         apart = _apart_from(statement, [other for other in others.values() if other.format == statement.format])
+        # One that a later statement has repeated and added to lies within that one.
+        adding = [others[key] for key in apart.intersection(entry.statement_id for entry in earlier)]
+        for later in (each for each in adding if each.opening is not None):
+            apart.update(key for key, other in others.items() if other.opening == later.opening and key < later.pk)
         self.taken = Counter(entry.entry_digest for entry in earlier)
         self.known = Counter(entry.entry_digest for entry in earlier if entry.statement_id not in apart)
         self.foreign = [entry for entry in earlier if others[entry.statement_id].format != statement.format]

@@ -130,6 +130,10 @@ class Content:
         return not self.is_credit_note and self.total > 0
 
     @property
+    def announces_debit(self) -> bool:
+        return self.is_payable and self.currency == "EUR" and bool(self.buyer.mandate and self.seller.creditor_id)
+
+    @property
     def title(self) -> str:
         """For the seller's own eyes, and so in English."""
         kind = Document.Type(self.type).label

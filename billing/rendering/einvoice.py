@@ -19,6 +19,7 @@ from billing.rendering.outline import Obstacle
 
 INVOICE, CREDIT_NOTE = "380", "381"
 CREDIT_TRANSFER = "30"
+SEPA_DIRECT_DEBIT = "59"
 UNIT = "C62"
 EXEMPTION_CODES = {"AE": "VATEX-EU-AE", "K": "VATEX-EU-IC", "G": "VATEX-EU-G", "O": "VATEX-EU-O"}
 LEVEL = "en16931"
@@ -88,6 +89,9 @@ def _payment(content: Content) -> dict[str, Any]:
     if content.is_credit_note:
         return {"BT-20": content.words.say("This amount is in your favour.")}
     seller, terms = content.seller, {"BT-9": content.due_date, "BT-83": content.number}
+    if content.announces_debit:
+        mandate = {"BT-89": content.buyer.mandate, "BT-90": seller.creditor_id, "BT-91": content.buyer.iban}
+        return terms | mandate | {"BT-81": SEPA_DIRECT_DEBIT}
     if not seller.iban:
         return terms
     iban = seller.iban.replace(" ", "")

@@ -18,7 +18,7 @@ def payment_code(content: Content) -> str:
     import segno
 
     seller = content.seller
-    is_asked = content.is_payable and not content.is_draft and content.currency == "EUR"
+    is_asked = content.is_payable and not content.is_draft and content.currency == "EUR" and not content.announces_debit
     if not is_asked or content.total > LARGEST_AMOUNT or not (iban := _valid_iban(seller.iban)):
         return ""
     payee = [seller.bic.replace(" ", "").upper(), seller.name[:LONGEST_NAME], iban]

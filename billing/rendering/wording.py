@@ -44,6 +44,9 @@ _LABELS = {
     "total_credit": translatable("Total credit"),
     "payee": translatable("Payee"),
     "reference": translatable("Reference"),
+    "mandate": translatable("Mandate"),
+    "creditor_id": translatable("Creditor ID"),
+    "your_iban": translatable("Your IBAN"),
     "scan": translatable("Scan to pay"),
 }
 
@@ -76,15 +79,34 @@ def wording(content: Content, words: Translator | None = None) -> dict[str, Any]
         "credited": [_credited(number, words.date(day), words) for day, number in content.credited],
         "credited_numbers": [number for _, number in content.credited],
         "contracts": content.contracts,
-        "seller": _party(content.seller, words),
-        "buyer": _party(content.buyer, words),
+        "seller": party_wording(content.seller, words),
+        "buyer": party_wording(content.buyer, words),
         "lines": [_line(item, content.currency, words) for item in content.items],
         "taxes": [_tax(tax, content.currency, words) for tax in content.taxes],
         "net": money(content.net),
         "tax": money(content.tax),
         "total": total,
         "home_tax": home_tax(content, words),
-        "request": words.say("Please pay {amount} by {date}.", amount=total, date=due_date),
+        "request": request(content, total, words),
+        "debit": _debit(content) if content.announces_debit else None,
+    }
+
+
+def request(content: Content, amount: str, words: Translator) -> str:
+    values = {"amount": amount, "date": words.date(content.due_date)}
+    if content.announces_debit:
+        return words.say(
+            "We will collect {amount} by SEPA direct debit on or after {date}. Please do not transfer it.", **values
+        )
+    return words.say("Please pay {amount} by {date}.", **values)
+
+
+def _debit(content: Content) -> dict[str, str]:
+    iban = content.buyer.iban  # Enough of it for its owner to know it.
+    return {
+        "mandate": content.buyer.mandate,
+        "creditor_id": content.seller.creditor_id,
+        "iban": f"{iban[:2]} … {iban[-4:]}",
     }
 
 
@@ -113,7 +135,7 @@ def home_tax(content: Content, words: Translator) -> dict[str, str] | None:
     }
 
 
-def _party(party: Party, words: Translator) -> dict[str, Any]:
+def party_wording(party: Party, words: Translator) -> dict[str, Any]:
     if party.country in POSTCODE_AFTER_CITY:
         town = [" ".join(filter(None, [", ".join(filter(None, [party.city, party.region])), party.postcode]))]
     else:

@@ -32,6 +32,12 @@ def number(value: Decimal | str | None) -> str:
 
 
 @register.filter
+def figure(value: Decimal) -> str:
+    """For an input or a link."""
+    return plain(value)
+
+
+@register.filter
 def day(value: date | str | None) -> str:
     if not value:
         return NOTHING

@@ -177,12 +177,16 @@
   v(5mm)
   let request = {
     text(weight: "bold", doc.request)
-    facts(
-      (say.payee, if seller.iban != "" { words(seller.name) } else { "" }),
-      ("IBAN", seller.iban),
-      ("BIC", seller.bic),
-      (say.reference, words(doc.number)),
-    )
+    if doc.debit == none {
+      facts(
+        (say.payee, if seller.iban != "" { words(seller.name) } else { "" }),
+        ("IBAN", seller.iban),
+        ("BIC", seller.bic),
+        (say.reference, words(doc.number)),
+      )
+    } else {
+      facts((say.mandate, doc.debit.mandate), (say.creditor_id, doc.debit.creditor_id), (say.your_iban, doc.debit.iban))
+    }
   }
   block(breakable: false, width: 100%, fill: tint, inset: 4mm, radius: 1mm, if doc.payment_code == "" { request } else {
     let code = image(bytes(doc.payment_code), format: "svg", width: 28mm, height: 28mm)

@@ -18,8 +18,10 @@ from background.admin.shown import Shown
 from background.configuration import save_changes
 from background.models import Limits, Routine, Run
 from billing.imports.reading.options import Options
-from billing.models import BillingSettings, ExchangeRate
+from billing.models import BillingSettings, Collection, ExchangeRate
 from billing.processes import uploads
+from billing.receivables.matching import match_payments
+from billing.receivables.payers import add_rule
 from tests.admin.visitors import find, sign_in
 from tests.billing import office
 from tests.billing.receivables import desk
@@ -59,7 +61,12 @@ def fill_books(first, count):
     office.attempt("billing", DATE.replace(month=2, day=first), how={"scope_size": 1, "queue_size": 1})
     office.contract(f"Draft {first}")
     for number in numbers:
-        desk.pay(50, f"Payment {number}")
+        desk.pay(50, f"Payment {number}", payer=f"Account A{number}")
+        paid = desk.pay(30, account=f"A{number}")
+        desk.owes(f"OLD-{number}", 100, f"A{number}")
+        match_payments([paid.pk], day=paid.date, actor=office.COMMAND)
+        add_rule(text=f"Fee no. {number}", actor=office.COMMAND)
+        Collection.objects.create(reference=f"DD{number}", company=office.company(), date=DATE, creditor={})
         ExchangeRate.objects.create(date=DATE.replace(day=number), currency="USD", rate=1)
     limits = Limits.current()
     limits.log_days += 1

@@ -96,6 +96,9 @@ def _filled_in(client, kind, rows):
             page = _form_for(client, Contract, reference=first["contract"])
             whole = first | {"reference": first["contract"], "account": _id(Account, first["account"])}
             return page, whole | _inline("lines", list(map(_line, rows)), page)
+        case "payments":
+            names = {"reference": first["payment_id"], "named_account": _id(Account, first.get("account"))}
+            return client.get("/admin/billing/payment/add/"), first | names
         case "usage":
             names = {"reference": first["usage_id"], "contract": _id(Contract, first["contract"])}
             return client.get("/admin/billing/usage/add/"), first | names | {"line_number": first["line"]}

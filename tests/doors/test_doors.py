@@ -7,6 +7,7 @@ from billing.models import ChangeRequest
 from tests.admin.visitors import sign_in
 from tests.billing import office
 from tests.billing.imports.helpers import exported, load
+from tests.billing.receivables import desk
 from tests.doors.doors import DOORS, form, upload
 
 LINE = {"account": "A", "currency": "EUR", "product": "Plan", "start_date": "2026-01-01", "unit_price": "10"}
@@ -20,6 +21,8 @@ DOLLAR = {"date": "2026-01-30", "currency": "usd", "rate": "1.25"}
 RATE = {"tax_code": "LOW", "rate": "7", "valid_from": "2026-01-01"}
 TIER = {"pricing": "FRESH", "currency": "EUR", "model": "tiered", "unit_price": "2"}
 USED = {"usage_id": "new", "contract": "METERED", "line": "1", "date": "2026-01-20", "quantity": "4"}
+PAID = {"payment_id": "new", "date": "2026-01-20", "amount": "40", "currency": "eur"}
+MANDATE = {"iban": "de09 1001 0010 0000 0000 02", "mandate": "M-1/2026", "mandate_date": "2026-01-01"}
 CHANGE = {"contract": "ACTIVE", "line": "1", "effective_date": "2026-03-01"}
 
 # By name: the kind, its rows, and what the refusal says if there is one.
@@ -68,6 +71,18 @@ CASES = {
     "usage": ("usage", [USED], ""),
     "usage before the start": ("usage", [USED | {"date": "2025-12-31"}], "after this usage"),
     "usage on a flat line": ("usage", [USED | {"contract": "ACTIVE"}], "not a usage line"),
+    "mandate": ("accounts", [BUYER | MANDATE | {"mandate_scheme": "B2B"}], ""),
+    "mandate with no date": ("accounts", [BUYER | MANDATE | {"mandate_date": ""}], "needed for direct debits"),
+    "mandate that no bank takes": ("accounts", [BUYER | MANDATE | {"mandate": "Müller 1"}], "holds only A to Z"),
+    "account's IBAN": ("accounts", [BUYER | {"iban": "DE09100100100000000003"}], "not a valid IBAN"),
+    "creditor ID": ("companies", [SELLER | {"iban": MANDATE["iban"], "creditor_id": "de98 zzz 09999999999"}], ""),
+    "wrong creditor ID": ("companies", [SELLER | {"creditor_id": "DE99ZZZ09999999999"}], "not a SEPA creditor ID"),
+    "payment for an invoice": ("payments", [PAID | {"invoice": "OLD-1", "payer_iban": MANDATE["iban"]}], ""),
+    "payment of an account": ("payments", [PAID | {"account": "A"}], ""),
+    "payment that waits": ("payments", [PAID | {"text": "Thanks", "payer": "Somebody"}], ""),
+    "payment of nothing": ("payments", [PAID | {"amount": "0"}], "cannot be zero"),
+    "part of a cent": ("payments", [PAID | {"amount": "0.125"}], "more decimal places"),
+    "another payment's id": ("payments", [PAID | {"payment_id": "known"}], "already recorded"),
     "more seats": ("changes", [CHANGE | {"quantity": "5"}], ""),
     "early end": ("changes", [{"contract": "ACTIVE", "end_date": "2026-06-30", "reason": "Notice"}], ""),
     "change of a draft": ("changes", [CHANGE | {"contract": "DRAFT", "quantity": "5"}], "needs no change request"),
@@ -83,13 +98,16 @@ def client(db):
     office.active("ACTIVE")
     office.contract("DRAFT", pricing=office.pricing("tiered", (None, 1)))
     office.use(office.contract("METERED", billing_type="usage"), "2026-01-10", 2)
+    desk.owes("OLD-1", 100)
+    desk.pay(1, "OLD-1", id="known")
+    desk.match()
     return sign_in("administrator")
 
 
 def books():
     kinds = ("companies", "accounts", "products", "tax_codes", "pricing", "contract_lines", "contracts", "usage")
     requests = [row | {"request": ""} for row in exported("changes")]
-    return [exported(kind) for kind in (*kinds, "series", "exchange_rates")], requests
+    return [exported(kind) for kind in (*kinds, "series", "exchange_rates", "payments", "open_items")], requests
 
 
 def trail():
@@ -107,6 +125,8 @@ def test_every_door_has_the_same_outcome(client, kind, rows, refusal):
         with transaction.atomic():
             said = door(client, kind, rows)
             assert refusal in said if refusal else not said, (door.__name__, said)
+            if kind == "payments":  # The form does this at once.
+                desk.match()
             outcomes.append((books(), trail()))
             transaction.set_rollback(True)
     assert all(outcome == outcomes[0] for outcome in outcomes)

@@ -15,6 +15,7 @@ from billing.admin.common.search import Search
 from billing.admin.common.sections import section
 from billing.admin.common.widgets import CodeField, CountryField, NamedSelect
 from billing.admin.files.exports import export_action
+from billing.admin.receivables.accounts import AccountReceivables
 from billing.models import Account, Company
 from billing.rendering.logos import MAX_LOGO_BYTES, store_logo
 from billing.templatetags.billing_pages import payment_terms
@@ -35,12 +36,15 @@ class AccountForm(forms.ModelForm):
 
 
 @admin.register(Account)
-class AccountAdmin(MasterDataAdmin, BigListAdmin):
+class AccountAdmin(AccountReceivables, MasterDataAdmin, BigListAdmin):
     list_display = ("name", "reference", "email", "city", "country", "terms", "consolidate")
     list_filter = ("consolidate",)
     search_fields = ["name"]
     search_help_text = "Name, reference or e-mail"
-    actions = [process_action("use_credit"), export_action("accounts")]
+    actions = [
+        *map(process_action, ("send_statements", "send_payment_reminders", "use_credit")),
+        export_action("accounts"),
+    ]
     form = AccountForm
     fieldsets = [
         (None, {"fields": ["name", "reference", "email", "tax_id"]}),

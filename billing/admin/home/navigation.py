@@ -21,6 +21,12 @@ SECTIONS = {
         "billing.Upload": ("Import", "upload_file"),
         "export": ("Export", "download"),
     },
+    "Getting paid": {
+        "waiting": ("Waiting payments", "pending_actions"),
+        "billing.Payment": ("Payments", "payments"),
+        "billing.OpenItem": ("Open items", "account_balance_wallet"),
+        "billing.Collection": ("Direct debits", "account_balance"),
+    },
     "Background": {
         "background.Run": ("Runs", "play_circle"),
         "background.Routine": ("Routines", "event_repeat"),
@@ -36,6 +42,7 @@ SECTIONS = {
     "Set-up": {
         "billing.Company": ("Companies", "apartment"),
         "billing.NumberSeries": ("Number series", "tag"),
+        "billing.PayerRule": ("Payer rules", "rule"),
         "billing.BillingSettings": ("Billing settings", "settings"),
         "background.Limits": ("Background limits", "rule_settings"),
         "background.SettingChange": ("Setting changes", "manage_history"),
@@ -60,6 +67,8 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
     links = {label: entry["admin_url"] for label, entry in open_to_user.items()}
     if exportable_kinds(request):
         links["export"] = reverse("admin:billing_upload_export")
+    if request.user.has_perms(["billing.view_payment", "billing.view_openitem"]):
+        links["waiting"] = reverse("admin:billing_payment_waiting")
     here = max((link for link in links.values() if request.path.startswith(link)), key=len, default=None)
     placed = {label for section in SECTIONS.values() for label in section}
     others = {label: (capfirst(each["name"]), "list") for label, each in open_to_user.items() if label not in placed}

@@ -18,8 +18,9 @@ from background.admin.links import list_url
 from background.admin.run_list import listed_runs, unresolved
 from background.models import Run
 from billing.admin.home.charts import draw
-from billing.models import Account, ChangeRequest, Company, Contract, Document, TaxRate
+from billing.models import Account, ChangeRequest, Company, Contract, Document, OpenItem, TaxRate
 from billing.processes.charts import BilledPerMonth, RecurringRevenue
+from billing.receivables.balances import owed_by_age
 
 admin.site.index_template = "billing/home.html"
 
@@ -74,6 +75,8 @@ def home(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     context["drawings"] = [draw(chart(), today) for chart in charts]
     if part:
         return context
+    if may_view(request, OpenItem):
+        context["owed"] = owed_by_age(today)
     if may_view(request, Run):
         context["failures"] = _failures()
     if may_view(request, Document) and not Document.objects.exists():

@@ -1,20 +1,23 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Prefetch, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
 
 from background.admin.actions import process_action, process_button
+from background.templatetags.background import status_badge
 from billing.admin.common import filters
 from billing.admin.common.base import ReadFirstAdmin
-from billing.admin.common.columns import day_column, link_column, money_column, status_column
+from billing.admin.common.columns import day_column, link_column, money_column
 from billing.admin.common.lists import BigListAdmin
 from billing.admin.common.search import Search
 from billing.admin.files.exports import export_action
 from billing.admin.invoicing.credits import credit_view
 from billing.admin.invoicing.delivery import DeliveryFilter, DeliveryMixin
 from billing.admin.invoicing.page import document_page
+from billing.admin.receivables.panels import document_panel
+from billing.admin.receivables.states import DocumentsPaid, state_badge, with_state
 from billing.invoicing.crediting import conversions
 from billing.invoicing.finding import documents_of
 from billing.models import Contract, Document, NumberSeries, OpenItem
@@ -37,16 +40,16 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
         "name",
         link_column("account", ordering="account__name"),
         link_column("contract", ordering="contract__reference", empty="Several"),
-        status_column,
+        "state",
         day_column("date", "date"),
         day_column("due_date", "due"),
         money_column("total", "total"),
         "delivery_status",
     )
-    list_prefetch = ("account", "contract")
+    list_prefetch = ("account", "contract", Prefetch("open_items", with_state(OpenItem.objects.all())))
     list_filter = (
         *(("status", filters.DocumentStatus), "type", ("date", filters.DocumentDate)),
-        *(DeliveryFilter, filters.DocumentsOfCompany, filters.DocumentsInCurrency),
+        *(DocumentsPaid, DeliveryFilter, filters.DocumentsOfCompany, filters.DocumentsInCurrency),
         *(filters.OfAccount, filters.DocumentsOfContract, filters.CreatedRun, filters.ClosedRun),
     )
     search_fields = ["number"]
@@ -70,6 +73,11 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
     @admin.display(description="document", ordering="number")
     def name(self, document: Document) -> str:
         return str(document)
+
+    @admin.display(description="status", ordering="status")
+    def state(self, document: Document) -> str:
+        """Of a complete one, how far it is paid."""
+        return next(map(state_badge, document.open_items.all()), status_badge(document.status))
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
@@ -105,4 +113,7 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
 
     def page_context(self, request: HttpRequest, record: Document) -> dict[str, Any]:
         may_credit = request.user.has_perm("billing.credit_document") and _can_be_credited(record)
-        return document_page(request, record) | {"may_credit": may_credit}
+        return document_page(request, record) | {
+            "may_credit": may_credit,
+            "receivable": document_panel(request, record),
+        }

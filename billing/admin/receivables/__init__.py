@@ -1,1 +1,1 @@
-from billing.admin.receivables import payments  # noqa: F401
+from billing.admin.receivables import collections, open_items, payments, rules  # noqa: F401

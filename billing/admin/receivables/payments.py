@@ -1,15 +1,139 @@
-from django.contrib import admin
+from collections.abc import Sequence
+from secrets import token_hex
+from typing import Any
 
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, path
+from django.utils.html import format_html
+from django.utils.text import Truncator
+
+from background.actors import Actor
 from background.admin.actions import process_action
-from background.admin.base import ReadOnlyAdmin
-from billing.admin.common.columns import day_column, money_column
-from billing.models import Payment
+from billing.admin.common import filters
+from billing.admin.common.base import MOST_AT_ONCE, actor_of, all_or_nothing, today
+from billing.admin.common.columns import day_column, link_column, money_column
+from billing.admin.common.lists import MOST_SORTED, BigListAdmin
+from billing.admin.common.search import Search
+from billing.admin.common.widgets import CodeField
+from billing.admin.files.exports import export_action
+from billing.admin.receivables.open_items import ReadOnlyRecords
+from billing.admin.receivables.panels import allocation_section, item_section
+from billing.admin.receivables.waiting import choosing, decide_view, waiting_view, with_suggestions
+from billing.calc.errors import RuleError
+from billing.db.receivables import Money
+from billing.models import OpenItem, Payment
+from billing.receivables.by_hand import ignore_payments, undo_match
+from billing.receivables.matching import match_payments
+from billing.receivables.numbers import key_of
+from billing.receivables.payments import record_payments
+from billing.results import OperationResult, Saved
+
+_TONES = {"unmatched": "warning", "matched": "completed", "ignored": "off"}
+
+
+class PaymentForm(forms.ModelForm):
+    class Meta:
+        field_classes = {"currency": CodeField}
+        help_texts = {
+            "reference": "Your own id for it, such as the bank's. One id is counted once.",
+            "amount": "Negative for a return or a refund.",
+            "company": "May be empty if there is one, or if the invoice tells it.",
+        }
 
 
 @admin.register(Payment)
-class PaymentAdmin(ReadOnlyAdmin):
-    list_display = ("reference", day_column("date", "date"), money_column("amount", "amount"), "payer", "status")
-    list_filter = ("status",)
-    fields = ("reference", "date", "amount", "currency", "text", "payer", "status", "reason")
-    ordering = ["-id"]
-    actions = [process_action("match_payments")]
+class PaymentAdmin(ReadOnlyRecords, BigListAdmin):
+    list_display = (
+        *(day_column("date", "date"), money_column("amount", "amount"), "payer", "excerpt"),
+        *(link_column("account", ordering="account__name"), "state"),
+    )
+    ordering = ["-date", "-id"]
+    list_prefetch = ("account",)
+    list_filter = ("status", ("date", filters.DocumentDate), filters.OfCompany)
+    search_fields = ["reference"]
+    search_help_text = "Payment id, invoice or account"
+    actions = [process_action("match_payments"), "ignore", export_action("payments")]
+    form = PaymentForm
+    autocomplete_fields = ["named_account"]
+    fieldsets = [
+        (None, {"fields": ["amount", "currency", "date", "invoice", "named_account", "company"]}),
+        ("As the bank has it", {"fields": ["reference", "text", "payer", "payer_iban"]}),
+    ]
+
+    @admin.display(description="text")
+    def excerpt(self, payment: Payment) -> str:
+        return Truncator(payment.invoice or payment.text).chars(50)
+
+    @admin.display(description="status", ordering="status")
+    def state(self, payment: Payment) -> str:
+        return format_html('<span class="tr-badge {}">{}</span>', _TONES[payment.status], payment.get_status_display())
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("billing.add_payment")
+
+    def has_decide_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("billing.change_payment")
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        """With an id of its own, a form that is sent twice makes one payment."""
+        fresh = {"date": today(), "reference": f"{today()}-{token_hex(3).upper()}"}
+        fresh["currency"] = OpenItem.objects.order_by("-id").values_list("currency", flat=True).first() or ""
+        return fresh | super().get_changeform_initial_data(request)
+
+    def save(self, form: Any, formsets: Sequence[Any], actor: Actor) -> OperationResult[Saved]:
+        facts = ("reference", "date", "amount", "currency", "company_id", "named_account_id", "invoice", "text")
+        given = {name: getattr(form.instance, name) for name in (*facts, "payer", "payer_iban")}
+        result = record_payments([Money(**given)], actor)
+        if result.done and actor.may("billing.change_payment"):
+            match_payments([result.done[0].id], day=today(), actor=actor)
+        return result
+
+    def search(self, records: QuerySet[Payment], search: Search) -> QuerySet[Payment]:
+        def also() -> Q:
+            items = OpenItem.objects.exclude(payment=None)
+            invoices = OpenItem.objects.exclude(key="").filter(key=key_of(search.term))
+            found = [items.filter(account__in=search.account_ids()), items.filter(used_for__debit__in=invoices)]
+            return Q(pk__in=[key for each in found for key in each.values_list("payment", flat=True)[:MOST_SORTED]])
+
+        return search.by(records, "reference", also=also)
+
+    @admin.action(description="Mark as not a customer's", permissions=["decide"])
+    def ignore(self, request: HttpRequest, payments: QuerySet[Payment]) -> None:
+        with all_or_nothing(request):
+            if len(ids := list(payments.values_list("pk", flat=True)[: MOST_AT_ONCE + 1])) > MOST_AT_ONCE:
+                raise RuleError(f"At most {MOST_AT_ONCE:,} can be marked at once. Narrow the list, or make a rule.")
+            result = ignore_payments(ids, actor_of(request))
+            others = f" {len(result.refused):,} were not waiting, and stay as they are." if result.refused else ""
+            messages.success(request, f"Marked as not a customer's: {len(result.done):,}.{others}")
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            path("waiting/", self.admin_site.admin_view(self.waiting_view), name="billing_payment_waiting"),
+            self.record_route("decide", self.decide_view),
+            self.step_url("undo", "billing.change_payment", self._undo),
+            *super().get_urls(),
+        ]
+
+    def waiting_view(self, request: HttpRequest) -> HttpResponse:
+        return waiting_view(self, request)
+
+    def decide_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        return decide_view(request, self.find(request, object_id, "billing.change_payment"))
+
+    def _undo(self, request: HttpRequest, payment: Payment) -> str:
+        undo_match(payment.pk, day=today(), actor=actor_of(request))
+        return "It waits again, and no run will match it. Say what it is for."
+
+    def page_context(self, request: HttpRequest, record: Payment) -> dict[str, Any]:
+        context: dict[str, Any] = {"payment": record, "state": self.state(record)}
+        if not request.user.has_perm("billing.view_openitem"):
+            return context
+        items = item_section(request, "items", record.open_items.order_by("-id"))
+        context |= {"items": items, "allocations": allocation_section(request, [item.pk for item in items.rows])}
+        if record.status == Payment.Status.UNMATCHED:
+            with_suggestions([record])
+            context |= choosing(request, record)
+        return context

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import date
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain, groupby
 from typing import IO, Any
 
@@ -80,21 +81,26 @@ def _elements(file: IO[bytes]) -> Iterator[Element]:
         raise BadFile.because(f"The XML is damaged or cut short: {error.msg}.") from None
 
 
+@lru_cache(maxsize=1024)
+def _local(tag: str) -> str:
+    return tag.rpartition("}")[2]
+
+
 def _name(element: Element) -> str:
-    return str(element.tag.rpartition("}")[2])
+    return _local(element.tag)
 
 
 def _parts(element: Element) -> Parts:
-    return {} if element is None else {child.tag.rpartition("}")[2]: child for child in element}
+    return {} if element is None else {_local(child.tag): child for child in element}
 
 
 def _text(element: Element, path: str = "") -> str:
     """Of what lies at this path of names or, with none, of the element's first leaf."""
-    if element is not None and path:
-        element = element.find("{*}" + path.replace("/", "/{*}"))
-    while element is not None and len(element):
+    if element is None or (path and (element := element.find("{*}" + path.replace("/", "/{*}"))) is None):
+        return ""
+    while len(element):
         element = element[0]
-    return "" if element is None else (element.text or "").strip()
+    return (element.text or "").strip()
 
 
 def _day(element: Element) -> date | None:
@@ -174,8 +180,7 @@ def _payments(entry: Element, parts: Parts, whole: Money, own_account: str) -> l
         return [payment for payment in split if payment.amount]
     _describe(whole, details, own_account)
     whole.text = whole.text or shortened(_text(parts.get("AddtlNtryInf")))
-    batches = dict.fromkeys(real_reference(each.text) for each in entry.iter("{*}PmtInfId", "{*}MsgId"))
-    if batches:
+    if batches := {real_reference(each.text): None for each in entry.iter("{*}PmtInfId", "{*}MsgId")}:
         whole.bank_references = shortened("\n".join(filter(None, (whole.bank_references, *batches))))
     return [whole]
 

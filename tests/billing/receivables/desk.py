@@ -1,16 +1,22 @@
 """A cashier's desk for tests: invoices to be paid, payments to match, and what is open afterwards."""
 
 import csv
+from contextlib import contextmanager
 from decimal import Decimal
 from itertools import count
+from uuid import uuid4
+
+import pgtrigger
+from django.db import connection, transaction
 
 from billing.db.receivables import Item, Money
 from billing.exports.writing import export_csv
-from billing.models import Account, OpenItem, Payment
+from billing.models import Account, Company, Delivery, Document, OpenItem, Payment
 from billing.receivables.elsewhere import bring_in
 from billing.receivables.payments import record_payments
 from tests.billing import office
 from tests.billing.office import COMMAND, day
+from tests.billing.receivables.bank import OURS
 
 _ids = count(1)
 
@@ -64,3 +70,38 @@ def ledger(through=None):
         debit, credit, name = row.split(maxsplit=2)
         totals[name] = totals.get(name, 0) + Decimal(debit) - Decimal(credit)
     return {name: float(total) for name, total in totals.items() if total}
+
+
+@contextmanager
+def rolled_back():
+    with transaction.atomic():
+        yield
+        transaction.set_rollback(True)
+
+
+def as_if_released(*numbers):
+    """These complete documents, as the upgrade leaves those that were there before it."""
+    with connection.cursor() as cursor, pgtrigger.ignore("billing.OpenItem:facts_stay"):
+        cursor.execute(
+            "UPDATE billing_openitem SET origin = 'earlier', elsewhere = total, open = 0 WHERE number = ANY (%s)",
+            [list(numbers)],
+        )
+
+
+def mandated(accounts):
+    """Accounts A1… that pay by direct debit, each with January's invoice. Every invoice was sent on its date."""
+    Company.objects.filter(pk=office.company().pk).update(iban=OURS, creditor_id="DE98ZZZ09999999999")
+    for number in range(1, accounts + 1):
+        mandate = {"mandate": f"M-{number}", "mandate_date": "2025-12-01", "iban": "DE02120300000000202051"}
+        office.account(f"A{number}", email=f"a{number}@example.com", **mandate)
+        office.contract(f"C{number}", buyer=f"A{number}")
+    office.do("activate_contracts", "2026-01-01")
+    office.bill("2026-01-01")
+    mark_as_sent()
+
+
+def mark_as_sent():
+    Delivery.objects.bulk_create(
+        Delivery(document=document, attempt=1, status="sent", at=f"{document.date}T12:00Z", run_id=uuid4())
+        for document in Document.objects.filter(status="complete", deliveries=None)
+    )

@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 
 from billing.models import OpenItem
 from tests.billing import office
-from tests.billing.receivables.desk import owes, pay
+from tests.billing.receivables.desk import mandated, owes, pay
 
 pytestmark = pytest.mark.usefixtures("books")
 
@@ -15,6 +15,7 @@ LIFE = [
     ("reopen_documents", "2026-02-01", {}),
     ("match_payments", "2026-02-10", {}),
     ("use_credit", "2026-02-10", {}),
+    ("collect_direct_debits", "2026-02-10", {}),
     ("write_off", "2026-02-10", {}),
 ]
 
@@ -22,11 +23,8 @@ LIFE = [
 def queries_of_a_life(accounts):
     counts = []
     with transaction.atomic():
-        for number in range(accounts):
-            office.contract(f"C{number}", buyer=f"A{number}")
-        office.do("activate_contracts", "2026-01-01")
-        for month in ("2026-01-01", "2026-02-01"):
-            office.bill(month)
+        mandated(accounts)
+        office.bill("2026-02-01")
         OpenItem.objects.filter(date="2026-01-01").update(elsewhere=F("total"), open=0)
         for item in OpenItem.objects.filter(date="2026-02-01").select_related("account"):
             pay(130, item.number, on="2026-02-02", payer="Somebody")
@@ -35,10 +33,10 @@ def queries_of_a_life(accounts):
             pay(7, "No idea")
         for process, on, params in LIFE:
             if process == "use_credit":
-                for number in range(accounts):
+                for number in range(1, accounts + 1):
                     owes(f"OLD-CREDIT-{number}", -1, f"A{number}")
             with CaptureQueriesContext(connection) as queries:
-                assert office.do(process, on, **params).succeeded >= accounts
+                assert office.attempt(process, on, **params).succeeded >= accounts
             counts.append((process, sum("billing_" in query["sql"] for query in queries)))
         transaction.set_rollback(True)
     return counts

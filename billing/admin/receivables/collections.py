@@ -1,0 +1,105 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import Count, Exists, Func, OuterRef, QuerySet, Subquery, Sum
+from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.shortcuts import redirect
+from django.urls import URLPattern
+from django.utils.html import format_html
+from django.utils.http import content_disposition_header
+
+from background.admin.access import may_run
+from billing.admin.common import filters
+from billing.admin.common.base import actor_of, all_or_nothing, page_url, today
+from billing.admin.common.columns import day_column
+from billing.admin.common.sections import event_section, section
+from billing.admin.files.exports import export_action
+from billing.admin.receivables.open_items import ReadOnlyRecords, posted
+from billing.models import Collection, DirectDebit
+from billing.receivables.debits import cancel_debits
+from billing.receivables.sepa import fetch_file, file_name
+from billing.receivables.waiting import at_the_bank, files_to_fetch
+from billing.templatetags.billing_pages import money
+
+Status = DirectDebit.Status
+_STATES = {"to_fetch": ("File to fetch", files_to_fetch), "at_bank": ("At the bank", at_the_bank)}
+
+
+class State(filters.Filter):
+    title = parameter_name = "state"
+    options = [(name, label) for name, (label, _) in _STATES.items()]
+    field = forms.ChoiceField(choices=options)
+
+    def narrow(self, records: QuerySet[Any], value: str) -> QuerySet[Any]:
+        return records.filter(pk__in=_STATES[value][1]().values("pk"))
+
+
+@admin.register(Collection)
+class CollectionAdmin(ReadOnlyRecords):
+    list_display = ("reference", "company", day_column("date", "collection date"), "scheme", "total", "state")
+    list_filter = (State, filters.OfCompany)
+    list_select_related = ("company",)
+    list_before_template = "admin/billing/collection/list_top.html"
+    list_per_page = 20
+    search_fields = ["reference"]
+    ordering = ["-id"]
+    actions = [export_action("direct_debits")]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Collection]:
+        debits = DirectDebit.objects.filter(collection=OuterRef("pk")).exclude(status=Status.CANCELLED)
+        return (
+            super()
+            .get_queryset(request)
+            .annotate(
+                amount=Subquery(debits.values(sum=Func("amount", function="SUM"))),
+                is_pending=Exists(debits.filter(status=Status.PENDING)),
+                is_at_bank=Exists(at_the_bank().filter(pk=OuterRef("pk"))),
+            )
+        )
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return super().changelist_view(request, {"may_collect": may_run(request, "collect_direct_debits")})
+
+    def total(self, collection: Any) -> str:
+        return money(collection.amount, "EUR")
+
+    def state(self, collection: Any) -> str:
+        if collection.is_pending and not collection.fetched_at:
+            label, tone = "File to fetch", "warning"
+        elif collection.is_at_bank:
+            label, tone = "At the bank", ""
+        else:
+            label, tone = ("Done", "completed") if collection.amount else ("Cancelled", "off")
+        return format_html('<span class="tr-badge {}">{}</span>', tone, label)
+
+    def get_urls(self) -> list[URLPattern]:
+        cancel = self.step_url("cancel", "billing.change_collection", self._cancel)
+        return [self.record_route("file", self.file_view), cancel, *super().get_urls()]
+
+    def file_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        collection = self.find(request, object_id, "billing.change_collection")
+        if request.method != "POST":
+            return HttpResponseNotAllowed(["POST"])
+        response = None
+        with all_or_nothing(request):
+            content = fetch_file(collection.pk, today=today(), actor=actor_of(request))
+            disposition = str(content_disposition_header(True, file_name(collection)))
+            response = HttpResponse(content, "application/xml", headers={"Content-Disposition": disposition})
+        return response or redirect(page_url(collection))
+
+    def _cancel(self, request: HttpRequest, collection: Collection) -> str:
+        debit = posted(request, "debit", forms.ModelChoiceField(collection.debits.all(), required=False))
+        count = cancel_debits(collection.pk, debit and [debit.pk], actor=actor_of(request))
+        bank = " If the bank has the file, recall them there too." if collection.fetched_at else ""
+        return f"Debits cancelled: {count:,}. The next run takes their invoices again, unless they are disputed.{bank}"
+
+    def page_context(self, request: HttpRequest, record: Any) -> dict[str, Any]:
+        debits = record.debits.select_related("item", "account").order_by("position")
+        return {
+            "collection": record,
+            "state": self.state(record),
+            "sums": record.debits.values_list("status").annotate(Count("pk"), Sum("amount")).order_by("status"),
+            "debits": section(request, "debits", debits, 50),
+            "history": event_section(request, self.events_of(record)),
+        }

@@ -1,0 +1,132 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.urls import URLPattern
+
+from background.admin.actions import process_action, process_button
+from billing.admin.common import filters
+from billing.admin.common.base import ReadFirstAdmin, actor_of, today
+from billing.admin.common.columns import day_column, link_column, money_column
+from billing.admin.common.lists import BigListAdmin
+from billing.admin.common.search import Search
+from billing.admin.common.sections import event_section
+from billing.admin.receivables.panels import allocation_section, item_section
+from billing.admin.receivables.states import Age, Paid, state_badge, with_state
+from billing.calc.errors import RuleError
+from billing.db.sql import lock_rows
+from billing.models import Account, Allocation, OpenItem
+from billing.models.fields import LONGEST_REASON
+from billing.receivables.allocating import allocate, set_held, undo_allocation
+from billing.receivables.numbers import key_of
+from billing.templatetags.billing_pages import money
+
+
+def posted(request: HttpRequest, name: str, field: forms.Field) -> Any:
+    """One input of a button's small form."""
+    try:
+        return field.clean(request.POST.get(name))
+    except forms.ValidationError as error:
+        raise RuleError(error.messages[0]) from None
+
+
+class ReadOnlyRecords(ReadFirstAdmin):
+    """Records that operations make. What may be done to one stands on its page."""
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    has_delete_permission = has_change_permission
+
+    def why_fixed(self, record: Any) -> str:
+        return f"{self.opts.verbose_name_plural.capitalize()} are not edited or deleted."
+
+
+class Unsettled(Paid):
+    """With nothing chosen, the list is of what is not settled."""
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return super().queryset(request, queryset) if self.value() else queryset.exclude(open=0)
+
+
+@admin.register(OpenItem)
+class OpenItemAdmin(ReadOnlyRecords, BigListAdmin):
+    list_display = (
+        *("number", "kind", link_column("account", ordering="account__name")),
+        *(day_column("date", "date"), day_column("due_date", "due")),
+        *(money_column("total", "total"), money_column("open", "open"), "state"),
+    )
+    list_prefetch = ("account",)
+    list_filter = (Unsettled, Age, filters.OfCompany, filters.InCurrency, filters.OfAccount)
+    search_fields = ["number"]
+    search_help_text = "Number or account"
+    actions = [process_action("collect_direct_debits"), process_action("write_off")]
+    write_off = process_button("write_off", when=lambda item: item.open != 0, label="Write off")
+    main_buttons = actions_detail = ("write_off",)
+
+    @admin.display(description="state")
+    def state(self, item: OpenItem) -> str:
+        return state_badge(item)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[OpenItem]:
+        return with_state(super().get_queryset(request))
+
+    def search(self, records: QuerySet[OpenItem], search: Search) -> QuerySet[OpenItem]:
+        key = key_of(search.term)
+        numbered = ~Q(key="") & Q(key__startswith=key) if any(map(str.isdigit, key)) else Q(pk=None)
+        return records.filter(numbered | Q(account__in=search.account_ids()))
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.step_url("allocate", "billing.add_allocation", self._allocate),
+            self.step_url("undo", "billing.add_allocation", self._undo),
+            self.step_url("hold", "billing.change_openitem", self._hold),
+            *super().get_urls(),
+        ]
+
+    def _allocate(self, request: HttpRequest, item: OpenItem) -> str:
+        other = posted(request, "other", forms.ModelChoiceField(OpenItem.objects.all()))
+        amount = posted(request, "amount", forms.DecimalField(max_digits=20))
+        lock_rows(Account, [item.account_id])
+        # What the page showed as open, so that sending the form twice allocates once.
+        if not OpenItem.objects.filter(pk=item.pk, open=posted(request, "open", forms.DecimalField(max_digits=24))):
+            raise RuleError("What is open has changed since the page was drawn. Check it and try again.")
+        allocate(item.pk, other.pk, amount, actor=actor_of(request))
+        return f"{money(amount, item.currency)} is allocated between {item} and {other}."
+
+    def _undo(self, request: HttpRequest, item: OpenItem) -> str:
+        own = Allocation.objects.filter(Q(debit=item) | Q(credit=item))
+        undo_allocation(
+            posted(request, "allocation", forms.ModelChoiceField(own)).pk, day=today(), actor=actor_of(request)
+        )
+        return "The allocation is undone. A credit that it frees is held until you allocate or release it."
+
+    def _hold(self, request: HttpRequest, item: OpenItem) -> str:
+        held = posted(request, "held", forms.BooleanField(required=False))
+        note = posted(request, "note", forms.CharField(required=False, max_length=LONGEST_REASON))
+        set_held([item.pk], held, note=note, actor=actor_of(request)).required()
+        if item.total > 0:
+            return "It is disputed: no reminder, debit or credit goes for it." if held else "The dispute is ended."
+        return "The credit is held." if held else "The credit goes to the oldest open invoices in the next run."
+
+    def page_context(self, request: HttpRequest, record: OpenItem) -> dict[str, Any]:
+        book = OpenItem.objects.unsettled().filter(
+            account=record.account, company=record.company, currency=record.currency
+        )
+        opposite = book.filter(open__lt=0) if record.open > 0 else book.filter(open__gt=0)
+        others = item_section(request, "others", opposite.order_by("date", "id") if record.open else book.none())
+        for other in others.rows:
+            other.most = min(abs(other.open), abs(record.open))
+        return {
+            "item": record,
+            "badge": state_badge(record),
+            "allocations": allocation_section(request, [record.pk]),
+            "others": others,
+            "debits": record.debits.select_related("collection").order_by("-pk")[:10],
+            "history": event_section(request, self.events_of(record)),
+        }

@@ -1,0 +1,56 @@
+"""What the pages of documents, accounts, payments and open items show of receivables."""
+
+from typing import Any
+
+from django.db.models import F, Func, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
+from django.http import HttpRequest
+
+from billing.admin.common.base import today
+from billing.admin.common.sections import Section, section
+from billing.admin.receivables.states import state_badge, with_state
+from billing.calc.money import ZERO
+from billing.models import Account, Allocation, Document, OpenItem
+from billing.receivables.balances import balances_of
+from billing.receivables.waiting import returned_debits
+
+
+def item_section(request: HttpRequest, name: str, items: QuerySet[OpenItem], size: int = 20) -> Section:
+    page = section(request, name, with_state(items).select_related("account"), size)
+    for item in page.rows:
+        item.badge = state_badge(item)
+    return page
+
+
+def allocation_section(request: HttpRequest, item_ids: list[int]) -> Section:
+    undone = Allocation.objects.filter(debit=OuterRef("debit"), reverses=OuterRef("pk"))
+    left = F("amount") + Coalesce(Subquery(undone.values(sum=Func("amount", function="SUM"))), ZERO)
+    allocations = Allocation.objects.filter(Q(debit__in=item_ids) | Q(credit__in=item_ids)).annotate(left=left)
+    return section(request, "allocations", allocations.select_related("debit", "credit").order_by("-id"), 20)
+
+
+def document_panel(request: HttpRequest, document: Document) -> dict[str, Any]:
+    if not request.user.has_perm("billing.view_openitem"):
+        return {}
+    if not (item := with_state(document.open_items.all()).first()):
+        return {}
+    debit = item.debits.exclude(status="cancelled").select_related("collection").order_by("pk").last()
+    return {
+        "item": item,
+        "badge": state_badge(item),
+        "allocations": allocation_section(request, [item.pk]),
+        "debit": debit,
+    }
+
+
+def account_panel(request: HttpRequest, account: Account) -> dict[str, Any]:
+    if not request.user.has_perm("billing.view_openitem"):
+        return {}
+    items = OpenItem.objects.unsettled().filter(account=account).order_by("date", "id")
+    return {
+        "balances": balances_of(account.pk, today()),
+        "items": item_section(request, "items", items, 10),
+        "returned": returned_debits().filter(account=account).select_related("item").first(),
+        "ibans": account.payer_rules.all()[:20],
+        "letters": account.letters.with_outcome().order_by("-attempt")[:5],
+    }

@@ -1,0 +1,29 @@
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+
+from background.actors import Actor
+from billing.admin.common.base import RecordAdmin
+from billing.admin.common.columns import link_column
+from billing.models import PayerRule
+from billing.receivables.payers import delete_rules
+
+
+@admin.register(PayerRule)
+class PayerRuleAdmin(RecordAdmin):
+    """A rule is made from a waiting payment."""
+
+    list_display = ("__str__", link_column("account", ordering="account__name", empty="Not a customer's"))
+    list_select_related = ("account",)
+    search_fields = ["iban", "payer", "text"]
+    ordering = ["-id"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def delete(self, ids: list[int], actor: Actor) -> None:
+        delete_rules(ids, actor)

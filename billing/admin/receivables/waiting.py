@@ -1,0 +1,137 @@
+"""The page of waiting payments, and what its buttons do."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.postgres.forms import SimpleArrayField
+from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed, QueryDict
+from django.shortcuts import redirect
+from django.urls import reverse
+
+from background.admin.access import may_run, require
+from background.admin.counting import COUNT_LIMIT, count_up_to
+from background.templatetags.background import number
+from billing.admin.common.base import RecordAdmin, actor_of, all_or_nothing, page_url
+from billing.admin.common.sections import section
+from billing.admin.common.widgets import Autocomplete
+from billing.admin.receivables.panels import item_section
+from billing.calc.errors import RuleError
+from billing.models import Account, Collection, Company, OpenItem, Payment
+from billing.receivables.by_hand import ignore_payments, match_by_hand
+from billing.receivables.clues import accounts_by_iban
+from billing.receivables.payers import add_rule
+from billing.receivables.payments import load_payments
+from billing.receivables.suggestions import Suggestion, suggest
+from billing.receivables.waiting import unmatched_payments
+from billing.templatetags.billing_pages import money
+
+PER_PAGE = 20
+
+
+def _choice(suggestion: Suggestion) -> str:
+    """The value of its button: what the form for choosing by hand would send."""
+    fields = QueryDict(mutable=True)
+    fields.setlist("items", [str(item.id) for item in suggestion.items])
+    collection = suggestion.collection and suggestion.collection[0]
+    given = {"account": suggestion.account_id, "company": suggestion.company_id, "collection": collection}
+    fields.update({name: str(value) for name, value in given.items() if value})
+    return fields.urlencode()
+
+
+def with_suggestions(payments: Sequence[Any]) -> None:
+    suggestions = suggest(load_payments(payment.pk for payment in payments))
+    known = accounts_by_iban({payment.payer_iban for payment in payments} - {""})
+    for payment in payments:
+        payment.suggestions = [(each, _choice(each)) for each in suggestions[payment.pk]]
+        payment.has_new_iban = payment.payer_iban and payment.payer_iban not in known
+        # Dates and running numbers differ from one such payment to the next.
+        payment.rule_text = max(re.split("[0-9\n]+", payment.text), key=len).strip(" .,;:/-")[:200]
+
+
+def waiting_view(model_admin: RecordAdmin, request: HttpRequest) -> HttpResponse:
+    require(request.user.has_perms(["billing.view_payment", "billing.view_openitem"]))
+    waiting = unmatched_payments()
+    page = section(request, "page", waiting.order_by("id"), PER_PAGE)
+    if page.previous_url and not page.rows:
+        return redirect(request.path)
+    with_suggestions(page.rows)
+    return model_admin.page(
+        request,
+        "admin/billing/payment/waiting.html",
+        title="Waiting payments",
+        payments=page,
+        count=(count := count_up_to(waiting, COUNT_LIMIT)),
+        count_text=number(count),
+        may_match=may_run(request, "match_payments") and waiting.filter(reason=Payment.Reason.NEW).exists(),
+    )
+
+
+class WhichAccount(forms.Form):
+    account = forms.ModelChoiceField(
+        Account.objects.all(), widget=Autocomplete(Payment._meta.get_field("named_account"), admin.site), required=False
+    )
+
+
+def choosing(request: HttpRequest, payment: Payment) -> dict[str, Any]:
+    """For the payment's own page: any account, and then any of its items."""
+    form = WhichAccount(request.GET)
+    if not (account := form.is_valid() and form.cleaned_data["account"]):
+        return {"which": form}
+    items = OpenItem.objects.filter(account=account, currency=payment.currency)
+    items = items.filter(company=payment.company_id) if payment.company_id else items
+    items = items.unsettled().order_by("date", "id") if payment.amount > 0 else items.exclude(key="").order_by("-id")
+    return {
+        "which": form,
+        "account": account,
+        "choices": item_section(request, "choices", items, 100),
+        "companies": [] if payment.company_id else Company.objects.order_by("name"),
+    }
+
+
+class Decision(forms.Form):
+    items = SimpleArrayField(forms.IntegerField(min_value=1, max_value=2**62), required=False, max_length=1000)
+    account = forms.ModelChoiceField(Account.objects.all(), required=False)
+    company = forms.ModelChoiceField(Company.objects.all(), required=False)
+    collection = forms.ModelChoiceField(Collection.objects.all(), required=False)
+    remember = forms.BooleanField(required=False)
+    ignore = forms.BooleanField(required=False)
+    always = forms.BooleanField(required=False)
+    text = forms.CharField(required=False, max_length=200)
+
+
+def decide_view(request: HttpRequest, payment: Payment) -> HttpResponse:
+    if request.method != "POST":
+        return HttpResponseNotAllowed(["POST"])
+    given = request.POST.copy()
+    given.update(QueryDict(request.POST.get("choice", "")))
+    form = Decision({**given.dict(), "items": ",".join(given.getlist("items"))})
+    with all_or_nothing(request):
+        if not form.is_valid():
+            raise RuleError("What you chose no longer exists.")
+        said = (_ignore if form.cleaned_data["ignore"] else _match)(request, payment, form.cleaned_data)
+        messages.success(request, f"{money(payment.amount, payment.currency)} of {payment.date} {said}")
+    if (page := request.POST.get("page", "")).isdecimal():
+        return redirect(f"{reverse('admin:billing_payment_waiting')}?page={page}")
+    return redirect(page_url(payment))
+
+
+def _match(request: HttpRequest, payment: Payment, chosen: dict[str, Any]) -> str:
+    ids = {f"{name}_id": chosen[name] and chosen[name].pk for name in ("account", "company", "collection")}
+    match_by_hand(payment.pk, item_ids=chosen["items"], **ids, actor=actor_of(request))
+    payment.refresh_from_db()
+    if chosen["remember"] and payment.account and payment.payer_iban:
+        add_rule(account_id=payment.account_id, iban=payment.payer_iban, actor=actor_of(request))
+        return f"is matched. Payments from {payment.payer_iban} now count as {payment.account}'s."
+    return "is matched."
+
+
+def _ignore(request: HttpRequest, payment: Payment, chosen: dict[str, Any]) -> str:
+    ignore_payments([payment.pk], actor_of(request)).required()
+    if not chosen["always"]:
+        return "is not a customer's."
+    test = {"iban": payment.payer_iban} if payment.payer_iban else {"payer": payment.payer, "text": chosen["text"]}
+    add_rule(**test, actor=actor_of(request))
+    return "is not a customer's. Match Payments will say the same of others like it."

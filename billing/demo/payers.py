@@ -1,0 +1,172 @@
+"""How the demo's customers pay: on time and late, tidily and not, by transfer and by direct debit."""
+
+from collections.abc import Callable, Iterator
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from itertools import groupby
+from typing import Any, NamedTuple
+from uuid import uuid4
+from xml.sax.saxutils import escape
+
+from django.utils import timezone
+
+from background.actors import Actor
+from billing.calc.money import currency_places, round_money
+from billing.demo.markets import Market
+from billing.models import Collection, Company, Delivery, DirectDebit, OpenItem
+from billing.receivables import debits
+from billing.receivables.allocating import set_held, write_off
+from billing.receivables.banking_days import banking_days_after
+from billing.receivables.payers import add_rule
+from billing.receivables.sepa import end_to_end_id
+
+HABITS = ("tidy", "debit", "messy", "no text", "tidy", "in halves", "two at once", "debit", "messy", "late", "tidy")
+TEXTS = ("Rechnung {} vom {:%d.%m.}", "RE.-NR.{} / {:%m/%Y} DANKE", "facture {} du {:%d/%m}", "Inv {}\n{:%b} services")
+
+
+def _habit(number: int) -> str:
+    return HABITS[number % len(HABITS)]
+
+
+def _iban(number: int) -> str:
+    from stdnum import iban
+
+    account = f"10010010{number:010}"
+    return f"DE{iban.calc_check_digits(f'DE00{account}')}{account}"
+
+
+def bank_details(number: int, market: Market) -> dict[str, str]:
+    """The columns of an account that say how it pays."""
+    if market.currency != "EUR" or _habit(number) not in ("debit", "no text"):
+        return {}
+    mandate = {"mandate": f"M-{number}", "mandate_date": "2024-01-15"} if _habit(number) == "debit" else {}
+    return {"iban": _iban(number), **mandate}
+
+
+class Transfer(NamedTuple):
+    date: date
+    amount: Decimal
+    text: str
+    payer: str = ""
+    iban: str = ""
+    reference: str = ""  # end to end
+    is_return: bool = False
+
+
+class Payers:
+    """Euros come in a bank's statement, and other currencies as a list of payments."""
+
+    def __init__(self, today: date, load: Callable[[str, Any], None], run: Callable[..., None]) -> None:
+        self.today, self.load, self.run, self.actor = today, load, run, Actor.of_command()
+        self.euros: list[Transfer] = []
+        self.others: list[dict[str, Any]] = []
+
+    def play(self) -> None:
+        first = OpenItem.objects.filter(currency="EUR").earliest("id")
+        old = {"number": "2019-417", "account": first.account.reference, "company": "EU", "currency": "EUR"}
+        self.load("open_items", [old | {"date": first.date - timedelta(days=40), "total": 980, "open": 480}])
+        self._collect()
+        invoices = OpenItem.objects.owed().filter(origin="", account__mandate="").select_related("account", "company")
+        for _, items in groupby(invoices.order_by("account", "id"), lambda item: item.account_id):
+            for item, transfer in self._transfers(list(items)):
+                self._send(item, transfer)
+        self._oddities()
+        add_rule(text="Account fee", actor=self.actor)
+        self.load("statements", self._statement())
+        self.load("payments", self.others)
+        self.run("match_payments", self.today)
+        overdue = OpenItem.objects.owed().filter(due_date__lt=self.today, origin="").order_by("due_date", "id")
+        write_off([overdue[0].pk], day=self.today, reason="The customer has gone quiet", actor=self.actor).required()
+        set_held([overdue[3].pk], True, note="Says that it has fewer seats", actor=self.actor).required()
+
+    def _transfers(self, items: list[OpenItem]) -> Iterator[tuple[OpenItem, Transfer]]:
+        number, name = int(items[0].account.reference[2:]), items[0].account.name
+        habit = _habit(number)
+        for index, item in enumerate(items):
+            paid = Transfer(item.due_date - timedelta(days=number % 9), item.open, item.number, name, _iban(number))
+            if habit == "messy":
+                text = TEXTS[index % len(TEXTS)].format(item.number.replace("-", " ").lower(), item.date)
+                yield item, paid._replace(text=text, payer=name.upper()[:27])
+            elif habit == "no text":
+                yield item, paid._replace(text="Subscription")
+            elif habit == "in halves":
+                half = round_money(item.open / 2, currency_places(item.currency))
+                yield item, paid._replace(amount=half)
+                yield item, paid._replace(amount=item.open - half, date=paid.date + timedelta(days=25))
+            elif habit == "two at once":
+                if index % 2:
+                    other = items[index - 1]
+                    yield item, paid._replace(amount=item.open + other.open, text=f"{other}, {item}")
+            elif habit == "late":
+                yield item, paid._replace(date=item.due_date + timedelta(days=15 + number % 6 * 25))
+            else:
+                yield item, paid
+
+    def _send(self, item: OpenItem, transfer: Transfer) -> None:
+        if transfer.date > self.today:
+            return
+        if item.currency == "EUR":
+            self.euros.append(transfer)
+            return
+        row = {"payment_id": f"P-{len(self.others) + 1}", "currency": item.currency, "account": item.account.reference}
+        self.others.append(row | {name: getattr(transfer, name) for name in ("date", "amount", "text", "payer")})
+
+    def _collect(self) -> None:
+        """Each month's debits come as one sum. One comes back, and the next file is still to be fetched."""
+        announced = debits.announced().select_related("account")
+        sent = {"attempt": 1, "status": "sent", "detail": "Made up: the demo sends no mail.", "run_id": uuid4()}
+        Delivery.objects.bulk_create(
+            Delivery(document_id=item.document_id, recipient=item.account.email, at=_morning(item.date), **sent)
+            for item in announced
+        )
+        months = sorted({item.due_date.replace(day=20) for item in announced})
+        past = [banking_days_after(day, 1) for day in months if day + timedelta(days=10) < self.today]
+        for day in (*past, banking_days_after(self.today, 4)):
+            ids = list(debits.collectable(day, 14).order_by("pk").values_list("pk", flat=True))
+            if debits.collect(ids, on=day, prenotice_days=14, actor=self.actor).required() and day in past:
+                collection = debits.release(
+                    Collection.objects.latest("id").pk, today=day - timedelta(2), actor=self.actor
+                )
+                total = sum(debit.amount for debit in collection.debits.all())
+                self.euros.append(Transfer(day, Decimal(total), "SEPA collection", reference=collection.reference))
+        if debit := DirectDebit.objects.filter(collection__date__in=past).order_by("id").last():
+            day, reference = debit.collection.date + timedelta(3), end_to_end_id(str(debit.collection), debit.position)
+            self.euros.append(
+                Transfer(day, -debit.amount, "Insufficient funds", debit.account.name, "", reference, True)
+            )
+
+    def _oddities(self) -> None:
+        tidy = [each for each in self.euros if each.amount > 0 and each.payer and " " not in each.text]
+        named = [each for each in tidy if each.text != "Subscription"]
+        twice = named[0]._replace(date=self.today - timedelta(days=3))
+        self.euros.remove(
+            unnamed := max(
+                (each for each in named if _habit(int(each.iban[-10:])) == "tidy"), key=lambda each: each.date
+            )
+        )
+        known = min((each for each in tidy if each.text == "Subscription"), key=lambda each: each.date)
+        credit = {"number": "2019-G12", "company": "EU", "currency": "EUR", "date": known.date, "total": -150}
+        self.load("open_items", [credit | {"account": f"A-{int(known.iban[-10:])}"}])
+        self.euros += [twice, unnamed._replace(text="Software"), known._replace(amount=Decimal(-150), text="Refund")]
+        self.euros += [Transfer(self.today - timedelta(30 * ago), Decimal("-14.90"), "Account fee") for ago in range(3)]
+        self.euros.append(Transfer(self.today, Decimal("-2380.00"), "Rent", "Speicher Immobilien KG", _iban(1)))
+
+    def _statement(self) -> str:
+        entries = (
+            f'<Ntry><Amt Ccy="EUR">{abs(each.amount):.2f}</Amt><CdtDbtInd>{"CRDT" if each.amount > 0 else "DBIT"}'
+            f"</CdtDbtInd><RvslInd>{int(each.is_return)}</RvslInd><Sts>BOOK</Sts><BookgDt><Dt>{each.date}</Dt></BookgDt>"
+            f"<NtryDtls><TxDtls><Refs><EndToEndId>{each.reference}</EndToEndId></Refs><RltdPties><{role}><Nm>"
+            f"{escape(each.payer)}</Nm></{role}><{role}Acct><Id><IBAN>{each.iban}</IBAN></Id></{role}Acct></RltdPties>"
+            f"<RmtInf><Ustrd>{escape(each.text)}</Ustrd></RmtInf></TxDtls></NtryDtls></Ntry>"
+            for each in sorted(self.euros)
+            for role in ["Dbtr" if each.amount > 0 or each.is_return else "Cdtr"]
+        )
+        account = f"<Acct><Id><IBAN>{Company.objects.get(reference='EU').iban}</IBAN></Id></Acct>"
+        return (
+            '<Document xmlns="urn:iso:std:iso:20022:tech:xsd:camt.053.001.02"><BkToCstmrStmt><Stmt><Id>Demo</Id>'
+            f"{account}{''.join(entries)}</Stmt></BkToCstmrStmt></Document>"
+        )
+
+
+def _morning(day: date) -> datetime:
+    return timezone.make_aware(datetime.combine(day, time(9)))

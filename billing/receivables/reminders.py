@@ -1,0 +1,85 @@
+"""Who is due a payment reminder, and for what."""
+
+from collections.abc import Collection, Iterable, Sequence
+from datetime import date, datetime, timedelta
+
+from django.db.models import Exists, Func, IntegerField, Max, OuterRef, Q, QuerySet, TextField
+from django.db.models.functions import Cast
+from django.utils import timezone
+
+from background.keys import batched
+from billing.models import BankStatement, Company, Delivery, OpenItem, Payment
+from billing.models.parties import SendAs
+from billing.receivables.debits import to_be_collected
+from billing.receivables.payments import load_payments
+from billing.receivables.suggestions import likely_payers, suggest
+
+BANK_DATA_LASTS = timedelta(days=7)
+
+
+def newest_bank_data(today: date) -> dict[int, date | None]:
+    """By company. A date that lies ahead is a slip, and says nothing."""
+    statements = BankStatement.objects.filter(last_day__lte=today + timedelta(days=1))
+    of_statements = dict(statements.values_list("company").annotate(Max("last_day")))
+    found = {}
+    for key in Company.objects.values_list("pk", flat=True):
+        payments = Payment.objects.filter(Q(company=key) | Q(company=None), date__lte=today + timedelta(days=1))
+        days = (of_statements.get(key), payments.order_by("-date").values_list("date", flat=True).first())
+        found[key] = max(filter(None, days), default=None)
+    return found
+
+
+def behind_with_the_bank(day: date) -> dict[int, date | None]:
+    """The companies that cannot tell who has paid by `day`, with their newest bank data."""
+    newest = newest_bank_data(max(day, timezone.localdate()))
+    return {key: last for key, last in newest.items() if not last or last < day - BANK_DATA_LASTS}
+
+
+def to_remind_of(day: date) -> QuerySet[OpenItem]:
+    """The overdue invoices that their customer has, does not dispute, and is to pay by transfer."""
+    sent = Delivery.objects.filter(document=OuterRef("document")).exclude(status=Delivery.Status.FAILED)
+    overdue = OpenItem.objects.owed().filter(kind=OpenItem.Kind.INVOICE, due_date__lt=day, held=False)
+    return (
+        overdue.filter(
+            ~Q(origin=OpenItem.Origin.HERE) | Exists(sent), ~Exists(to_be_collected().filter(pk=OuterRef("pk")))
+        )
+        .not_in_collection()
+        .exclude(account__send_as=SendAs.NONE)
+    )
+
+
+def newly_at_a_level(day: date, levels: Iterable[int]) -> QuerySet[OpenItem]:
+    days_then = Func(
+        "overdue", Cast(OuterRef("pk"), TextField()), function="jsonb_extract_path_text", output_field=TextField()
+    )
+    letters = Delivery.objects.filter(account=OuterRef("account")).done().alias(then=Cast(days_then, IntegerField()))
+    due = Q()
+    for level in levels:
+        due |= Q(~Exists(letters.filter(then__gte=level)), due_date__lte=day - timedelta(level))
+    return to_remind_of(day).filter(due)
+
+
+def level_of(days_overdue: int, levels: Sequence[int]) -> int:
+    """The highest that has been reached, or 0."""
+    return max((level for level in levels if level <= days_overdue), default=0)
+
+
+def told(account_ids: Collection[int]) -> dict[str, int]:
+    """By item, the most days overdue at which a reminder that needs no further attempt has listed it."""
+    days: dict[str, int] = {}
+    letters = Delivery.objects.filter(account__in=account_ids, overdue__isnull=False).done()
+    for listed in letters.values_list("overdue", flat=True):
+        days |= {key: max(count, days.get(key, 0)) for key, count in (listed or {}).items()}
+    return days
+
+
+def may_have_paid(recorded_since: datetime | None = None) -> set[int]:
+    """The accounts that a waiting payment looks like."""
+    waiting = Payment.objects.filter(status=Payment.Status.UNMATCHED, amount__gt=0)
+    if recorded_since:
+        waiting = waiting.filter(recorded_at__gte=recorded_since)
+    accounts: set[int] = set()
+    for ids in batched(list(waiting.values_list("pk", flat=True)), 500):
+        for suggestions in suggest(load_payments(ids)).values():
+            accounts |= likely_payers(suggestions)
+    return accounts

@@ -1,0 +1,182 @@
+"""A clerk's way through waiting payments, open items and collections."""
+
+from playwright.sync_api import expect
+
+from billing.models import Account, Collection, Company, PayerRule, Payment
+from billing.receivables.debits import collect
+from tests.admin.records.pages import act, listed, rows, said, save, url, words
+from tests.admin.visitors import find, press, send, sign_in, text
+from tests.billing import office
+from tests.billing.receivables import bank
+from tests.billing.receivables.desk import exported, item, mandated, match, owes, pay, still_open
+from tests.engine import drain
+
+WAITING = "/admin/billing/payment/waiting/"
+IBAN = "DE09100100100000000002"
+
+
+def suggested(client, payment):
+    return [
+        words(each)
+        for each in find(client.get(WAITING), f"//*[@id='payment-{payment.pk}']//*[@class='bl-suggestion']/div")
+    ]
+
+
+def accept(client, payment, **more):
+    page, form = client.get(WAITING), f"//*[@id='payment-{payment.pk}']//form"
+    return send(page, form, choice=find(page, f"{form}//button[@name='choice']/@value")[0], **more)
+
+
+def test_suggestions_come_the_likeliest_first(clerk):
+    office.account("K1001", name="Müller Druck GmbH")
+    owes("INV-000041", 100, "B"), owes("INV-000042", 100, "K1001"), owes("INV-000043", 77, "K1001")
+    assert suggested(clerk, pay(100, "Rg 42", payer="MUELLER DRUCK")) == [
+        "Müller Druck GmbH · INV-000042 (€100.00 open) Has the digits of its number, same amount, same name",
+        "Account B · INV-000041 (€100.00 open) Same amount",
+    ]
+    assert "INV-000042 (€100.00 open) INV-000043 (€77.00 open)" in suggested(clerk, pay(177, "Kd k1001"))[0]
+    assert suggested(clerk, pay(77))[0].endswith("The only one of this amount")
+    assert suggested(clerk, pay(100, "INV-000041", currency="USD")) == [
+        "Account B · as credit, which goes to its oldest invoices Names its number"
+    ]
+    pay(100, "INV-000041"), match()
+    assert "return of INV-000041 (€100.00 paid)" in suggested(clerk, pay(-100, "INV-000041"))[0]
+
+
+def test_accepting_can_remember_the_iban_and_does_nothing_twice(clerk, viewer):
+    owes("INV-1", 100), owes("INV-2", 60)
+    payment = pay(100, payer="Account A", payer_iban=IBAN)
+    assert not find(viewer.get(WAITING), "//*[@id='content']//button[@name]")
+    assert viewer.post(url(payment, "decide"), {"ignore": "true"}).status_code == 403
+    assert "now count as Account A's" in said(accept(clerk, payment, remember="on"))
+    assert "already matched" in said(clerk.post(url(payment, "decide"), {"items": item("INV-2").pk}))
+    pay(60, payer_iban=IBAN), match()
+    assert (still_open(), Account.objects.get().iban) == ({}, "")
+    clerk.post(url(PayerRule.objects.get(), "delete"), {"post": "yes"})
+    assert exported("history", "event")[-1] == "payer_rule.deleted"
+
+
+def test_not_a_customers_can_be_a_rule_and_can_be_taken_back(clerk):
+    office.company()
+    fee, rent = pay(-9, "Account fee 01/2026"), pay(-900, "Rent")
+    send(clerk.get(WAITING), f"//*[@id='payment-{fee.pk}']//form", ignore="true", always="on")
+    act(clerk, "payment", "ignore", rent)
+    pay(-11, "ACCOUNT FEE 02/2026"), match()
+    assert "No payment is waiting" in text(clerk.get(WAITING), "count")
+    clerk.post(url(rent, "undo"))
+    assert exported("payments", "status") == ["ignored", "unmatched", "ignored"]
+
+
+def test_choosing_by_hand_and_undoing(clerk):
+    first, second = owes("INV-1", 100), owes("INV-2", 60)
+    payment = pay(170, "<b>?</b>")
+    page = clerk.get(url(payment), {"account": first.account_id})
+    assert not find(page, "//*[@id='content']//b")
+    send(page, "//form[@id='by-hand']", items=[first.pk, second.pk])
+    assert still_open() == {payment.reference: -10}
+    clerk.post(url(payment, "undo"))
+    assert (still_open(), office.faults()) == ({"INV-1": 100, "INV-2": 60}, [])
+
+
+def test_documents_show_and_filter_by_what_is_paid(clerk):
+    for buyer in "ABCDE":
+        office.contract(f"C{buyer}", buyer=buyer)
+    office.do("activate_contracts", "2026-01-01")
+    office.bill("2026-01-01", due_date="2026-02-14")
+    office.credit("INV-000004", "2026-01-05", 100)
+    office.do("write_off", "2026-01-05", item("INV-000005"))
+    office.complete("2026-01-05")
+    form = clerk.get(find(clerk.get(url(office.document("INV-000001"))), "//a[.='Enter a payment']/@href")[0])
+    for _ in "12":
+        save(form)
+    pay(40, "INV-000002"), match()
+    office.bill("2026-02-01")
+    states = [
+        words(cell) for cell in find(clerk.get("/admin/billing/document/"), "//td[contains(@class, 'field-state')]")
+    ]
+    assert states[::-1][:7] == ["Paid", "Part paid, overdue", "Overdue", "Credited", "Written off", "Settled", "Open"]
+    numbers = {
+        name: sorted(int(n[4:]) for n in listed(clerk, "document", paid=name))
+        for name in ("paid", "part_paid", "overdue")
+    }
+    assert numbers == {"paid": [1, 4, 5], "part_paid": [2], "overdue": [2, 3]}
+    assert Payment.objects.count() == 2
+    assert "Over 90 days €500.00 (5) €160.00 (2) – – –" in text(clerk.get("/admin/"), "ageing")
+    assert listed(clerk, "openitem", age="days_1_30", q="inv 000003") == ["INV-000003"]
+    account = clerk.get(url(Account.objects.get(reference="B")))
+    assert text(account, "balance") == "Balance with MAIN Ltd €160.00 Overdue €60.00"
+    assert clerk.get(url(Account.objects.get(reference="B"), "statement")).content.startswith(b"%PDF")
+    assert not find(
+        sign_in(permissions=["view_document"]).get(url(office.document("INV-000002"))), "//*[@id='payment']"
+    )
+
+
+def test_an_item_is_allocated_disputed_and_undone_on_its_page(clerk):
+    invoice = owes("INV-1", 100)
+    owes("CN-1", -70)
+    page = clerk.get(url(invoice))
+    outcomes = [said(send(page, "//*[@id='others']//form", amount="30")) for _ in "12"]
+    assert [outcome[:19] for outcome in outcomes] == ["€30.00 is allocated", "Nothing was changed"]
+    send(page, "//form[@id='hold']", held="true", note="Wrong seats")
+    match()
+    assert (still_open(), listed(clerk, "openitem", paid="disputed")) == ({"INV-1": 70, "CN-1": -40}, ["INV-1"])
+    page = clerk.get(url(invoice))
+    send(page, "//*[@id='allocations']//form", allocation=find(page, "//button[@name='allocation']/@value")[0])
+    assert still_open() == {"INV-1": 100, "CN-1": -70}
+    assert "Wrong seats" in rows(clerk.get(url(invoice)), "history")[0]
+
+
+def test_a_collection_is_fetched_and_cancelled_by_a_clerk_alone(clerk, viewer):
+    mandated(2)
+    collect(
+        [item(f"INV-00000{n}").pk for n in "12"], on=office.day("2026-02-17"), prenotice_days=14, actor=office.COMMAND
+    )
+    collection = Collection.objects.get()
+    assert listed(clerk, "collection", state="to_fetch") == [str(collection)]
+    assert {viewer.post(url(collection, page)).status_code for page in ("file", "cancel")} == {403}
+    clerk.post(url(collection, "cancel"), {"debit": collection.debits.earliest("id").pk})
+    assert clerk.post(url(collection, "file")).content.count(b"<InstdAmt") == 1
+    lump = pay(100, "SEPA", on="2026-02-17")
+    assert any(each.startswith(f"Collection {collection}") for each in suggested(clerk, lump))
+    clerk.post(url(lump, "decide"), {"collection": collection.pk})
+    assert (still_open(), listed(clerk, "collection", state="at_bank")) == ({"INV-000001": 100}, [])
+
+
+def test_from_a_statement_to_an_empty_waiting_list(page, tmp_path):
+    Company.objects.create(reference="MAIN", name="Main", iban=bank.OURS)
+    office.account("B", name="Basalt Labs"), office.account("C", name="Cedar Works")
+    owes("INV-1", 100), owes("INV-2", 250, "B"), owes("INV-3", 80, "C")
+    entries = [bank.entry(100, "inv 1"), bank.entry(250, bank.detail("Abo", payer="BASALT LABS", iban=IBAN))]
+    (file := tmp_path / "bank.xml").write_bytes(bank.camt(*entries, bank.entry(50, "?"), bank.entry(-12, "Fee")))
+
+    def after_the_run(button):
+        with page.expect_navigation():
+            press(page, button)
+        drain()
+        page.reload()
+
+    page.get_by_role("link", name="Waiting payments").click()
+    page.get_by_role("link", name="Import a statement").click()
+    page.set_input_files("[name=file]", file)
+    after_the_run("Check the file")
+    expect(page.locator("#content")).to_contain_text("Payments: 4 created")
+    after_the_run("Import")
+    page.goto(WAITING)
+    page.get_by_role("link", name="Match the new ones").click()
+    after_the_run("Run")
+    page.goto(WAITING)
+    expect(page.locator("#count")).to_contain_text("3 to decide")
+    page.get_by_label("Remember its IBAN").check()
+    press(page, "Accept")
+    page.locator("article", has_text="Fee").get_by_role("button", name="Not a customer's").click()
+    expect(page.locator("#count")).to_contain_text("1 to decide")
+    page.get_by_role("link", name="Choose by hand").click()
+    page.click("#id_account + .select2")
+    page.keyboard.type("ced")
+    page.locator(".select2-results__option--highlighted").get_by_text("Cedar Works").click()
+    press(page, "Show its items")
+    page.get_by_label("INV-3").check()
+    press(page, "Match to Cedar Works")
+    page.get_by_role("link", name="Waiting payments").click()
+    expect(page.locator("#count")).to_have_text("No payment is waiting.")
+    assert (still_open(), PayerRule.objects.get().iban) == ({"INV-3": 30}, IBAN)
