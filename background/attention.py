@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from background import leftovers, schedule
 from background.eligibility import eligible_again
-from background.models import Failure, Routine, RoutineRun, Run
+from background.models import Failure, ProcessSettings, Routine, RoutineRun, RoutineStep, Run
 from background.process import public_processes
 
 KEYS_LOOKED_AT = 10_000
@@ -58,6 +58,12 @@ def stopped_routines(now: datetime.datetime | None = None) -> list[StoppedRoutin
             message = f"{each.routine} for {each.date} has not completed. {each.reason}"
             stopped.append(StoppedRoutine(each.routine, each.date, message, False, each))
     return stopped
+
+
+def is_scheduled(process: str) -> bool:
+    """Whether a routine on schedule runs it."""
+    is_off = ProcessSettings.objects.filter(process=process, enabled=False).exists()
+    return not is_off and RoutineStep.objects.filter(process=process, routine__enabled=True).exists()
 
 
 def forget_what_is_mended() -> None:

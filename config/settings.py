@@ -155,13 +155,27 @@ BACKGROUND_ROUTINES = {
     "start_of_day": {
         "label": "Start of Day",
         "time_of_day": "01:00",
-        "steps": ["apply_change_requests", "generate_schedules", "send_renewal_reminders"],
+        "steps": [
+            "apply_change_requests",
+            {"process": "activate_contracts", "params": {"automatic": True}},
+            "billing",
+            "generate_schedules",
+            "send_renewal_reminders",
+        ],
     },
     "end_of_day": {
         "label": "End of Day",
         "time_of_day": "23:00",
         "closes_date": True,
-        "steps": ["billing", "expire_contract", "renew_contracts"],
+        "steps": [
+            {"process": "complete_billing_document", "params": {"automatic": True}},
+            "match_payments",
+            "send_documents",
+            "send_payment_reminders",
+            "billing",
+            "expire_contract",
+            "renew_contracts",
+        ],
     },
     "end_of_month": {
         "label": "End of Month",

@@ -1,5 +1,5 @@
 from django.contrib import admin
-from django.urls import path, re_path
+from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
 from config import lazy_admin
@@ -10,5 +10,6 @@ lazy_admin.discover()
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     re_path(r"^health/?$", health, name="health"),
+    path("admin/", include("billing.admin.urls")),
     path("admin/", admin.site.urls),
 ]

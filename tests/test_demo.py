@@ -19,7 +19,7 @@ def test_the_demo_leaves_sound_books_and_only_the_failures_it_means_to(db, monke
     assert Contract.objects.filter(status="expired", lines__billing_type="usage").exists()
     assert not Usage.objects.filter(date__gt=F("line__end_date")).exists()
     failures = Run.objects.filter(failed__gt=0).values_list("process", "failed")
-    assert sorted(failures) == [("activate_contracts", 1), ("billing", 2)]
+    assert sorted(failures) == [("activate_contracts", 1), ("billing", 1)]
     issued = Document.objects.filter(status="complete")
     assert set(issued.values_list("account__send_as", flat=True)) == set(SendAs.values)
     assert set(issued.values_list("buyer__language", flat=True)) == set(Language.values)

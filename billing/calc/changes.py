@@ -1,126 +1,151 @@
-"""What a change request makes of a contract's lines."""
+"""What a change request makes of one contract's lines."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
-from decimal import Decimal
 from typing import Any, NamedTuple
 
-from billing.calc.errors import NothingToDo, RuleError
-from billing.calc.lines import Line, Price, Version, in_force, span
-from billing.calc.terms import DAY
+from billing.calc.entries import History, Kind, days_covered
+from billing.calc.errors import RuleError
+from billing.calc.lines import Line, Version, span
+from billing.calc.money import ZERO
+from billing.calc.prices import repriced, since, with_prices
+from billing.calc.renewal import carried_over, service_end
+from billing.calc.terms import DAY, LATEST_DATE, parse_term
 
 
 class Change(NamedTuple):
-    """To one existing line. `price` holds only the fields of Price that change."""
+    """To one existing line. `price` holds only the attributes of Price that change."""
 
-    line_id: int
+    number: int
     effective: date
     price: dict[str, Any]
     end: date | None = None
     tax_codes: tuple[str, ...] = ()
+    billing_term: str = ""
+    discount_until: date | None = None
+    renew: bool | None = None
 
 
-@dataclass
-class Outcome:
-    lines: list[Line]  # all of them, as they would be; added ones have id 0
-    first_day: dict[int, date]  # by the number of each line that is touched, the first day that differs
+def ended(line: Line, end: date) -> Line:
+    """With a new end. A line that would end before it begins is cancelled."""
+    if (end := max(end, line.start - DAY)) == line.last_day:
+        return line
+    renew = None if line.renew and end < (line.last_day or date.max) else line.renew
+    original = line.original_end or line.last_day or LATEST_DATE
+    return replace(line, end=end, original_end=original, kept_through=None, renew=renew)
 
 
-def changed(
-    before: Sequence[Line], changes: Sequence[Change], added: Sequence[Line], contract_end: date | None
-) -> Outcome:
-    lines = {line.id: replace(line) for line in before}
-    outcome = Outcome(list(lines.values()), {})
-    if strangers := {change.line_id for change in changes} - lines.keys():
-        raise RuleError(f"The request changes {len(strangers)} line(s) of another contract. Remove them.")
-
-    def touch(line: Line, day: date) -> None:
-        if line.billed_elsewhere_through and day <= line.billed_elsewhere_through:
-            raise RuleError(
-                f"Line {line.number} was billed elsewhere through {line.billed_elsewhere_through}, "
-                f"so nothing can change before {line.billed_elsewhere_through + DAY}."
-            )
-        outcome.first_day[line.number] = min(day, outcome.first_day.get(line.number, day))
-
-    own_ends = {change.line_id: change.end for change in changes if change.end}
-    for line, end in _new_ends(outcome.lines, own_ends, contract_end):
-        touch(line, min(end, line.last_day or end) + DAY)
-        line.end = end
-    for change in sorted(changes, key=lambda change: change.effective):
-        line = lines[change.line_id]
-        if change.price and (day := _reprice(line, change)):
-            touch(line, day)
-        if change.tax_codes and change.tax_codes != line.tax_codes:
-            # Tax is not effective-dated: it applies to whatever is drafted from now on.
-            line.tax_codes = change.tax_codes
-            outcome.first_day.setdefault(line.number, line.start)
-    ends = span(outcome.lines)[1]
-    for line in added:
-        outcome.lines.append(_fitted(line, contract_end or ends))
-        outcome.first_day[line.number] = line.start
-    if not outcome.first_day:
-        raise NothingToDo("The request changes nothing. Edit it or reject it.")
-    return outcome
+def ended_by(lines: Sequence[Line], end: date) -> list[Line]:
+    return [ended(line, end) if end < (line.last_day or date.max) else line for line in lines]
 
 
-def _new_ends(lines: list[Line], own_ends: dict[int, date], contract_end: date | None) -> list[tuple[Line, date]]:
-    old_end = span(lines)[1]
-    found = []
+def with_ends(lines: Sequence[Line], own_ends: Mapping[int, date], contract_end: date | None) -> list[Line]:
+    """A later end for the contract moves the recurring and usage lines that last longest."""
+    last, old_end = service_end(lines), span(lines)[1]
+    extends = bool(contract_end and old_end and contract_end > old_end)
+    moved = []
     for line in lines:
-        end = own_ends.get(line.id) or line.last_day
-        if contract_end and (end is None or end > contract_end):
-            end = contract_end
-        elif contract_end and line.id not in own_ends and end == old_end and not line.one_off:
-            end = end if line.cancelled else contract_end
-        if end and max(end, line.start - DAY) != line.last_day:
-            found.append((line, max(end, line.start - DAY)))
-    if contract_end and old_end and contract_end > old_end and not found:
-        raise RuleError(f"No recurring or usage line ends with the contract on {old_end}, so none can be extended.")
-    return found
+        end = own_ends.get(line.number) or (contract_end if extends and line.is_service and line.end == last else None)
+        moved.append(ended(line, end) if end else line)
+    return ended_by(moved, contract_end) if contract_end else moved
 
 
-def _fitted(line: Line, contract_end: date | None) -> Line:
-    """An added line with no end of its own ends with the contract."""
-    if contract_end and not line.end and not line.one_off:
-        return replace(line, end=contract_end)
-    return line
-
-
-def _reprice(line: Line, change: Change) -> date | None:
-    """Add versions, and return the day they start, if anything differs.
-
-    A change carries on through later versions, each field up to the version that itself changed that field.
-    """
-    day = line.start if line.one_off else max(change.effective, line.start)
-    if line.last_day and day > line.last_day:
+def with_price(line: Line, change: Change, *, goes_on: bool) -> Line:
+    """`goes_on` says whether another term may take the line up. A change dated after its end then shapes that."""
+    is_later = change.effective > (line.last_day or date.max)
+    day = (
+        change.effective if is_later and goes_on else line.start if line.one_off else max(change.effective, line.start)
+    )
+    if day > (line.last_day or day) and not goes_on:
         raise RuleError(f"Line {line.number} ends on {line.last_day}, before the change on {day}. Extend it too.")
     if line.metered and "quantity" in change.price:
         raise RuleError(f"Line {line.number} is billed by usage, so it has no quantity to change.")
-    previous, carried = line.version_on(day).price, change.price
-    number = max(version.number for version in line.versions)
-    new: list[Version] = []
-    for starts, price in [(day, previous), *((v.starts, v.price) for v in line.versions if v.starts > day)]:
-        carried = {name: value for name, value in carried.items() if _same(name, price, previous)}
-        if (repriced := price._replace(**carried)) != price:
-            new.append(Version(number + len(new) + 1, starts, repriced))
-        previous = price
-    line.versions = in_force([*line.versions, *new])
-    return new[0].starts if new else None
+    return with_prices(line, _changed_series(line, day, change, agreed=is_later and "unit_price" in change.price))
 
 
-def _same(field: str, one: Price, other: Price) -> bool:
-    # A unit price and a structure stand in for each other, so they are set together.
-    names = ("unit_price", "structure") if field in ("unit_price", "structure") else (field,)
-    return all(getattr(one, name) == getattr(other, name) for name in names)
+def _changed_series(line: Line, day: date, change: Change, *, agreed: bool = False) -> list[Version]:
+    series = repriced(line.versions, day, change.price, agreed=agreed)
+    if not (until := change.discount_until):
+        return series
+    if until < day:
+        raise RuleError(f"The discount of line {line.number} would end on {until}, before the change on {day}.")
+    discount = since(series, day)[0].price.discount_percent
+    within_it = [
+        version._replace(price=version.price._replace(discount_percent=discount)) if version.starts >= day else version
+        for version in series
+    ]
+    return repriced(within_it, until + DAY, {"discount_percent": ZERO})
 
 
-def price_fields(
-    quantity: Decimal | None, unit_price: Decimal | None, structure: object, discount_percent: Decimal | None
-) -> dict[str, Any]:
-    """The `price` of a Change, from values of which None means unchanged."""
-    given = {"quantity": quantity, "discount_percent": discount_percent}
-    fields: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    if unit_price is not None or structure:
-        fields |= {"unit_price": unit_price, "structure": structure}
-    return fields
+def with_new_term(line: Line, change: Change, numbers: Iterator[int]) -> tuple[Line, Line]:
+    """The line, ended, and its successor, whose periods count from the change."""
+    day = max(change.effective, line.start)
+    if day > (line.end or day):
+        raise RuleError(f"Line {line.number} ends on {line.end}, before the change on {day}. Extend it too.")
+    if line.one_off:
+        raise RuleError(f"Line {line.number} is a one-off line, so it has no billing term to change.")
+    if line.metered and "quantity" in change.price:
+        raise RuleError(f"Line {line.number} is billed by usage, so it has no quantity to change.")
+    series, charge_term = _changed_series(line, day, change), line.charge_term
+    if line.metered:
+        charge_term = ""
+    elif not charge_term and "unit_price" not in change.price:
+        charge_term = line.billing_term  # 30 a month stays 30 a month.
+    elif not charge_term:
+        # Prices that were agreed for later are per period of the old term.
+        price = {name: change.price[name] for name in ("unit_price", "structure")}
+        series = [version._replace(price=version.price._replace(**price)) for version in series]
+    successor = carried_over(line, day, line.end, series)
+    successor.number, successor.succeeds, successor.held = next(numbers), line.succeeds or line.number, line.held
+    successor.billing_term, successor.charge_term, successor.anchor = change.billing_term, charge_term, None
+    return replace(ended(line, day - DAY), renew=None if line.renew else line.renew), successor
+
+
+def changes_term(line: Line, change: Change) -> bool:
+    return bool(change.billing_term) and parse_term(change.billing_term) != parse_term(line.billing_term)
+
+
+class Bounds(NamedTuple):
+    """How long a contract is to last, for the lines that are added to it."""
+
+    contract: date  # `date.max` if it has no end
+    service: date
+
+    @classmethod
+    def of(cls, *sides: Sequence[Line], contract_end: date | None = None) -> "Bounds":
+        """The longest of its lines before and after, so that one line can take over from another."""
+        contract = contract_end or max(span(lines)[1] or date.max for lines in sides)
+        return cls(contract, contract_end or max(filter(None, map(service_end, sides)), default=contract))
+
+    def holds(self, added: Line) -> bool:
+        return added.start <= (self.contract if added.one_off else self.service)
+
+
+def fitted(added: Line, lines: Sequence[Line], bounds: Bounds) -> Line:
+    """An added line takes what it lacks from the contract's leading line, and ends with the contract."""
+    model = min(lines, key=lambda line: (line.one_off, (line.end or date.max) < added.start, line.metered, line.number))
+    end = added.end or (None if added.one_off or bounds.service == date.max else bounds.service)
+    added = replace(added, end=end, tax_codes=added.tax_codes or model.tax_codes)
+    added.billing_term = added.billing_term or model.billing_term
+    if not added.one_off and not model.one_off:
+        added.anchor = added.anchor or model.anchor or model.start
+    if max(added.start, end or added.start) > bounds.contract:
+        raise RuleError(f"The new line for {added.product} would outlast the contract. Extend that too.")
+    return added
+
+
+def without_refund(line: Line, old: Line, histories: Mapping[date, History]) -> Line:
+    """A line that now ends earlier keeps what was billed: on complete invoices, elsewhere, or for its last period."""
+    if not line.end or line.end >= (old.last_day or date.max):
+        return line
+    days = [
+        date.fromordinal(covered[-1])
+        for period, history in histories.items()
+        for entry in history
+        if entry.kind == Kind.CHARGE
+        and (entry.complete or period <= line.end)
+        and (covered := days_covered(entry, history))
+    ]
+    billed = min(max([*days, old.elsewhere_through or date.min]), old.billed_until or date.max)
+    return replace(line, kept_through=billed) if billed > line.end else line

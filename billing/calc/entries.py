@@ -1,13 +1,17 @@
 """Entries: the signed document lines that record what has been billed and credited for a period."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
 
+from billing.calc.lines import Line
 from billing.calc.money import ZERO
+from billing.calc.periods import Period
 from billing.calc.tax import Taxes
+from billing.calc.terms import days_in
+from billing.calc.valuation import Part
 from billing.calc.workings import Working
 
 
@@ -69,6 +73,11 @@ def days_covered(charge: Entry, history: History) -> range:
     return range(charge.start.toordinal(), charge.start.toordinal() + days_left(charge, history))
 
 
+def quantity_on(day: date, entries: Iterable[Entry]) -> Decimal:
+    """The units that these entries bill for one day."""
+    return sum((entry.quantity for entry in entries if entry.start <= day <= entry.end), ZERO)
+
+
 def kept_policy(history: History) -> str | None:
     """A billed period keeps the policy it was billed under, until all of it is given back to be billed again."""
     if not history:
@@ -102,3 +111,35 @@ def reversal(
         original.taxes,
         original.id,
     )
+
+
+def charge_for(line: Line, period: Period, sequence: int, part: Part, policy: str) -> Entry:
+    version, start, end, quantity, unit_price, amount, working = part
+    return Entry(
+        line.id,
+        period.start,
+        sequence,
+        version,
+        "charge",
+        start,
+        end,
+        days_in(start, end),
+        quantity,
+        unit_price,
+        amount,
+        policy,
+        line.product,
+        line.description,
+        working,
+        period.end,
+    )
+
+
+def counted(history: History, version: int | None = None) -> list[Entry]:
+    """Concessions stay out of the difference, which is why they are never clawed back."""
+    return [entry for entry in history if entry.kind != Kind.CONCESSION and version in (None, entry.version)]
+
+
+def within(wanted: Decimal, available: Decimal) -> Decimal:
+    """As much of `wanted` as `available` cancels; nothing if they have the same sign."""
+    return min(abs(wanted), abs(available)).copy_sign(wanted) if wanted * available < 0 else ZERO

@@ -1,6 +1,6 @@
 """A contract line as the rules see it: fixed dates and terms, and effective-dated versions of its price."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import date
 from decimal import Decimal
@@ -24,6 +24,7 @@ class BillingType(StrEnum):
 class Timing(StrEnum):
     ADVANCE = "advance"
     ARREARS = "arrears"
+    LAST_DAY = "last_day"
 
 
 class Price(NamedTuple):
@@ -56,6 +57,7 @@ class Version(NamedTuple):
     number: int
     starts: date
     price: Price
+    agreed: bool = False  # for after the line's end, where this price takes the place of a renewal's uplift
 
 
 @dataclass(slots=True)
@@ -79,9 +81,16 @@ class Line:
     billed_elsewhere_through: date | None
     held: bool
     tax_codes: tuple[str, ...]
+    renew: bool | None = None
+    discount_until: date | None = None
+    succeeds: int | None = None  # the number of the line that it replaced when the billing term changed
+    original_end: date | None = None  # set when a change first moves the end; LATEST_DATE if it had none
+    kept_through: date | None = None  # it ended early with no refund, and stays billed through this day
+    own_terms: Mapping[str, date] | None = None  # on a renewal: from when each no longer follows the term before
     _: KW_ONLY
     places: int = 2
     versions: tuple[Version, ...] = ()  # those in force, by date; the first starts with the line
+    superseded: tuple[Version, ...] = ()  # by later ones of the same day
     # What `valuation.amounts` has worked out. Prices change only on a fresh copy, which `replace` starts without these.
     known_amounts: dict[tuple[periods.Period, str], Decimal] = field(default_factory=dict, init=False, compare=False)
 
@@ -107,16 +116,31 @@ class Line:
         return self.end is not None and self.end < self.start
 
     @property
+    def is_service(self) -> bool:
+        """Recurring or usage, and not cancelled."""
+        return not self.one_off and not self.cancelled
+
+    @property
+    def billed_until(self) -> date | None:
+        return self.kept_through or self.end
+
+    @property
+    def elsewhere_through(self) -> date | None:
+        """No other system billed past the end that the line then had, whatever date was imported."""
+        through = self.billed_elsewhere_through
+        return through and min(through, self.original_end or self.last_day or through)
+
+    @property
     def timeline(self) -> periods.Timeline:
         return periods.timeline(
             None if self.one_off else parse_term(self.billing_term),
             self.start,
-            self.end,
+            self.kept_through or self.end,
             self.anchor,
             self.first_bill_date,
-            self.timing == "arrears",
+            self.timing,
             self.metered,
-            self.billed_elsewhere_through,
+            self.billed_elsewhere_through and self.elsewhere_through,
         )
 
     @property
@@ -127,6 +151,23 @@ class Line:
 
     def version_on(self, day: date) -> Version:
         return next((version for version in reversed(self.versions) if version.starts <= day), self.versions[0])
+
+
+def opening_versions(start: date, price: Price, discount_until: date | None) -> tuple[Version, ...]:
+    """What a line's own columns say. The end of a discount is version 2."""
+    first = Version(1, start, price)
+    return (
+        (first, Version(2, discount_until + DAY, price._replace(discount_percent=ZERO))) if discount_until else (first,)
+    )
+
+
+def is_opening(line: Line, version: Version) -> bool:
+    return version.number <= (2 if line.discount_until else 1)
+
+
+def set_versions(line: Line, versions: Sequence[Version]) -> None:
+    line.versions = in_force(versions)
+    line.superseded = tuple(version for version in versions if version not in line.versions)
 
 
 def in_force(versions: Sequence[Version]) -> tuple[Version, ...]:
@@ -146,6 +187,8 @@ def check_line(line: Line, currency: str, tax_codes: Collection[str], *, may_be_
     """Refuse a line that could not be billed."""
     if line.end and line.end < line.start and not may_be_cancelled:
         raise RuleError(f"The line ends on {line.end}, before it starts on {line.start}.", "end_date")
+    if line.discount_until and line.discount_until < line.start:
+        raise RuleError(f"The discount ends on {line.discount_until}, before the line starts.", "discount_until")
     for code in line.tax_codes:
         if code not in tax_codes:
             raise RuleError(f"There is no tax code {code}. Create it or choose another.", "tax_codes")
@@ -157,7 +200,7 @@ def check_line(line: Line, currency: str, tax_codes: Collection[str], *, may_be_
             f"The line has {count:,} periods, and the limit is {periods.MOST_PERIODS:,}. "
             "Leave the end date empty if it has no end."
         )
-    for _, _, price in line.versions:
+    for price in (version.price for version in line.versions):
         if (price.unit_price is None) == (price.structure is None):
             raise RuleError("Give either a unit price or a pricing structure.", "unit_price")
         if price.structure:

@@ -33,7 +33,7 @@ class Timeline:
         end: date | None,
         anchor: date | None,
         first_bill_date: date | None,
-        in_arrears: bool,
+        timing: str,
         metered: bool,
         billed_elsewhere_through: date | None,
     ) -> None:
@@ -44,7 +44,9 @@ class Timeline:
         self.term, self.start, self.end = term, start, end or LATEST_DATE
         self._calendar = Calendar(term, anchor or start)
         self._offset = self._calendar.index_of(start)
-        self._first_bill_date, self._in_arrears, self._metered = first_bill_date, in_arrears, metered
+        self._first_bill_date, self._metered = first_bill_date, metered
+        self._on_last_day = timing == "last_day"
+        self._in_arrears = timing == "arrears" or (metered and not self._on_last_day)
         self._billed_here_from = max(start, billed_elsewhere_through + DAY) if billed_elsewhere_through else start
         stop = self._number_of(self.end) + 1 if self._billed_here_from <= self.end else 0
         self.numbers = range(self._number_of(self._billed_here_from), stop)
@@ -65,7 +67,7 @@ class Timeline:
 
     def _billing_date(self, number: int, start: date, end: date) -> date:
         if not self._first_bill_date:
-            return end + DAY if self._in_arrears or self._metered else start
+            return end + DAY if self._in_arrears else end if self._on_last_day else start
         bill_dates = Calendar(self.term, self._first_bill_date)
         index = bill_dates.index_of(self._first_bill_date) + number - self._first_billed
         day = max(self._first_bill_date, bill_dates.start_of(index))
@@ -88,7 +90,7 @@ class Timeline:
         """All that are billed on or after this day, and perhaps one before them."""
         if self._first_bill_date:
             return self.numbers[bisect_left(self.numbers, day, key=lambda number: self.period(number).billing_date) :]
-        return self.numbers_from(day - DAY if day > self.start and (self._in_arrears or self._metered) else day)
+        return self.numbers_from(day - DAY if day > self.start and self._in_arrears else day)
 
     def first_period_share(self) -> tuple[int, int]:
         """Days covered and days in all of the very first period, wherever it was billed."""

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from decimal import Decimal, localcontext
 from enum import StrEnum
+from hashlib import sha256
 from typing import NamedTuple
 
 from billing.calc.errors import RuleError
-from billing.calc.money import EXACT, HUNDRED, ZERO, round_money
+from billing.calc.money import EXACT, HUNDRED, PRICE_PLACES, ZERO, plain, round_money
 from billing.calc.workings import Working
 
 
@@ -32,6 +33,7 @@ class Structure(NamedTuple):
     tiers: tuple[Tier, ...]
     package_size: Decimal | None = None
     free_units: Decimal = ZERO
+    original_id: int | None = None  # of a copy at other prices, which has the id 0 until it is saved
 
 
 Priced = tuple[Decimal, Working]
@@ -116,10 +118,22 @@ def moved_price(
     """Whichever of the two is given, up or down by a percentage."""
 
     def moved(price: Decimal) -> Decimal:
-        return round_money(price, places, HUNDRED + percent, HUNDRED)
+        exact, rounded = (round_money(price, each, HUNDRED + percent, HUNDRED) for each in (PRICE_PLACES, places))
+        # Rounding must not undo the change, nor outdo it: 0.004 plus 5% is not 0.00.
+        return rounded if abs(rounded - exact) < abs(exact - price) else exact
 
-    if structure:
-        tiers = tuple(Tier(tier.up_to, moved(tier.unit_price), moved(tier.flat_fee)) for tier in structure.tiers)
-        return None, structure._replace(tiers=tiers)
-    assert unit_price is not None
-    return moved(unit_price), None
+    if not structure:
+        assert unit_price is not None
+        return moved(unit_price), None
+    tiers = tuple(Tier(tier.up_to, moved(tier.unit_price), moved(tier.flat_fee)) for tier in structure.tiers)
+    if tiers == structure.tiers:
+        return None, structure
+    copy = structure._replace(id=0, tiers=tiers, original_id=structure.id or structure.original_id)
+    return None, copy._replace(reference=_copy_reference(copy))
+
+
+def _copy_reference(structure: Structure) -> str:
+    """A copy is named after its content, so that all who need the same one share it."""
+    figures = [structure.package_size, structure.free_units, *(figure for tier in structure.tiers for figure in tier)]
+    content = " ".join([structure.currency, structure.model, *(plain(figure or ZERO) for figure in figures)])
+    return f"{structure.reference.partition('~')[0][:80]}~{sha256(content.encode()).hexdigest()[:12]}"

@@ -14,12 +14,27 @@ from datetime import date
 from decimal import Decimal
 from itertools import count
 
-from billing.calc.entries import Entry, History, Kind, days_covered, kept_policy, net_left, reversal
+from billing.calc.elsewhere import elsewhere_difference, is_elsewhere
+from billing.calc.entries import (
+    Entry,
+    History,
+    Kind,
+    charge_for,
+    counted,
+    days_covered,
+    kept_policy,
+    net_left,
+    quantity_on,
+    reversal,
+    with_reversals,
+    within,
+)
 from billing.calc.lines import Line
-from billing.calc.money import ZERO
+from billing.calc.money import ZERO, round_money
 from billing.calc.periods import Period
-from billing.calc.terms import days_in
-from billing.calc.valuation import Part, UsageByDay, fixed_parts, usage_parts
+from billing.calc.terms import DAY
+from billing.calc.units import by_charge, changed_units, worth_after
+from billing.calc.valuation import Part, UsageByDay, fixed_parts, joined, usage_parts
 from billing.calc.workings import Working
 
 
@@ -29,10 +44,12 @@ class WaitsForDraft(Exception):
 
 def difference(line: Line, period: Period | None, history: History, usage: UsageByDay = ()) -> list[Entry]:
     """The entries that would settle a period. `period` is None if the line has since ended before it."""
+    if history and any(entry.kind == Kind.REBILL and not entry.complete for entry in history):
+        raise WaitsForDraft
+    if line.billed_elsewhere_through and period and is_elsewhere(line, period.start):
+        return elsewhere_difference(line, period, history)
     if not history:
         return _first_charges(line, period, usage) if period else []
-    if any(entry.kind == Kind.REBILL and not entry.complete for entry in history):
-        raise WaitsForDraft
     closed, still_open = _split_at_closing(history)
     policy = kept_policy(history) or line.proration
     if period is None or (closed and not line.metered):
@@ -51,29 +68,7 @@ def _first_charges(line: Line, period: Period, usage: UsageByDay) -> list[Entry]
         parts = [part for part in usage_parts(line, period, usage) if part.amount]
     else:
         parts = fixed_parts(line, period, line.proration)
-    return [_charge(line, period, number, part, line.proration) for number, part in enumerate(parts, 1)]
-
-
-def _charge(line: Line, period: Period, sequence: int, part: Part, policy: str) -> Entry:
-    version, start, end, quantity, unit_price, amount, working = part
-    return Entry(
-        line.id,
-        period.start,
-        sequence,
-        version,
-        "charge",
-        start,
-        end,
-        days_in(start, end),
-        quantity,
-        unit_price,
-        amount,
-        policy,
-        line.product,
-        line.description,
-        working,
-        period.end,
-    )
+    return [charge_for(line, period, number, part, line.proration) for number, part in enumerate(parts, 1)]
 
 
 def _split_at_closing(history: History) -> tuple[History, History]:
@@ -91,11 +86,6 @@ def _split_at_closing(history: History) -> tuple[History, History]:
     return history[:closed], history[closed:]
 
 
-def _counted(history: History, version: int | None = None) -> list[Entry]:
-    """Concessions stay out of the difference, which is why they are never clawed back."""
-    return [entry for entry in history if entry.kind != Kind.CONCESSION and version in (None, entry.version)]
-
-
 def _quantity(entries: Sequence[Entry]) -> Decimal:
     return sum((entry.quantity for entry in entries), ZERO)
 
@@ -104,14 +94,9 @@ def _open_usage(line: Line, period: Period, usage: UsageByDay, closed: History) 
     if not closed:
         return usage_parts(line, period, usage)
     return [
-        part._replace(quantity=part.quantity - _quantity(_counted(closed, part.version)))
-        for part in usage_parts(line, period, usage, settled=_quantity(_counted(closed)))
+        part._replace(quantity=part.quantity - _quantity(counted(closed, part.version)))
+        for part in usage_parts(line, period, usage, settled=_quantity(counted(closed)))
     ]
-
-
-def _within(wanted: Decimal, available: Decimal) -> Decimal:
-    """As much of `wanted` as `available` cancels; nothing if they have the same sign."""
-    return min(abs(wanted), abs(available)).copy_sign(wanted) if wanted * available < 0 else ZERO
 
 
 def _kept(billed: Decimal, part: Part | None) -> Working:
@@ -128,35 +113,40 @@ class _Settlement:
     ) -> None:
         self.line, self.policy, self.period = line, policy, period
         self.history = list(history)  # grows by each credit, so that no entry is reversed beyond what is left
-        self.parts = {part.version: part for part in parts}
+        self.pieces = by_charge(line, history, parts)
+        self.parts = {version: joined(each)._replace(version=version) for version, each in self.pieces.items()}
         self.sequences: Iterator[int] = count(last_sequence + 1)
 
     def entries(self) -> list[Entry]:
         known, to_charge, conceded = len(self.history), {}, ZERO
+        charges: list[Entry] = []
         for version in sorted({entry.version for entry in self.history} | self.parts.keys()):
             part, billed = self.parts.get(version), self._billed(version)
             due = (part.amount if part else ZERO) - billed
-            take_back = _within(due, billed)
+            if due and (units := self._units_alone(version, due)):
+                self.history += [entry for entry in units if entry.reverses_id]
+                charges += [entry for entry in units if not entry.reverses_id]
+                continue
+            take_back = within(due, billed)
             if take_back:
                 conceded += self._credit(take_back, version, _kept(billed, part))
             if part:
                 to_charge[version] = due - take_back
         # What could not be credited was conceded earlier. The customer keeps that against the period's other terms.
-        charges = []
         for version, due in to_charge.items():
-            allowed = _within(conceded, due)
+            allowed = within(conceded, due)
             conceded -= allowed
             if due + allowed or (not allowed and self._is_free_and_unbilled(version)):
                 charges.append(self._further_charge(self.parts[version], due + allowed, allowed))
         if conceded:
             self._credit(conceded, None, Working("rest_of_concession"))
-        return self.history[known:] + charges
+        return sorted(self.history[known:] + charges, key=lambda entry: entry.sequence)
 
     def _billed(self, version: int) -> Decimal:
-        return sum((entry.net for entry in _counted(self.history, version)), ZERO)
+        return sum((entry.net for entry in counted(self.history, version)), ZERO)
 
     def _charges(self, version: int | None) -> list[Entry]:
-        return [entry for entry in _counted(self.history, version) if entry.kind == Kind.CHARGE]
+        return [entry for entry in counted(self.history, version) if entry.kind == Kind.CHARGE]
 
     def _is_free_and_unbilled(self, version: int) -> bool:
         """A period worth nothing still gets its line, unless it is usage."""
@@ -169,36 +159,96 @@ class _Settlement:
 
     def _new_units(self, version: int) -> Decimal:
         part = self.parts.get(version)
-        return (part.quantity if part else ZERO) - _quantity(_counted(self.history, version))
+        return (part.quantity if part else ZERO) - _quantity(counted(self.history, version))
+
+    def _units_alone(self, version: int, due: Decimal) -> list[Entry]:
+        """If the same days are billed as should be, and only units were added or dropped: an entry for those."""
+        part = self.parts.get(version)
+        if self.line.metered or not part or not self.period or part.unit_price is None:
+            return []
+        days = set(range(part.start.toordinal(), part.end.toordinal() + 1))
+        if self._days_billed(version) != days or self._days_to_release(self._charges(version)):
+            return []
+        planned: list[tuple[Part, Entry | None]] = []
+        left = {charge.sequence: net_left(charge, self.history) for charge in self._charges(version)}
+        for change in changed_units(
+            self.line, self.period, self.policy, self.pieces[version], counted(self.history, version), due
+        ):
+            charge = None
+            if change.quantity < 0:
+                enough = (
+                    each
+                    for each in reversed(self._charges(version))
+                    if within(change.amount, left[each.sequence]) == change.amount
+                )
+                if not (charge := next(enough, None)):
+                    return []
+                left[charge.sequence] += change.amount
+            planned.append((change._replace(version=version), charge))
+        return [self._units_entry(change, charge) for change, charge in planned]
+
+    def _units_entry(self, change: Part, charge: Entry | None) -> Entry:
+        if charge:
+            entry = self._reversal(charge, change.amount, change.quantity, change.working)
+        else:
+            assert self.period
+            entry = charge_for(self.line, self.period, next(self.sequences), change, self.policy)
+        entry.start, entry.end, entry.days = change.start, change.end, 0
+        return entry
+
+    def _reversal(self, charge: Entry, net: Decimal, quantity: Decimal, working: Working) -> Entry:
+        if not charge.complete:
+            raise WaitsForDraft
+        return reversal(
+            charge, sequence=next(self.sequences), kind=Kind.CREDIT, net=net, quantity=quantity, days=0, working=working
+        )
 
     def _credit(self, amount: Decimal, version: int | None, working: Working) -> Decimal:
         """Reverse the latest charges first. Returns what they had too little left for."""
-        for charge in reversed(self._charges(version)):
-            if net := _within(amount, net_left(charge, self.history)):
-                if not charge.complete:
-                    raise WaitsForDraft
-                part = self.parts.get(charge.version)
-                last_kept = part.end.toordinal() if part else 0
-                twice = self._days_billed(charge.version, apart_from=charge)
-                released = [day for day in days_covered(charge, self.history) if day > last_kept or day in twice]
-                credit = reversal(
-                    charge,
-                    sequence=next(self.sequences),
-                    kind=Kind.CREDIT,
-                    net=net,
-                    quantity=self._new_units(charge.version) if self.line.metered else -charge.quantity,
-                    days=-len(released),
-                    working=working,
-                )
-                if released:
-                    credit.start, credit.end = date.fromordinal(released[0]), date.fromordinal(released[-1])
-                self.history.append(credit)
-                amount -= net
+        charges = self._charges(version)[::-1]
+        if version is not None and not self.line.metered and self._days_to_release(charges):
+            # Units that were added give back their own share, and leave the rest to the charge that holds the days.
+            part = self.parts.get(version)
+            for charge in (charge for charge in charges if not charge.days):
+                share = worth_after(part.end if part else date.min, counted(with_reversals(charge, self.history)))
+                amount -= self._take_from(charge, within(amount, round_money(share, self.line.places)), working)
+            charges.sort(key=lambda charge: not charge.days)
+        for charge in charges:
+            amount -= self._take_from(charge, amount, working)
         return amount
+
+    def _days_to_release(self, charges: Sequence[Entry]) -> list[int]:
+        """Those that the charges cover and should not, or that another charge covers too."""
+        released = []
+        for charge in charges:
+            part = self.parts.get(charge.version)
+            last_kept, twice = part.end.toordinal() if part else 0, self._days_billed(charge.version, apart_from=charge)
+            released += [day for day in days_covered(charge, self.history) if day > last_kept or day in twice]
+        return released
+
+    def _take_from(self, charge: Entry, amount: Decimal, working: Working) -> Decimal:
+        if not (net := within(amount, net_left(charge, self.history))):
+            return ZERO
+        credit = self._reversal(charge, net, self._new_units(charge.version), working)
+        part = self.parts.get(charge.version)
+        if released := self._days_to_release([charge]):
+            credit.start, credit.end, credit.days = (
+                date.fromordinal(released[0]),
+                date.fromordinal(released[-1]),
+                -len(released),
+            )
+        elif not charge.days and part and charge.start <= part.end < charge.end:
+            credit.start = part.end + DAY
+        if not self.line.metered:
+            credit.quantity = -(
+                quantity_on(credit.start, counted(with_reversals(charge, self.history))) or charge.quantity
+            )
+        self.history.append(credit)
+        return net
 
     def _further_charge(self, part: Part, amount: Decimal, allowed: Decimal) -> Entry:
         assert self.period
-        charge = _charge(self.line, self.period, next(self.sequences), part, self.policy)
+        charge = charge_for(self.line, self.period, next(self.sequences), part, self.policy)
         charge.net = amount
         if self.line.metered:
             charge.quantity = self._new_units(part.version)

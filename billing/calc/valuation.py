@@ -1,4 +1,4 @@
-"""What a period of a line is worth, part by part, and what a contract is worth in all."""
+"""What a period of a line is worth, part by part."""
 
 from collections.abc import Mapping, Sequence
 from datetime import date
@@ -7,12 +7,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from billing.calc.errors import RuleError
-from billing.calc.lines import BillingType, Line, Version, span
+from billing.calc.lines import Line, Version
 from billing.calc.money import EXACT, LARGEST_AMOUNT, ZERO, plain, round_money
-from billing.calc.periods import Period, periods_due, periods_starting
+from billing.calc.periods import Period, periods_due
 from billing.calc.pricing import Priced
 from billing.calc.proration import EVERYTHING, Policy, Share, share_of
-from billing.calc.terms import DAY, days_in, parse_term
+from billing.calc.terms import DAY, days_in
 from billing.calc.workings import Working
 
 UsageByDay = Sequence[tuple[date, Decimal]]
@@ -45,19 +45,27 @@ def stretches(line: Line, period: Period) -> list[Stretch]:
 
 def fixed_parts(line: Line, period: Period, policy: str) -> list[Part]:
     """The parts of a recurring or one-off period."""
-    parts = []
-    for version, start, end in stretches(line, period):
-        price = version.price
-        priced = price.of(price.quantity)
-        days = days_in(start, end)
-        if days == period.full_days:
-            amount, working = _full_period(line, period, priced)
-        elif policy == Policy.ACTUAL_DAYS_REMAINDER and _takes_the_remainder(line, period):
-            amount, working = _remainder(line, period, priced)
-        else:
-            amount, working = _prorated(line, priced, _shares(line, period, policy, days))
-        parts.append(Part(version.number, start, end, price.quantity, price.unit_price, amount, working))
-    return parts
+    return [fixed_part(line, period, policy, *stretch) for stretch in stretches(line, period)]
+
+
+def fixed_part(line: Line, period: Period, policy: str, version: Version, start: date, end: date) -> Part:
+    price = version.price
+    priced, days = price.of(price.quantity), days_in(start, end)
+    if days == period.full_days:
+        amount, working = _full_period(line, period, priced)
+    elif policy == Policy.ACTUAL_DAYS_REMAINDER and _takes_the_remainder(line, period):
+        amount, working = _remainder(line, period, priced)
+    else:
+        amount, working = _prorated(line, priced, _shares(line, period, policy, days))
+    return Part(version.number, start, end, price.quantity, price.unit_price, amount, working)
+
+
+def joined(parts: Sequence[Part]) -> Part:
+    """Neighbouring parts as one."""
+    if len(parts) == 1:
+        return parts[0]
+    amount, working = sum((part.amount for part in parts), ZERO), Working("sum", terms=[part.working for part in parts])
+    return parts[-1]._replace(start=parts[0].start, amount=amount, working=working)
 
 
 def _full_period(line: Line, period: Period, priced: Priced) -> Priced:
@@ -159,32 +167,6 @@ def amounts(line: Line, periods: Sequence[Period], kept: KeptPolicies) -> list[D
         if is_standard:
             standard = found[-1]
     return found
-
-
-def total_contract_value(lines: Sequence[Line], kept: KeptPolicies) -> Decimal | None:
-    """The sum of the rounded periods, usage aside. None if the contract is open-ended."""
-    if span(lines)[1] is None:
-        return None
-    fixed = (line for line in lines if not line.metered)
-    return sum((amount for line in fixed for amount in amounts(line, periods_starting(line.timeline), kept)), ZERO)
-
-
-def monthly_recurring_revenue(lines: Sequence[Line], day: date) -> tuple[Decimal, date | None]:
-    """The monthly value of the recurring lines in force on this day, and the next day on which it can change.
-
-    Before a contract starts, it is that of its first day.
-    """
-    day = max(day, min(line.start for line in lines))
-    total, changes = ZERO, []
-    for line in lines:
-        if line.billing_type != BillingType.RECURRING or line.cancelled:
-            continue
-        changes += [version.starts for version in line.versions] + ([line.end + DAY] if line.end else [])
-        if line.start <= day <= (line.end or day):
-            price, term = line.version_on(day).price, parse_term(line.charge_term or line.billing_term)
-            times, over = (1, term.months) if term.months else (365, 12 * term.days)
-            total += round_money(price.of(price.quantity)[0], line.places, times, over)
-    return total, min((change for change in changes if change > day), default=None)
 
 
 def due_at_once(line: Line, day: date) -> list[tuple[Period, Decimal]]:

@@ -1,19 +1,16 @@
 """Pricing structures: loading them, and the copies that amendments and renewals point at."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from decimal import Decimal
-from hashlib import sha256
+from collections.abc import Iterable
 from typing import Any
 
 from background.actors import Actor
-from billing.calc.money import plain
 from billing.calc.pricing import Structure, Tier
 from billing.db.sql import by_reference
 from billing.history.trail import edit, record
 from billing.models import ChangeRequest, Pricing, PricingTier
 
-_OWN_FIELDS = [name for name in Structure._fields if name != "tiers"]
+_OWN_FIELDS = [name for name in Structure._fields if name not in ("tiers", "original_id")]
 
 
 def load_structures(pricing_ids: Iterable[int | None]) -> dict[int | None, Structure]:
@@ -56,30 +53,20 @@ def insert_tiers(structures: Iterable[Structure]) -> None:
     )
 
 
-def store_copies(structures: Collection[Structure], actor: Actor) -> dict[Structure, Structure]:
-    """Save structures whose tiers were moved, and which still have the id of their original. Returns each one's copy.
-
-    A copy is named after its content, so that all chunks and runs that need the same one share it.
-    """
-    if not structures:
+def store_copies(structures: Iterable[Structure | None], actor: Actor) -> dict[str, Structure]:
+    """Save those of the structures that are copies with no id yet, unless they exist. Returns them by name."""
+    unsaved = {structure.reference: structure for structure in structures if structure and not structure.id}
+    if not unsaved:
         return {}
-    references = {structure: _copy_reference(structure) for structure in structures}
-    originals = {reference: structure for structure, reference in references.items()}
-    models = [as_model(each._replace(id=0, reference=reference)) for reference, each in sorted(originals.items())]
+    models = [as_model(unsaved[name]) for name in sorted(unsaved)]
     for model in models:
-        model.copied_from_id = originals[model.reference].id
+        model.copied_from_id = unsaved[model.reference].original_id
     Pricing.objects.bulk_create(models, ignore_conflicts=True)
-    stored = Pricing.objects.filter(reference__in=originals)
+    stored = Pricing.objects.filter(reference__in=unsaved)
     copies = {
-        name: originals[name]._replace(id=key, reference=name) for name, key in stored.values_list("reference", "id")
+        name: unsaved[name]._replace(id=key, original_id=None) for name, key in stored.values_list("reference", "id")
     }
     new = [copies[name] for name in stored.filter(tiers=None).values_list("reference", flat=True)]
     insert_tiers(new)
     record(actor, (edit("pricing", copy.id, copy.reference, None, structure_values(copy)) for copy in new))
-    return {structure: copies[reference] for structure, reference in references.items()}
-
-
-def _copy_reference(structure: Structure) -> str:
-    figures = [structure.package_size, structure.free_units, *(figure for tier in structure.tiers for figure in tier)]
-    content = " ".join([structure.currency, structure.model, *(plain(figure or Decimal(0)) for figure in figures)])
-    return f"{structure.reference.partition('~')[0][:80]}~{sha256(content.encode()).hexdigest()[:12]}"
+    return copies

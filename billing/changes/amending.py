@@ -3,96 +3,144 @@
 from collections.abc import Iterator, Sequence
 from datetime import date
 from decimal import Decimal
+from typing import NamedTuple
 
 from django.db import transaction
 
 from background.actors import Actor
 from billing.calc.entries import kept_policy
-from billing.calc.errors import NothingToDo
+from billing.calc.errors import NotEligible, NothingToDo, RuleError
 from billing.calc.lines import Line, Price
-from billing.calc.money import PRICE_PLACES, plain
-from billing.calc.pricing import Structure, moved_price
+from billing.calc.money import plain
+from billing.calc.prices import differing, moved, since
+from billing.calc.pricing import Structure
+from billing.calc.renewal import renewed_lines
 from billing.calc.terms import DAY
 from billing.catalogue.structures import store_copies
-from billing.changes.requests import GivenRequest, insert_ready
+from billing.changes.proposal import places_for
+from billing.changes.renewing import next_term, recipe_for, why_not_renewable
+from billing.changes.requests import insert_ready
+from billing.changes.routing import GivenRequest, term_on
 from billing.contracts.billed import load_histories
-from billing.contracts.loading import load_contracts
-from billing.models import ChangeLine, ChangeRequest
+from billing.contracts.subscriptions import Terms, lock_subscriptions
+from billing.models.changes import ChangeLine, ChangeRequest
 from billing.results import OperationResult, Saved
 
 
+class PriceMove(NamedTuple):
+    percent: Decimal
+    effective: date
+    rounding: str
+    next_period: bool = False  # from each line's first unbilled period on or after that day
+    again: bool = False  # even where this percentage has been asked for from that day
+
+
 @transaction.atomic
-def amend_prices(
-    contract_ids: Sequence[int],
-    percent: Decimal,
-    *,
-    effective: date,
-    rounding: str,
-    next_period: bool,
-    day: date,
-    actor: Actor,
-) -> OperationResult[Saved]:
+def amend_prices(contract_ids: Sequence[int], move: PriceMove, *, day: date, actor: Actor) -> OperationResult[Saved]:
+    """One request for each subscription, on the term that holds the day."""
     result: OperationResult[Saved] = OperationResult()
-    found = load_contracts(contract_ids, lock=True)
-    refusal = "Only an active contract's prices can be amended, and this one's status is {status}."
-    contracts = result.eligible(contract_ids, found, "active", otherwise=refusal)
-    lines = [line for contract in contracts for line in contract.lines]
-    starts = _first_unbilled(lines, effective) if next_period else {line.id: effective for line in lines}
-    moves = {}
-    for contract in contracts:
-        moved = [
-            (line, since, price)
-            for line in contract.lines
-            if line.id in starts
-            for since, price in _moved_prices(line, starts[line.id], percent, rounding)
-        ]
-        if moved:
-            moves[contract.id] = moved
-        else:
-            result.refuse(contract.id, NothingToDo(f"None of its prices would move on or after {effective}."))
-    copies = store_copies(
-        {price.structure for moved in moves.values() for *_, price in moved if price.structure}, actor
+    subscriptions, locked = lock_subscriptions(contract_ids)
+    asked = ChangeRequest.objects.filter(contract__in=locked, percent=move.percent, effective_date=move.effective)
+    asked = asked.filter(created_run=actor.run_id) if move.again else asked
+    amended = set(asked.exclude(status=ChangeRequest.Status.REJECTED).values_list("contract", flat=True))
+    billed = (
+        _billed_through([line for term in locked.values() for line in term.lines], move.effective)
+        if move.next_period
+        else {}
     )
-    reason = f"Prices {'up' if percent > 0 else 'down'} {plain(abs(percent))}%"
+    moves = {}
+    for named in result.eligible(contract_ids, locked):
+        terms = subscriptions[named.id]
+        try:
+            if named.is_draft or all(term.status != "active" for term in terms):
+                raise NotEligible(
+                    f"Only an active contract's prices can be amended, and this one's status is {named.status}."
+                )
+            if any(term.id in amended for term in terms):
+                raise NothingToDo(
+                    f"It has had {plain(move.percent)}% from {move.effective}. To repeat that, set “again”."
+                )
+            moves[named.id] = _moves(terms, move, billed)
+            amended.add(terms[0].id)
+        except RuleError as error:
+            result.refuse(named.id, error)
+    copies = store_copies((price.structure for listed in moves.values() for *_, price in listed), actor)
+    reason = f"Prices {'up' if move.percent > 0 else 'down'} {plain(abs(move.percent))}%"
+    asked_for = {"reason": reason, "percent": move.percent, "effective_date": move.effective, "rounding": move.rounding}
     wanted = [
-        GivenRequest(ChangeRequest(contract_id=key, reason=reason), [_change_line(*move, copies) for move in moved])
-        for key, moved in moves.items()
+        GivenRequest(
+            ChangeRequest(contract_id=key, **asked_for),
+            [_change_line(since, price, copies) for _, since, price in listed],
+            [line.number for line, _, _ in listed],
+        )
+        for key, listed in moves.items()
     ]
-    made = insert_ready(wanted, found, day=day, actor=actor)
+    made, keys = insert_ready(wanted, subscriptions, locked, day=day, actor=actor), list(moves)
     result.done = made.done
-    result.refused += [(wanted[position].request.contract_id, error) for position, error in made.refused]
+    result.refused += [(keys[position], error) for position, error in made.refused]
     return result
 
 
-def _first_unbilled(lines: list[Line], day: date) -> dict[int, date]:
-    """By line, the first period that starts on or after the day and after all that are billed, if there is one."""
-    histories, starts = load_histories([(line.id, day, date.max) for line in lines]), {}
-    for line in lines:
-        billed = (start for start, history in histories.get(line.id, {}).items() if kept_policy(history))
-        since = max(billed, default=day - DAY) + DAY
-        period = line.timeline.nearest(since)
-        if period and period.start < since:
-            period = line.timeline.nearest(period.end + DAY)
-        if period and period.start >= since:
-            starts[line.id] = period.start
-    return starts
+def _billed_through(lines: list[Line], day: date) -> dict[int, date]:
+    """By line, the start of its last billed period, if that is on or after the day."""
+    histories = load_histories([(line.id, day, date.max) for line in lines])
+    starts = {
+        key: [start for start, history in periods.items() if kept_policy(history)] for key, periods in histories.items()
+    }
+    return {key: max(listed) for key, listed in starts.items() if listed}
 
 
-def _moved_prices(line: Line, day: date, percent: Decimal, rounding: str) -> Iterator[tuple[date, Price]]:
-    """The price on the day, and each that was agreed for later, moved."""
-    if line.cancelled or day > (line.start if line.one_off else line.end or day):
+def _first_unbilled(line: Line, day: date, billed: dict[int, date]) -> date:
+    """The first period on or after the day and after all that are billed. If there is none, the day after its end."""
+    since = billed[line.id] + DAY if line.id in billed else day
+    period = line.timeline.nearest(since)
+    if period and period.start < since:
+        period = line.timeline.nearest(period.end + DAY)
+    return period.start if period and period.start >= since else max(day, (line.last_day or day) + DAY)
+
+
+def _moves(terms: Terms, move: PriceMove, billed: dict[int, date]) -> list[tuple[Line, date, Price]]:
+    first = term_on(terms, move.effective)
+    assert first
+    for position, term in list(enumerate(terms))[terms.index(first) :]:
+        following = terms[position + 1] if position + 1 < len(terms) else None
+        days = {
+            line.number: _first_unbilled(line, move.effective, billed) if move.next_period else move.effective
+            for line in term.lines
+        }
+        is_over = all(days[line.number] > (line.last_day or date.max) for line in term.lines if not line.cancelled)
+        if not is_over or not following or following.is_draft:
+            break
+    going_on = {line.number: line for line in following.lines} if following else {}
+    if not going_on and not why_not_renewable(term, None):
+        going_on = {line.number: line for line in renewed_lines(term.lines, recipe_for(term, next_term(term, "")))}
+    moves = [
+        (line, day, price)
+        for line in term.lines
+        for day, price in _moved_prices(line, going_on.get(line.number), days[line.number], move)
+    ]
+    if not moves:
+        raise NothingToDo(f"None of its prices would move on or after {move.effective}.")
+    return moves
+
+
+def _moved_prices(line: Line, renewed: Line | None, day: date, move: PriceMove) -> Iterator[tuple[date, Price]]:
+    """The price on the day, and each that was agreed for later, moved. `renewed` is the line in the next term."""
+    is_later = day > (line.last_day or day)
+    if line.cancelled or (not renewed if is_later else line.one_off and day > line.start):
         return
-    places = {"none": PRICE_PLACES, "currency": line.places, "whole": 0}[rounding]
-    later = [version for version in line.versions if day < version.starts <= (line.end or date.max)]
+    # From the renewal's first day it takes the place of the uplift. From a later one it comes on top.
+    series = since((renewed if is_later and renewed and day > renewed.start else line).versions, max(day, line.start))
     previous = None
-    for _, starts, price in {version.number: version for version in (line.version_on(day), *later)}.values():
-        current = (price.unit_price, price.structure)
-        unit_price, structure = moved_price(*current, percent, places)
-        if current != previous and current != (unit_price, structure):
-            yield max(starts, day), price._replace(unit_price=unit_price, structure=structure)
-        previous = current
+    for version in series:
+        price = moved(version.price, move.percent, places_for(move.rounding, line))
+        is_new = previous is None or version.agreed or "price" in differing(version.price, previous)
+        counts = previous is None or version.agreed or renewed or version.starts <= (line.end or date.max)
+        if is_new and counts and differing(price, version.price):
+            yield version.starts, price
+        previous = version.price
 
 
-def _change_line(line: Line, day: date, price: Price, copies: dict[Structure, Structure]) -> ChangeLine:
-    pricing_id = copies[price.structure].id if price.structure else None
-    return ChangeLine(line_id=line.id, effective_date=day, unit_price=price.unit_price, pricing_id=pricing_id)
+def _change_line(day: date, price: Price, copies: dict[str, Structure]) -> ChangeLine:
+    pricing_id = copies[price.structure.reference].id if price.structure else None
+    return ChangeLine(effective_date=day, unit_price=price.unit_price, pricing_id=pricing_id)

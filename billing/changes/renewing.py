@@ -1,29 +1,41 @@
 """Drafting renewals."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from datetime import date
 from decimal import Decimal
 
 from django.db import transaction
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from background.actors import Actor
 from billing.calc.errors import NotEligible, RuleError
-from billing.calc.lines import Line, Version
-from billing.calc.money import PRICE_PLACES
-from billing.calc.pricing import moved_price
-from billing.calc.renewal import renewal_end, renewal_reference
-from billing.calc.terms import DAY, LATEST_DATE
-from billing.catalogue.structures import store_copies
+from billing.calc.lines import span
+from billing.calc.money import ZERO
+from billing.calc.renewal import Recipe, next_reference, renewal_date, renewed_lines
+from billing.calc.terms import LATEST_DATE
 from billing.contracts.drafts import write_drafts
 from billing.contracts.events import happened
-from billing.contracts.loading import load_contracts, load_headers
-from billing.db.contracts import CONTRACTS, LoadedContract
+from billing.contracts.loading import load_contracts
+from billing.db.contracts import RENEWAL_TERMS, LoadedContract
 from billing.db.sql import by_reference
-from billing.history.permissions import check_may
 from billing.history.trail import record
-from billing.models import Contract
+from billing.models.contracts import Contract
 from billing.models.fields import REFERENCE_LENGTH
 from billing.results import OperationResult
+
+
+def renewals() -> QuerySet[Contract]:
+    """One that was withdrawn leaves its contract free to be renewed again."""
+    return Contract.objects.filter(renews__isnull=False, withdrawn=False)
+
+
+def unrenewed() -> QuerySet[Contract]:
+    """The contracts that come up for renewal by themselves. One that had ended when it was activated is history."""
+    in_time = Q(renews__isnull=False) | Q(activated_on=None) | Q(end_date=None) | Q(end_date__gte=F("activated_on"))
+    renewed = Exists(renewals().filter(renews=OuterRef("pk")))
+    return Contract.objects.filter(in_time, ~renewed, do_not_renew=False, renewal_date__isnull=False).exclude(
+        status="draft"
+    )
 
 
 def why_not_renewable(contract: LoadedContract, renewal: str | None) -> str:
@@ -34,89 +46,89 @@ def why_not_renewable(contract: LoadedContract, renewal: str | None) -> str:
         return f"It has already been renewed, as {renewal}."
     if contract.do_not_renew:
         return "It is marked do-not-renew."
-    if not contract.end:
-        return "It has no end date, so it needs no renewal."
-    return "" if _continuing(contract) else "It has no recurring or usage line that lasts until its end."
+    if renewal_date(contract.lines):
+        return ""
+    return (
+        "It has no recurring or usage line that renews."
+        if contract.end
+        else "It has no end date, so it needs no renewal."
+    )
+
+
+def recipe_for(contract: LoadedContract, renewal: LoadedContract) -> Recipe:
+    percent = renewal.run_percent if contract.renewal_percent is None else contract.renewal_percent
+    return Recipe(contract.renewal_term, percent or ZERO, renewal.renewed_by_days)
+
+
+def orders_from(contract: LoadedContract, day: date) -> tuple[str, str, date | None]:
+    """The purchase order on this day, and any that is agreed for later, with its first day."""
+    if (since := contract.next_purchase_order_from) and since > day:
+        return contract.purchase_order, contract.next_purchase_order, since
+    return contract.purchase_order_on(day), "", None
+
+
+def next_term(contract: LoadedContract, reference: str) -> LoadedContract:
+    """A draft that follows the contract, with no lines yet."""
+    term = LoadedContract(reference, contract.company_id, contract.account_id, contract.currency, renews_id=contract.id)
+    for name in RENEWAL_TERMS:
+        setattr(term, name, getattr(contract, name))
+    return term
+
+
+def new_renewal(
+    contract: LoadedContract, reference: str, percent: Decimal = ZERO, *, by_days: bool = False
+) -> LoadedContract:
+    renewal = next_term(contract, reference)
+    renewal.run_percent, renewal.renewed_by_days = percent or None, by_days
+    renewal.lines = renewed_lines(contract.lines, recipe_for(contract, renewal))
+    if any((line.last_day or line.start) > LATEST_DATE for line in renewal.lines):
+        raise RuleError(f"Its renewal would end after {LATEST_DATE}.")
+    renewal.start, renewal.end = span(renewal.lines)
+    renewal.purchase_order, renewal.next_purchase_order, renewal.next_purchase_order_from = orders_from(
+        contract, renewal.start
+    )
+    return renewal
+
+
+def free_reference(contract: LoadedContract, letter: str) -> str:
+    """The next in its line that no contract has."""
+    reference = next_reference(contract.reference, letter, counts_on=bool(contract.renews_id))
+    while Contract.objects.filter(reference=reference).exists():
+        reference = next_reference(reference, letter, counts_on=True)
+    if len(reference) > REFERENCE_LENGTH:
+        raise RuleError(f"The contract that follows it cannot be called {reference}: that is too long.")
+    return reference
 
 
 @transaction.atomic
 def renew(
-    contract_ids: Sequence[int], *, percent: Decimal, by_months: bool, actor: Actor
+    contract_ids: Sequence[int], *, percent: Decimal, by_days: bool, actor: Actor
 ) -> OperationResult[LoadedContract]:
+    """`percent` is the uplift of the contracts that have none of their own."""
     result: OperationResult[LoadedContract] = OperationResult()
     found = load_contracts(contract_ids, lock=True)
     contracts = result.eligible(contract_ids, found)
-    renewed = dict(Contract.objects.filter(renews__in=contract_ids).values_list("renews", "reference"))
-    references = {each.id: renewal_reference(each.reference, is_renewal=bool(each.renews_id)) for each in contracts}
-    taken = set(by_reference(Contract, references.values(), "id"))
+    renewed = dict(renewals().filter(renews__in=contract_ids).values_list("renews", "reference"))
+    references = {each.id: next_reference(each.reference, "R", counts_on=bool(each.renews_id)) for each in contracts}
+    taken = by_reference(Contract, references.values(), "withdrawn")
     for contract in contracts:
         reference = references[contract.id]
         try:
             if reason := why_not_renewable(contract, renewed.get(contract.id)):
                 raise NotEligible(reason)
+            if taken.get(reference) == (True,):
+                reference = free_reference(contract, "R")
             if reference in taken or len(reference) > REFERENCE_LENGTH:
+                # Perhaps by a renewal that was entered by hand, which a second one would bill again.
                 advice = "Enter its renewal by hand if there is none, and mark it do-not-renew."
                 raise RuleError(f"Its renewal cannot be called {reference}: that is taken or too long. {advice}")
-            lines = _renewed_lines(contract, percent, by_months=by_months)
-            if (lines[0].end or LATEST_DATE) > LATEST_DATE:
-                raise RuleError(f"Its renewal would end after {LATEST_DATE}.")
+            result.done.append(new_renewal(contract, reference, percent, by_days=by_days))
+            taken[reference] = (False,)
         except RuleError as error:
             result.refuse(contract.id, error)
-            continue
-        taken.add(reference)
-        parties = (contract.company_id, contract.account_id)
-        result.done.append(
-            LoadedContract(
-                reference,
-                *parties,
-                contract.currency,
-                purchase_order=contract.purchase_order,
-                renews_id=contract.id,
-                lines=lines,
-            )
-        )
-    if percent:
-        lines = [line for renewal in result.done for line in renewal.lines]
-        copies = store_copies({structure for line in lines if (structure := line.versions[0].price.structure)}, actor)
-        for line in lines:
-            if structure := (price := line.versions[0].price).structure:
-                line.versions = (Version(1, line.start, price._replace(structure=copies[structure])),)
     write_drafts(result.done, {}, actor)
     record(
         actor,
         (happened(found[each.renews_id or 0], "renewed", new={"renewal": each.reference}) for each in result.done),
     )
     return result
-
-
-@transaction.atomic
-def set_do_not_renew(contract_id: int, do_not_renew: bool, actor: Actor) -> None:
-    check_may(actor, "change", Contract)
-    contract = load_headers([contract_id], lock=True)[contract_id]
-    if do_not_renew and (renewal := Contract.objects.filter(renews=contract_id).first()):
-        raise RuleError(f"It has been renewed as {renewal}. Delete that draft first, or end it if it is active.")
-    if contract.do_not_renew == do_not_renew:
-        raise RuleError(f"It is {'already' if do_not_renew else 'not'} marked do-not-renew.")
-    contract.do_not_renew = do_not_renew
-    CONTRACTS.update([contract], "do_not_renew")
-    record(actor, [happened(contract, "edited", {"do_not_renew": not do_not_renew}, {"do_not_renew": do_not_renew})])
-
-
-def _continuing(contract: LoadedContract) -> list[Line]:
-    return [line for line in contract.lines if line.end == contract.end and not line.one_off and not line.cancelled]
-
-
-def _renewed_lines(contract: LoadedContract, percent: Decimal, *, by_months: bool) -> list[Line]:
-    assert contract.end
-    continuing, start = _continuing(contract), contract.end + DAY
-    anchors = [line.anchor or line.start for line in continuing]
-    began = min(line.start for line in contract.lines if not line.one_off)
-    end = renewal_end(began, contract.end, anchors=anchors, by_months=by_months)
-    lines = []
-    for line, anchor in zip(continuing, anchors, strict=True):
-        price = line.version_on(contract.end).price
-        unit_price, structure = moved_price(price.unit_price, price.structure, percent, PRICE_PLACES)
-        version = Version(1, start, price._replace(unit_price=unit_price, structure=structure))
-        fresh = replace(line, id=0, first_bill_date=None, billed_elsewhere_through=None, held=False)
-        lines.append(replace(fresh, start=start, end=end, anchor=anchor, versions=(version,)))
-    return lines

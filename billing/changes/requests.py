@@ -2,30 +2,39 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import date
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
 from background.actors import Actor
 from billing.calc.errors import RuleError
-from billing.changes.proposals import Proposals, check_rows, check_takes_requests, lines_of_requests
-from billing.contracts.loading import load_contracts, load_headers
+from billing.changes.judging import Judge, check_rows, check_takes_requests, lines_of_requests
+from billing.changes.routing import GivenRequest, route
+from billing.contracts.subscriptions import Terms, lock_subscriptions
 from billing.db.contracts import LoadedContract
 from billing.db.sql import as_array, fetch, fetch_dict, references_of
 from billing.history.permissions import check_may
 from billing.history.trail import Fact, Values, edit, record
 from billing.models import ChangeLine, ChangeRequest, Contract, Pricing, Product
 from billing.models.contracts import LineTerms
+from billing.models.parties import Account
+from billing.models.settings import BillingSettings
 from billing.results import Effect, OperationResult, Saved
 
 Status = ChangeRequest.Status
-_ROW_FIELDS = ("effective_date", "end_date", "quantity", "unit_price", "discount_percent", "tax_codes")
-
-
-class GivenRequest(NamedTuple):
-    request: ChangeRequest
-    rows: Sequence[ChangeLine]  # all that it is to have
+_ROW_FIELDS = (
+    "effective_date",
+    "end_date",
+    "quantity",
+    "unit_price",
+    "discount_percent",
+    "discount_until",
+    "tax_codes",
+    "billing_term",
+    "renew",
+)
+_REQUEST_FIELDS = ("status", "reason", "end_date", "refund", "accept_late_notice", "purchase_order", "effective_date")
 
 
 def request_fact(request: ChangeRequest, action: str, old: Values | None = None, new: Values | None = None) -> Fact:
@@ -41,6 +50,11 @@ def why_fixed(request: ChangeRequest) -> str:
     )
 
 
+def can_be_applied(request: ChangeRequest) -> bool:
+    is_approved = bool(request.approved_by) or not BillingSettings.current().changes_need_approval
+    return request.status == Status.READY and is_approved
+
+
 def open_requests(contract_ids: Iterable[int]) -> dict[int, ChangeRequest]:
     found = ChangeRequest.objects.filter(contract__in=list(contract_ids), status__in=ChangeRequest.OPEN)
     return {request.contract_id: request for request in found.defer("effect")}
@@ -50,27 +64,31 @@ def check_free(contract: LoadedContract | Contract, open_request: ChangeRequest 
     """Whether a contract can take a new request."""
     check_takes_requests(contract)
     if open_request:
-        raise RuleError(f"{open_request} is still open for {contract.reference}. Apply or reject it first.", "contract")
+        name = open_request if open_request.pk else "Another request"
+        raise RuleError(f"{name} is still open for {contract.reference}. Apply or reject it first.", "contract")
 
 
 @transaction.atomic
-def save_draft_request(given: GivenRequest, actor: Actor) -> None:
+def save_draft_request(given: GivenRequest, *, day: date, actor: Actor) -> None:
     """A draft may ask for what its contract does not allow: its page says so. Raises RuleError."""
-    request, rows = given
+    request, rows, _ = given
     check_may(actor, "change" if request.pk else "add", ChangeRequest)
-    contract, old = load_headers([request.contract_id], lock=True)[request.contract_id], None
+    subscriptions, contracts = lock_subscriptions([request.contract_id])
+    named, old = contracts[request.contract_id], None
+    contract = route(given, named, subscriptions[named.id], day)
     if request.pk:
         stored = ChangeRequest.objects.get(pk=request.pk)
         if reason := why_fixed(stored):
             raise RuleError(reason)
         request.editors = stored.editors
-        (old,) = _values([GivenRequest(stored, lines_of_requests([stored])[stored.pk])])
-    else:
+        (old,) = _values([GivenRequest(stored, lines_of_requests([stored])[stored.pk], ())])
+    if not request.pk or contract is not named:
         check_free(contract, open_requests([contract.id]).get(contract.id))
     check_rows(rows)
     (new,) = _values([given])
-    if new == old:
+    if new == old and contract is named:
         return
+    request.asked_on = request.asked_on or day
     add_editor(request, actor)
     request.save()
     request.lines.all().delete()
@@ -82,39 +100,46 @@ def save_draft_request(given: GivenRequest, actor: Actor) -> None:
 def request_changes(wanted: Sequence[GivenRequest], *, day: date, actor: Actor) -> OperationResult[Saved]:
     """Make new requests that are ready at once."""
     check_may(actor, "add", ChangeRequest)
-    contracts = load_contracts((request.contract_id for request, _ in wanted), lock=True)
-    return insert_ready(wanted, contracts, day=day, actor=actor)
+    subscriptions, contracts = lock_subscriptions([given.request.contract_id for given in wanted])
+    return insert_ready(wanted, subscriptions, contracts, day=day, actor=actor)
 
 
 def insert_ready(
-    wanted: Sequence[GivenRequest], contracts: dict[int, LoadedContract], *, day: date, actor: Actor
+    wanted: Sequence[GivenRequest],
+    subscriptions: dict[int, Terms],
+    contracts: dict[int, LoadedContract],
+    *,
+    day: date,
+    actor: Actor,
 ) -> OperationResult[Saved]:
-    """The same, for contracts that the caller has locked."""
+    """The same, for subscriptions that the caller has locked."""
     result: OperationResult[Saved] = OperationResult()
-    every_row = [row for _, rows in wanted for row in rows]
+    every_row = [row for _, rows, _ in wanted for row in rows]
     hold_structures(every_row)
-    proposals, busy, sound = Proposals(contracts, every_row, day), open_requests(contracts), {}
-    for position, (request, rows) in enumerate(wanted):
+    judge, busy, sound = Judge(every_row, day), open_requests(contracts), {}
+    for position, (request, rows, _) in enumerate(wanted):
         try:
-            check_free(contracts[request.contract_id], busy.get(request.contract_id))
-            proposals.outcome(contracts[request.contract_id], request.end_date, rows)
+            terms, request.asked_on = subscriptions[request.contract_id], day
+            contract = route(wanted[position], contracts[request.contract_id], terms, day)
+            check_free(contract, busy.get(contract.id))
+            judge.plan(terms, contract, request, rows)
         except RuleError as error:
             result.refuse(position, error)
             continue
         request.status, request.created_run, request.ready_at = Status.READY, actor.run_id, timezone.now()
         add_editor(request, actor)
-        sound[position] = wanted[position]
+        sound[position], busy[contract.id] = wanted[position], request
     made = list(sound.values())
-    ChangeRequest.objects.bulk_create(request for request, _ in made)
+    ChangeRequest.objects.bulk_create(request for request, *_ in made)
     _insert_rows(made)
     record(
         actor,
         (
             edit("change_request", request.pk, str(request), None, values, request.contract_id)
-            for (request, _), values in zip(made, _values(made), strict=True)
+            for (request, *_), values in zip(made, _values(made), strict=True)
         ),
     )
-    result.done = [Saved(position, request.pk, Effect.CREATED) for position, (request, _) in sound.items()]
+    result.done = [Saved(position, request.pk, Effect.CREATED) for position, (request, *_) in sound.items()]
     return result
 
 
@@ -130,17 +155,18 @@ def hold_structures(rows: Iterable[ChangeLine]) -> None:
 
 
 def _insert_rows(requests: Sequence[GivenRequest]) -> None:
-    for request, rows in requests:
+    for request, rows, _ in requests:
         for row in rows:
             row.request = request
-    ChangeLine.objects.bulk_create(row for _, rows in requests for row in rows)
+    ChangeLine.objects.bulk_create(row for _, rows, _ in requests for row in rows)
 
 
 def _values(requests: Sequence[GivenRequest]) -> list[dict[str, Any]]:
-    every_row = [row for _, rows in requests for row in rows]
+    every_row = [row for _, rows, _ in requests for row in rows]
     sql = "SELECT id, number FROM billing_contractline WHERE id = ANY (%s::bigint[])"
     numbers = fetch_dict(sql, as_array(row.line_id for row in every_row))
     products = references_of(Product, {row.product_id for row in every_row if row.product_id})
+    accounts = references_of(Account, {given.request.account_id for given in requests if given.request.account_id})
     structures = references_of(Pricing, {row.pricing_id for row in every_row if row.pricing_id})
 
     def of_row(row: ChangeLine) -> dict[str, Any]:
@@ -152,7 +178,8 @@ def _values(requests: Sequence[GivenRequest]) -> list[dict[str, Any]]:
         }
 
     return [
-        {"status": request.status, "reason": request.reason, "end_date": request.end_date}
+        {name: getattr(request, name) for name in _REQUEST_FIELDS}
+        | {"account": accounts.get(request.account_id or 0)}
         | {f"change {number}": of_row(row) for number, row in enumerate(rows, 1)}
-        for request, rows in requests
+        for request, rows, _ in requests
     ]

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.db import transaction
 from django.utils import timezone
 
 from background.actors import Actor
-from billing.calc.changes import Outcome
 from billing.calc.errors import RuleError
-from billing.changes.proposals import Proposals, effect_of, lines_of_requests
+from billing.changes.judging import Judge, lines_of_requests
 from billing.changes.requests import add_editor, hold_structures, request_fact
-from billing.contracts.billed import kept_policies
-from billing.contracts.loading import load_contracts, lock_contracts
-from billing.db.contracts import LoadedContract
+from billing.contracts.loading import lock_contracts
+from billing.contracts.subscriptions import lock_subscriptions
 from billing.db.sql import update_rows
 from billing.history.permissions import NotPermitted
 from billing.history.trail import differences, record
@@ -66,7 +64,7 @@ def take_step(
     chosen = ChangeRequest.objects.filter(id__in=request_ids).defer("effect")
     lock_contracts(chosen.values_list("contract", flat=True))
     requests, facts = result.eligible(request_ids, chosen.in_bulk()), []
-    judge = _judge(requests, day, hold=True) if step is READY else None
+    judge = _judge(requests, day) if step is READY else None
     for request in requests:
         try:
             check_step(step, request, actor, seen_at)
@@ -95,24 +93,13 @@ def _standing(request: ChangeRequest) -> dict[str, str]:
     return {"status": str(request.status), "approved_by": request.approved_by}
 
 
-def expected_effect(request: ChangeRequest, day: date) -> dict[str, Any]:
-    """Before and after, were it applied on this day. Raises RuleError if it could not be."""
-    contract, outcome = _judge([request], day)(request)
-    return effect_of(contract, outcome, kept_policies([*contract.lines, *outcome.lines]))
-
-
-def _judge(
-    requests: Sequence[ChangeRequest], day: date, *, hold: bool = False
-) -> Callable[[ChangeRequest], tuple[LoadedContract, Outcome]]:
+def _judge(requests: Sequence[ChangeRequest], day: date) -> Callable[[ChangeRequest], object]:
     """Raises RuleError for one of these requests that could not be applied on the day."""
-    contracts, rows = load_contracts(request.contract_id for request in requests), lines_of_requests(requests)
+    subscriptions, contracts = lock_subscriptions([request.contract_id for request in requests])
+    rows = lines_of_requests(requests)
     every_row = [row for listed in rows.values() for row in listed]
-    if hold:
-        hold_structures(every_row)
-    proposals = Proposals(contracts, every_row, day)
-
-    def judge(request: ChangeRequest) -> tuple[LoadedContract, Outcome]:
-        contract = contracts[request.contract_id]
-        return contract, proposals.outcome(contract, request.end_date, rows[request.pk])
-
-    return judge
+    hold_structures(every_row)
+    judge = Judge(every_row, day)
+    return lambda request: judge.plan(
+        subscriptions[request.contract_id], contracts[request.contract_id], request, rows[request.pk]
+    )

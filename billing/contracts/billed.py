@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from decimal import Decimal
 
+from billing.calc.elsewhere import changed_periods, is_elsewhere
 from billing.calc.entries import Entry, History, kept_policy
 from billing.calc.lines import Line
 from billing.calc.periods import Period
@@ -59,7 +60,7 @@ def kept_policies(lines: Iterable[Line]) -> KeptPolicies:
     ranges = set()
     for line in lines:
         timeline = line.timeline
-        for period in (timeline.nearest(timeline.start), line.end and timeline.nearest(line.end)):
+        for period in (timeline.nearest(timeline.start), line.end and timeline.nearest(timeline.end)):
             if period and period.days < period.full_days:
                 ranges.add((line.id, period.start, period.start))
     return {
@@ -68,6 +69,10 @@ def kept_policies(lines: Iterable[Line]) -> KeptPolicies:
         for period, history in periods.items()
         if (policy := kept_policy(history))
     }
+
+
+def _has_period(line: Line, start: date) -> bool:
+    return is_elsewhere(line, start) or bool((period := line.timeline.nearest(start)) and period.start == start)
 
 
 class BillingHistory:
@@ -90,18 +95,20 @@ class BillingHistory:
         first = bisect_left(days, period.start, key=lambda used: used[0])
         return days[first : bisect_right(days, period.end, key=lambda used: used[0])]
 
-    def billed_periods(self, line: Line) -> list[Period]:
+    def billed_periods(self, line: Line, since: date = date.min) -> list[Period]:
+        """Those that have entries, and those billed elsewhere that a change may have reached."""
         nearest = ((start, line.timeline.nearest(start)) for start in self.histories.get(line.id, ()))
-        return [period for start, period in nearest if period and period.start == start]
+        here = (period for start, period in nearest if period and period.start == start)
+        return [*(period for period in changed_periods(line) if period.start >= since), *here]
 
     def differences(self, line: Line, periods: Sequence[Period]) -> tuple[list[Entry], list[date]]:
-        """What would settle these periods and any other that has entries, and which of them wait for a draft."""
+        """What would settle these periods and those that the line no longer has, and which of them wait for a draft."""
         histories = self.histories.get(line.id)
         to_settle: list[tuple[Period | None, History]]
         if histories:
             unmatched = histories.copy()
             to_settle = [(period, unmatched.pop(period.start, ())) for period in periods]
-            to_settle += [(None, history) for history in unmatched.values()]
+            to_settle += [(None, history) for start, history in unmatched.items() if not _has_period(line, start)]
         else:
             to_settle = [(period, ()) for period in periods]
         entries, waiting = [], []

@@ -10,21 +10,24 @@ from django.db.models import Max, Min
 
 from background.actors import Actor
 from billing.calc.errors import RuleError
-from billing.calc.lines import Line, check_line
+from billing.calc.lines import Line, check_line, is_opening
 from billing.calc.periods import MOST_PERIODS
+from billing.calc.prices import with_later_prices
 from billing.calc.terms import days_in
+from billing.catalogue.default_tax import default_tax_codes
 from billing.catalogue.deleting import check_unused
 from billing.catalogue.tax_table import known_tax_codes
 from billing.contracts.events import happened
 from billing.contracts.figures import set_figures
-from billing.contracts.lines import insert_lines, line_values, update_lines, values_by_line
+from billing.contracts.lines import insert_lines, line_values, save_structures_of, update_lines, values_by_line
 from billing.contracts.loading import load_contracts, load_headers
 from billing.contracts.usage import check_usage
-from billing.db.contracts import CONTRACTS, DraftContract, LoadedContract
+from billing.db.contracts import CONTRACTS, RENEWAL_TERMS, DraftContract, LoadedContract
 from billing.db.sql import references_of, update_rows
 from billing.history.permissions import check_may
 from billing.history.trail import edit, record
 from billing.models import Account, Company, Contract, ContractLine, Usage
+from billing.models.settings import BillingSettings
 from billing.results import Effect, OperationResult, Saved
 
 _GIVEN = [field.name for field in fields(DraftContract) if not field.kw_only and field.name != "id"]
@@ -57,11 +60,13 @@ def why_fixed(contract: LoadedContract | Contract) -> str:
 def save_drafts(drafts: Sequence[DraftContract], *, today: date, actor: Actor) -> OperationResult[Saved]:
     """A stored draft gets exactly the lines given, which keep their identity by number.
 
-    A contract that is no longer a draft may be given as it stands, and is left unchanged.
+    A contract that is no longer a draft may be given as it stands, and is left unchanged. How it renews is not
+    compared: `set_renewal_terms` changes that.
     """
     stored = load_contracts((draft.id for draft in drafts if draft.id), lock=True)
     values, tax_codes = ContractValues([*drafts, *stored.values()]), known_tax_codes()
     used = _days_used(stored.values())
+    _fill_in(drafts, stored)
     result: OperationResult[Saved] = OperationResult()
     sound: list[tuple[int, LoadedContract]] = []
     for position, draft in enumerate(drafts):
@@ -82,6 +87,32 @@ def save_drafts(drafts: Sequence[DraftContract], *, today: date, actor: Actor) -
     for position, contract in sound:
         result.done.append(Saved(position, contract.id, Effect.UPDATED if contract.id in stored else Effect.CREATED))
     return result
+
+
+def _fill_in(drafts: Sequence[DraftContract], stored: dict[int, LoadedContract]) -> None:
+    """Give them the defaults for what they leave open, and the later prices that a renewal took over."""
+    auto_renew = any(draft.auto_renew is None for draft in drafts) and BillingSettings.current().auto_renew
+    untaxed = {
+        (draft.account_id, draft.company_id, line.product_id)
+        for draft in drafts
+        for line in draft.lines
+        if not line.tax_codes
+    }
+    default_codes = default_tax_codes(untaxed)
+    for draft in drafts:
+        old = stored.get(draft.id)
+        if draft.auto_renew is None:
+            draft.auto_renew = auto_renew
+        for position, line in enumerate(draft.lines):
+            before = old.line(line.number) if old else None
+            if before and before.product_id != line.product_id:
+                before = None
+            if not line.tax_codes and (not before or before.tax_codes):
+                line.tax_codes = default_codes[draft.account_id, draft.company_id, line.product_id]
+            if before:
+                line.succeeds, line.own_terms = before.succeeds, before.own_terms
+                if old and old.is_draft and not is_opening(before, before.versions[-1]):
+                    draft.lines[position] = with_later_prices(line, before)
 
 
 def _days_used(contracts: Collection[LoadedContract]) -> dict[int, list[date]]:
@@ -105,7 +136,8 @@ def _errors(
         yield error
     for line in draft.lines:
         try:
-            check_line(line, draft.currency, tax_codes)
+            before = old.line(line.number) if old else None
+            check_line(line, draft.currency, tax_codes, may_be_cancelled=bool(before and before.cancelled))
             _check_backlog(line, today)
         except RuleError as error:
             yield RuleError(str(error), error.field, line.number)
@@ -138,13 +170,13 @@ def _alterations(draft: DraftContract, old: LoadedContract, values: ContractValu
     """Lines that are left out are no alteration: a change request may have added them."""
     advice, before = why_fixed(old), values.own(old)
     for name, value in values.own(draft).items():
-        if value != before[name]:
+        if value != before[name] and name not in RENEWAL_TERMS and (name, value) != ("do_not_renew", True):
             yield RuleError(f"This would alter the contract. {advice}", name)
     for line in draft.lines:
         if not (stored := old.line(line.number)):
             yield RuleError(f"This would add line {line.number}. {advice}", "number", line.number)
             continue
-        before = line_values(stored)
+        before = line_values(stored) | {"renew": line.renew}
         if name := next((name for name, value in line_values(line).items() if value != before[name]), ""):
             yield RuleError(f"This would alter line {line.number}. {advice}", name, line.number)
 
@@ -171,14 +203,15 @@ def write_drafts(
     if not drafts:
         return
     values = values or ContractValues([*drafts, *stored.values()])
-    new, edited = [draft for draft in drafts if not draft.id], [draft for draft in drafts if draft.id]
-    CONTRACTS.give_ids(new)
+    new, edited = ([draft for draft in drafts if (draft.id in stored) == side] for side in (False, True))
+    CONTRACTS.give_ids([draft for draft in new if not draft.id])
+    save_structures_of([line for draft in drafts for line in draft.lines], actor)
     for draft in drafts:
         set_figures(draft)
         for line in draft.lines:
             line.contract_id = draft.id
-    CONTRACTS.insert(new, import_digest=[draft.import_digest for draft in new])
     CONTRACTS.update(edited)
+    CONTRACTS.insert(new, import_digest=[draft.import_digest for draft in new])
     imported = [draft for draft in edited if draft.import_digest]
     update_rows(Contract, ["import_digest"], [(draft.id, draft.import_digest) for draft in imported])
     before = {line.id: line for draft in edited for line in stored[draft.id].lines}
@@ -221,4 +254,6 @@ def remove_drafts(drafts: Sequence[LoadedContract], actor: Actor) -> None:
         if draft.renews_id:
             facts.append(happened(renewed[draft.renews_id], "renewal_deleted", old={"renewal": draft.reference}))
     record(actor, facts)
-    Contract.objects.filter(id__in=[draft.id for draft in drafts]).delete()
+    doomed = Contract.objects.filter(id__in=[draft.id for draft in drafts])
+    doomed.update(renews=None)  # One of them may follow another.
+    doomed.delete()

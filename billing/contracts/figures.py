@@ -4,15 +4,17 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 
 from background.keys import batched
+from billing.calc.figures import monthly_recurring_revenue, next_change_of_mrr, total_contract_value
 from billing.calc.lines import Line, span
 from billing.calc.money import ZERO
-from billing.calc.valuation import KeptPolicies, monthly_recurring_revenue, total_contract_value
+from billing.calc.renewal import loose_ends, renewal_date
+from billing.calc.valuation import KeptPolicies
 from billing.contracts.billed import kept_policies
 from billing.contracts.loading import load_contracts
 from billing.contracts.schedules import remake_schedules, reprice_schedules
 from billing.db.contracts import CONTRACTS, LoadedContract
 
-FIGURES = ("start", "end", "tcv", "mrr", "mrr_changes_on")
+FIGURES = ("start", "end", "tcv", "mrr", "mrr_changes_on", "renewal_date", "loose_end")
 _CONTRACTS_IN_MEMORY = 1000
 
 
@@ -26,6 +28,12 @@ def set_figures(contract: LoadedContract, day: date = date.min, kept: KeptPolici
     else:
         contract.start = contract.end = contract.tcv = contract.mrr_changes_on = None
         contract.mrr = ZERO
+    set_renewal_figures(contract)
+
+
+def set_renewal_figures(contract: LoadedContract) -> None:
+    contract.renewal_date = renewal_date(contract.lines)
+    contract.loose_end = min((line.end for line in loose_ends(contract.lines) if line.end), default=None)
 
 
 def refresh_drafts(contract_ids: Iterable[int]) -> None:
@@ -52,8 +60,12 @@ def revalue(touched: Sequence[tuple[LoadedContract, Line, date]], day: date, *, 
 
 
 def advance_mrr(contracts: Iterable[LoadedContract], day: date) -> None:
-    """MRR moves with time alone, as lines and prices start and end."""
-    stale = [contract for contract in contracts if contract.mrr_changes_on and contract.mrr_changes_on <= day]
+    """MRR moves as lines and prices start and end. It also moves back, after a run whose date was too late."""
+    stale = [
+        contract
+        for contract in contracts
+        if contract.status == "active" and contract.mrr_changes_on != next_change_of_mrr(contract.lines, day)
+    ]
     for contract in stale:
         contract.mrr, contract.mrr_changes_on = monthly_recurring_revenue(contract.lines, day)
     CONTRACTS.update(stale, "mrr", "mrr_changes_on")

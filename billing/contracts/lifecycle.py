@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import date
 
 from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from background.actors import Actor
 from billing.calc.errors import NotEligible, NothingToDo, RuleError
@@ -18,29 +19,50 @@ from billing.contracts.reopening import first_billing_date
 from billing.contracts.schedules import extend_schedules
 from billing.db.contracts import CONTRACTS, LoadedContract
 from billing.history.trail import record
+from billing.models.contracts import Contract, ContractLine
 from billing.results import OperationResult
+
+
+def begun_by(day: date) -> Q:
+    """Of contracts: their start or first billing date has come."""
+    billed_first = ContractLine.objects.filter(contract=OuterRef("pk"), first_bill_date__lte=day)
+    return Q(start_date__lte=day) | Q(Exists(billed_first))
+
+
+def automatic_renewals(day: date) -> QuerySet[Contract]:
+    return Contract.objects.filter(begun_by(day), status=Contract.Status.DRAFT, auto_renew=True, renews__isnull=False)
 
 
 def check_activation(draft: LoadedContract, tax_codes: Collection[str]) -> None:
     if not draft.lines:
         raise RuleError("The contract has no lines. Add at least one.")
-    check_lines(draft.lines, draft.currency, tax_codes)
+    check_lines(draft.lines, draft.currency, tax_codes, may_be_cancelled=bool(draft.renews_id))
 
 
 @transaction.atomic
-def activate(contract_ids: Sequence[int], *, day: date, actor: Actor) -> OperationResult[LoadedContract]:
+def activate(
+    contract_ids: Sequence[int], *, day: date, actor: Actor, only_automatic: bool = False
+) -> OperationResult[LoadedContract]:
     result: OperationResult[LoadedContract] = OperationResult()
     found, tax_codes = load_contracts(contract_ids, lock=True), known_tax_codes()
+    due = (
+        set(automatic_renewals(day).filter(id__in=found).values_list("id", flat=True))
+        if only_automatic
+        else found.keys()
+    )
     for contract in result.eligible(contract_ids, found, "draft", otherwise="It is already {status}."):
         try:
+            if contract.id not in due:
+                raise NotEligible("It is no automatic renewal whose day has come.")
             check_activation(contract, tax_codes)
         except RuleError as error:
             result.refuse(contract.id, error)
             continue
         contract.status, contract.next_billing_date = "active", first_billing_date(contract.lines)
+        contract.activated_on = day
         set_figures(contract, day)
         result.done.append(contract)
-    CONTRACTS.update(result.done, "status", "next_billing_date", *FIGURES)
+    CONTRACTS.update(result.done, "status", "next_billing_date", "activated_on", *FIGURES)
     record(actor, (happened(each, "activated", {"status": "draft"}, {"status": "active"}) for each in result.done))
     return result
 

@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from billing.calc.lines import Line, Price, Version
+from background.actors import Actor
+from billing.calc.lines import Line, Price, Version, is_opening
+from billing.catalogue.structures import store_copies
 from billing.db.contracts import FIRST_PRICES, LATER_PRICES, LINES, VERSIONS, StoredPrice, StoredVersion
+from billing.db.sql import as_array, execute
 
 
 def _first_prices(lines: Sequence[Line]) -> dict[str, Iterable[Any]]:
@@ -14,17 +17,39 @@ def _first_prices(lines: Sequence[Line]) -> dict[str, Iterable[Any]]:
 def insert_lines(lines: Sequence[Line]) -> None:
     LINES.give_ids(lines)
     LINES.insert(lines, **_first_prices(lines))
+    _insert_later_prices(lines)
 
 
 def update_lines(lines: Sequence[Line]) -> None:
     """Of drafts. A line of an active contract gets versions instead."""
-    LINES.update(lines, **_first_prices(lines))
+    if lines:
+        LINES.update(lines, **_first_prices(lines))
+        execute(
+            "DELETE FROM billing_lineversion WHERE line_id = ANY (%s::bigint[])", as_array(line.id for line in lines)
+        )
+        _insert_later_prices(lines)
 
 
-def insert_versions(versions: Sequence[tuple[int, Line, Version]]) -> None:
-    """Each with the id of the change request that made it."""
+def _insert_later_prices(lines: Sequence[Line]) -> None:
+    insert_versions([(None, line, each) for line in lines for each in line.versions[1:] if not is_opening(line, each)])
+
+
+def save_structures_of(lines: Sequence[Line], actor: Actor) -> None:
+    """Give the copies that their prices were moved to their ids."""
+    if copies := store_copies((version.price.structure for line in lines for version in line.versions), actor):
+        for line in lines:
+            line.versions = tuple(
+                each._replace(price=each.price._replace(structure=copies[structure.reference]))
+                if (structure := each.price.structure) and not structure.id
+                else each
+                for each in line.versions
+            )
+
+
+def insert_versions(versions: Sequence[tuple[int | None, Line, Version]]) -> None:
+    """Each with the id of the change request that made it, if one did."""
     VERSIONS.insert(
-        [StoredVersion(line.id, version.number, version.starts) for _, line, version in versions],
+        [StoredVersion(line.id, version.number, version.starts, version.agreed) for _, line, version in versions],
         **LATER_PRICES.values([StoredPrice.of(version.price) for _, _, version in versions]),
         request_id=[request_id for request_id, _, _ in versions],
     )
@@ -39,6 +64,7 @@ def line_values(line: Line) -> dict[str, Any]:
         "end_date": line.end,
         "billing_type": line.billing_type,
         **price_values(line.versions[0].price),
+        "discount_until": line.discount_until,
         "billing_term": line.billing_term,
         "charge_term": line.charge_term,
         "billing_anchor": line.anchor,
@@ -47,6 +73,7 @@ def line_values(line: Line) -> dict[str, Any]:
         "proration": line.proration,
         "tax_codes": line.tax_codes,
         "billed_elsewhere_through": line.billed_elsewhere_through,
+        "renew": line.renew,
     }
 
 
@@ -64,5 +91,6 @@ def values_by_line(lines: Iterable[Line]) -> dict[str, Any]:
     return {
         f"line {line.number}": line_values(line)
         | {f"price from {version.starts}": price_values(version.price) for version in line.versions[1:]}
+        | ({"kept_through": line.kept_through} if line.kept_through else {})
         for line in lines
     }

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from billing.calc.lines import Line, Price, Version, in_force
+from billing.calc.lines import Line, Price, Version, opening_versions, set_versions
 from billing.calc.money import currency_places
 from billing.calc.pricing import Structure
 from billing.catalogue.structures import load_structures
@@ -56,10 +56,14 @@ def _add_lines(contracts: dict[int, LoadedContract], rows: Sequence[Row]) -> Non
     structures = load_structures(price.pricing_id for _, price in (*lines, *versions))
     later = defaultdict(list)
     for version, price in versions:
-        later[version.line_id].append(Version(version.number, version.effective_date, price.given(structures)))
+        later[version.line_id].append(
+            Version(version.number, version.effective_date, price.given(structures), version.agreed)
+        )
     for line, price in lines:
-        contract, first = contracts[line.contract_id], Version(1, line.start, price.given(structures))
-        line.versions = in_force([first, *later[line.id]]) if line.id in later else (first,)
+        contract = contracts[line.contract_id]
+        line.versions = opening_versions(line.start, price.given(structures), line.discount_until)
+        if line.id in later:
+            set_versions(line, [*line.versions, *later[line.id]])
         line.places = currency_places(contract.currency)
         contract.lines.append(line)
 
@@ -72,6 +76,11 @@ def line_of(model: ContractLine, currency: str, structure: Structure | None) -> 
         "contract_id": model.contract_id or 0,
         "product": model.product.reference,
         "product_name": model.product.name,
+        "own_terms": None,
         "tax_codes": tuple(model.tax_codes),
     }
-    return Line(**values, places=currency_places(currency), versions=(Version(1, model.start_date, price),))
+    return Line(
+        **values,
+        places=currency_places(currency),
+        versions=opening_versions(model.start_date, price, model.discount_until),
+    )

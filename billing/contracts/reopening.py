@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from datetime import date
 
+from billing.calc.elsewhere import nearest_period
 from billing.calc.lines import Line
 from billing.db.contracts import CONTRACTS, LoadedContract
 
 
 def billing_date_of(line: Line, day: date) -> date:
     """When Billing looks at the time around this day."""
-    period = line.timeline.nearest(day)
+    period = nearest_period(line, day)
     return period.billing_date if period else min(line.start, line.first_bill_date or line.start)
 
 

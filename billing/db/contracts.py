@@ -1,10 +1,11 @@
 """The column maps of contracts, their lines, prices, schedules and usage."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import date
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, Self
 from uuid import UUID
 
 from billing.calc.lines import Line, Price
@@ -12,6 +13,9 @@ from billing.calc.money import ZERO
 from billing.calc.pricing import Structure
 from billing.db.table import Column, Table
 from billing.models import Contract, ContractLine, LineVersion, Usage
+
+# These can be changed on an active contract too, and pass to its renewal.
+RENEWAL_TERMS = ("auto_renew", "renewal_term", "renewal_percent", "notice_days")
 
 
 @dataclass(slots=True)
@@ -24,6 +28,10 @@ class DraftContract:
     currency: str
     do_not_renew: bool = False
     purchase_order: str = ""
+    auto_renew: bool | None = None  # None: as Billing settings say
+    renewal_term: str = ""
+    renewal_percent: Decimal | None = None
+    notice_days: int | None = None
     id: int = 0
     _: KW_ONLY
     lines: list[Line] = field(default_factory=list)
@@ -36,11 +44,18 @@ class LoadedContract(DraftContract):
 
     status: str = "draft"
     renews_id: int | None = None
+    is_transfer: bool = False
+    run_percent: Decimal | None = None
+    renewed_by_days: bool = False
+    withdrawn: bool = False
+    activated_on: date | None = None
     start: date | None = None
     end: date | None = None
     tcv: Decimal | None = None
     mrr: Decimal = ZERO
     mrr_changes_on: date | None = None
+    renewal_date: date | None = None
+    loose_end: date | None = None
     next_billing_date: date | None = None
     scheduled_through: date | None = None
     next_purchase_order: str = ""
@@ -51,6 +66,13 @@ class LoadedContract(DraftContract):
     @property
     def is_draft(self) -> bool:
         return self.status == "draft"
+
+    @property
+    def is_void(self) -> bool:
+        return all(line.cancelled for line in self.lines)
+
+    def copy(self) -> Self:
+        return replace(self, lines=list(self.lines))
 
     def purchase_order_on(self, day: date) -> str:
         since = self.next_purchase_order_from
@@ -80,6 +102,7 @@ class StoredVersion(NamedTuple):
     line_id: int
     number: int
     effective_date: date
+    agreed: bool
 
 
 class ScheduledPeriod(NamedTuple):
@@ -126,6 +149,13 @@ LINES = Table(
         sql="array_to_string(l.tax_codes, '+')",  # quicker to read than an array, and no code holds a plus
         decode=lambda line: tuple(line.tax_codes.split("+")) if line.tax_codes else (),
         encode=lambda line: list(line.tax_codes),
+    ),
+    own_terms=Column(
+        "own_terms",
+        decode=lambda line: (
+            line.own_terms and {name: date.fromisoformat(day) for name, day in json.loads(line.own_terms).items()}
+        ),
+        encode=lambda line: line.own_terms and json.dumps(line.own_terms, default=str),
     ),
 )
 VERSIONS = Table(LineVersion, StoredVersion, "v")

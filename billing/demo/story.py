@@ -96,11 +96,7 @@ class Story:
             self._run("convert_invoice", month, selection=Selection.named([invoice.pk]), params=params)
             self._run("complete_billing_document", month)
         elif ago == 0:
-            # Two records that Billing cannot take: a tax rate that starts too late, and a correction that overshoots.
-            self._win(1, month, SWITZERLAND)
-            contract, line, *_ = self.business.meters[3]
-            correction = {"usage_id": "correction-1", "contract": contract, "line": line, "quantity": -9000}
-            self._load("usage", [correction | {"date": month - DAY}])
+            self._win(1, month, SWITZERLAND)  # Billing cannot take it: its tax rate starts too late.
 
     def _leave_work_to_do(self) -> None:
         self._run("expire_contract", self.today)

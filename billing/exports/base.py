@@ -27,8 +27,8 @@ def number(value: Decimal | None) -> str:
     return "" if value is None else plain(value)
 
 
-def yes_or_no(value: bool) -> str:
-    return "yes" if value else "no"
+def yes_or_no(value: bool | None) -> str:
+    return "" if value is None else "yes" if value else "no"
 
 
 def money(value: Decimal | None, currency: str) -> str:

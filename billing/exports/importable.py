@@ -1,11 +1,12 @@
 """Exports in the columns that `import_data` reads."""
 
+from collections import defaultdict
 from typing import Any
 
 from django.db import models
 from django.db.models import F, Func, Value
 
-from billing.db.sql import as_array, fetch
+from billing.db.contracts import RENEWAL_TERMS
 from billing.exports.base import Export, Out, Rows, number, text, yes_or_no
 from billing.imports.importers import IMPORTERS
 from billing.models import (
@@ -23,25 +24,38 @@ from billing.models import (
     TaxRate,
     Usage,
 )
-
-# A request's own end date is a row with no line. Lines that it adds have no number yet, and name their product.
-_CHANGES = """
-    SELECT c.reference, l.number, effective_date, change.quantity, change.unit_price, s.reference,
-           change.discount_percent, codes, change.end_date, reason, p.reference, r.status, r.id
-    FROM billing_changerequest r JOIN billing_contract c ON c.id = r.contract_id,
-    LATERAL (SELECT id, line_id, product_id, effective_date, quantity, unit_price, pricing_id, discount_percent,
-                    array_to_string(tax_codes, '+') codes, end_date
-             FROM billing_changeline WHERE request_id = r.id
-             UNION ALL SELECT 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, r.end_date WHERE r.end_date IS NOT NULL
-    ) change
-    LEFT JOIN billing_contractline l ON l.id = line_id
-    LEFT JOIN billing_pricing s ON s.id = change.pricing_id LEFT JOIN billing_product p ON p.id = change.product_id
-    WHERE r.id = ANY (%s::bigint[]) ORDER BY r.id, change.id
-"""
+from billing.models.changes import ChangeLine
 
 
 def _change_rows(request_ids: list[int]) -> Rows:
-    return fetch(_CHANGES, as_array(request_ids))
+    """What a request asks of the whole contract is a row with no line. A line that it adds names its product."""
+    rows: dict[int, list[dict[str, Any]]] = defaultdict(list)
+    lines = ChangeLine.objects.filter(request__in=request_ids).select_related("line", "product", "pricing")
+    for row in lines.order_by("id"):
+        values: dict[str, Any] = vars(row) | {
+            "tax_code": "+".join(row.tax_codes),
+            "pricing": row.pricing and row.pricing.reference,
+        }
+        if row.line:
+            values |= {"line": row.line.number, "billing_type": None, "timing": None}
+        rows[row.request_id].append(values | {"product": row.product and row.product.reference})
+    names, found = [column.name for column in IMPORTERS["changes"].columns], []
+    for request in (
+        ChangeRequest.objects.filter(id__in=request_ids)
+        .select_related("contract", "account")
+        .defer("effect")
+        .order_by("id")
+    ):
+        shared = {name: getattr(request, name) for name in ("reason", "refund", "accept_late_notice")}
+        whole = {
+            "end_date": request.end_date,
+            "account": request.account and request.account.reference,
+            "purchase_order": request.purchase_order,
+        }
+        for values in [whole | {"effective_date": request.effective_date}] * any(whole.values()) + rows[request.pk]:
+            values = values | shared | {"contract": request.contract.reference}
+            found.append((*map(values.get, names), request.status, request.pk))
+    return found
 
 
 def _columns_of(kind: str, **sources: Any) -> list[Out]:
@@ -75,7 +89,7 @@ IMPORTABLE = [
             tax_rate=False,
             billed_to="billed_elsewhere_through",
             do_not_renew="contract__do_not_renew",
-            purchase_order="contract__purchase_order",
+            **{name: f"contract__{name}" for name in ("purchase_order", *RENEWAL_TERMS)},
         ),
     ),
     Export(
@@ -91,7 +105,7 @@ IMPORTABLE = [
         model=ChangeRequest,
         dated_by="created_at__date",
         rows_of=_change_rows,
-        columns=[*_columns_of("changes"), *map(Out, ["product", "status", "request"])],
+        columns=[*_columns_of("changes"), *map(Out, ["status", "request"])],
     ),
     Export(
         name="accounts", description="Accounts", model=Account, columns=_columns_of("accounts", account="reference")

@@ -94,6 +94,7 @@ def _import_table(
         if not dry_run and not faults:
             connection.check_constraints()  # now, or millions of checks would queue up for the commit
         progress(done, total)
+    importer.take_rest()
     if faults:
         raise BadFile(faults)
     _conclude(importer, table, options, total)

@@ -21,6 +21,7 @@ from billing.invoicing.breakdown import tax_left
 from billing.invoicing.dates import check_date_by_hand
 from billing.invoicing.documents import lock_with_contracts
 from billing.invoicing.drafts import DraftDocument, add_up, insert_documents
+from billing.invoicing.due import periods_with_unbilled_units
 from billing.models import Document
 from billing.models.fields import LONGEST_REASON
 from billing.results import OperationResult
@@ -38,6 +39,16 @@ def check_creditable(invoice: Header | Document, day: date) -> None:
         raise RuleError(f"Only a complete invoice can be credited, and this one's status is {invoice.status}.")
     if day < invoice.date:
         raise RuleError(f"A credit note cannot be dated before its invoice. Use {invoice.date} or later.")
+
+
+def _check_nothing_is_lost(credits: Sequence[Entry], histories: Histories, unbilled: set[tuple[int, date]]) -> None:
+    """A period that is given away in full is closed, and the units added to it would go with it unseen."""
+    for credit in credits:
+        is_closed = not sum(entry.net for entry in histories[credit.line_id][credit.period])
+        if credit.kind == Kind.CONCESSION and is_closed and (credit.line_id, credit.period) in unbilled:
+            raise RuleError(
+                f"Units were added to the period from {credit.period}. Run Billing before you credit it all."
+            )
 
 
 def _credit_note(invoice: Header, entries: list[Entry], day: date, origin: str, reason: str) -> DraftDocument:
@@ -122,23 +133,17 @@ def convert(
     histories = histories_around(every_entry)
     left = tax_left(every_entry, histories)
     metered = {line.id for contract in contracts.values() for line in contract.lines if line.metered}
+    unbilled = set() if rebill else periods_with_unbilled_units(contracts.values())
     for invoice in invoices:
         try:
             if invoice.id in converted:
                 raise NotEligible(f"It has already been converted: see {converted[invoice.id]}.")
             check_creditable(invoice, day)
-            result.done.append(
-                _mirror(
-                    invoice,
-                    entries[invoice.id],
-                    histories,
-                    left,
-                    metered=metered,
-                    day=day,
-                    reason=reason,
-                    rebill=rebill,
-                )
+            draft = _mirror(
+                invoice, entries[invoice.id], histories, left, metered=metered, day=day, reason=reason, rebill=rebill
             )
+            _check_nothing_is_lost(draft.entries, histories, unbilled)
+            result.done.append(draft)
         except RuleError as error:
             result.refuse(invoice.id, error)
     add_up(result.done, histories)
@@ -157,7 +162,8 @@ def left_of(invoice_id: int) -> list[tuple[Entry, Decimal]]:
 def credit_part(invoice_id: int, amounts: Mapping[int, Decimal], *, day: date, reason: str, actor: Actor) -> int:
     """Draft a credit for good, of a positive net amount for each given line of an invoice. Returns its id."""
     check_may(actor, "credit", Document)
-    invoice = lock_with_contracts([invoice_id])[0][invoice_id]
+    headers, contracts = lock_with_contracts([invoice_id])
+    invoice = headers[invoice_id]
     check_creditable(invoice, day)
     check_date_by_hand(day)
     if len(reason) > LONGEST_REASON:
@@ -184,6 +190,7 @@ def credit_part(invoice_id: int, amounts: Mapping[int, Decimal], *, day: date, r
         credits[-1].unit_price = amount
     if sum(amounts.values()) > whole:
         raise RuleError(f"Only {plain(max(whole, ZERO), places)} is left of the invoice as a whole.")
+    _check_nothing_is_lost(credits, histories, periods_with_unbilled_units(contracts.values()))
     draft = _credit_note(invoice, credits, day, Document.Origin.MANUAL, reason)
     add_up([draft], histories)
     insert_documents([draft], TaxTable(), actor)

@@ -1,12 +1,12 @@
 """What is due."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
-from billing.calc.entries import Entry
+from billing.calc.elsewhere import periods_to_settle
+from billing.calc.entries import Entry, Kind
 from billing.calc.errors import RuleError
-from billing.calc.periods import periods_due
 from billing.contracts.billed import BillingHistory, Histories
 from billing.contracts.reopening import billing_date_of
 from billing.db.capacity import check_room
@@ -28,35 +28,49 @@ class Due:
 
 
 def find_due(windows: Sequence[tuple[LoadedContract, date, date]]) -> tuple[list[Due], Histories]:
-    """The differences of the periods whose billing dates fall in each contract's window. Held lines wait."""
-    found, to_review, wanted, period_count = [], [], [], 0
+    """The differences of the periods whose billing dates fall in each contract's window."""
+    found, to_review, held, wanted, period_count = [], [], [], [], 0
     for contract, since, through in windows:
         found.append(due := Due(contract))
         for line in contract.lines:
             if line.held:
+                # Only its credits count, which can be for any period that has been billed.
+                wanted.append((line, date.min, date.max))
+                held.append((due, line))
                 continue
-            periods, following = periods_due(line.timeline, since, through)
+            periods, following = periods_to_settle(line, since, through)
             due.look_again_on(following)
-            if periods:
+            if not line.timeline.numbers:
+                wanted.append((line, date.min, date.max))
+            elif periods:
                 # With a line's last period comes whatever was billed beyond its end.
                 wanted.append((line, periods[0].start, periods[-1].end if following else date.max))
                 due.latest_period = max(due.latest_period, periods[-1].start)
-            elif not line.timeline.numbers:
-                wanted.append((line, date.min, date.max))
             else:
                 continue
             to_review.append((due, line, periods))
             period_count += len(periods)
         check_room(period_count)
     records = BillingHistory(wanted)
+    to_review += [(due, line, tuple(records.billed_periods(line))) for due, line in held]
     for due, line, periods in to_review:
         try:
             entries, waiting = records.differences(line, periods)
         except RuleError as error:
-            due.error = error
+            due.error = due.error if line.held else error
             continue
-        due.entries += entries
+        due.entries += [entry for entry in entries if entry.kind == Kind.CREDIT] if line.held else entries
         if waiting:
             due.waits_for_draft = True
             due.look_again_on(billing_date_of(line, min(waiting)))
     return found, records.histories
+
+
+def periods_with_unbilled_units(contracts: Iterable[LoadedContract]) -> set[tuple[int, date]]:
+    """By line id and start: the billed periods to which a change has added units that are still to be billed."""
+    lines = [
+        line for each in contracts for line in each.lines if not line.metered and (line.superseded or line.versions[1:])
+    ]
+    records = BillingHistory([(line, date.min, date.max) for line in lines])
+    entries = (entry for line in lines for entry in records.differences(line, records.billed_periods(line))[0])
+    return {(entry.line_id, entry.period) for entry in entries if entry.kind == Kind.CHARGE and not entry.days}

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import date
+from itertools import groupby
+from operator import itemgetter
 
 from django.db import transaction
 
@@ -12,8 +14,9 @@ from billing.calc.lines import Line
 from billing.contracts.billed import histories_around, load_entries
 from billing.contracts.events import happened
 from billing.contracts.figures import revalue
+from billing.contracts.subscriptions import lock_subscriptions
 from billing.db.capacity import unlimited
-from billing.db.contracts import LINES
+from billing.db.contracts import LINES, LoadedContract
 from billing.db.sql import as_array, fetch_set
 from billing.history.trail import record
 from billing.invoicing.discarding import discard
@@ -25,14 +28,20 @@ from billing.results import OperationResult
 def assign_proration(contract_ids: Sequence[int], policy: str, *, day: date, actor: Actor) -> OperationResult[int]:
     """Returns the ids of the drafts that were discarded, to be billed again under it."""
     result: OperationResult[int] = OperationResult()
-    contracts, touched, facts = lock_with_drafts(contract_ids), [], []
-    for contract in result.eligible(contract_ids, contracts):
-        if not (lines := [line for line in contract.lines if line.proration != policy]):
-            result.refuse(contract.id, NothingToDo("All its lines already have this policy."))
-            continue
+    subscriptions, contracts = lock_subscriptions(contract_ids, lock_with_drafts)
+    wanted: dict[int, tuple[LoadedContract, Line]] = {}
+    for named in result.eligible(contract_ids, contracts):
+        if not (had := {line.number: line.proration for line in named.lines if line.proration != policy}):
+            result.refuse(named.id, NothingToDo("All its lines already have this policy."))
+        terms = subscriptions[named.id]
+        # Its renewals follow it, where they have no policy of their own.
+        for term in terms[terms.index(named) :] if named in terms else [named]:
+            wanted |= {line.id: (term, line) for line in term.lines if had.get(line.number) == line.proration}
+    touched, facts = list(wanted.values()), []
+    for contract, group in groupby(sorted(touched, key=lambda pair: pair[0].id), key=itemgetter(0)):
+        lines = [line for _, line in group]
         old = {f"line {line.number}": {"proration": line.proration} for line in lines}
         facts.append(happened(contract, "edited", old, {name: {"proration": policy} for name in old}))
-        touched += [(contract, line) for line in lines]
     for _, line in touched:
         line.proration = policy
     LINES.update([line for _, line in touched], "proration")
@@ -45,7 +54,7 @@ def assign_proration(contract_ids: Sequence[int], policy: str, *, day: date, act
 
 def _first_partial_period(line: Line) -> date:
     """Only a partial period's worth depends on the policy."""
-    ends = (line.timeline.nearest(day) for day in (line.start, line.end or line.start))
+    ends = (line.timeline.nearest(day) for day in (line.start, line.billed_until or line.start))
     return next((period.start for period in ends if period and period.days < period.full_days), date.max)
 
 

@@ -15,7 +15,7 @@ from billing.contracts.billed import histories_around, load_entries
 from billing.contracts.loading import lock_contracts
 from billing.db.documents import DOCUMENTS, ENTRIES, Header
 from billing.db.sql import as_array, execute, fetch_dict, fetch_set
-from billing.history.trail import Fact, record
+from billing.history.trail import Fact, differences, record
 from billing.invoicing.breakdown import store_shares
 from billing.invoicing.documents import contracts_of, lock_documents
 from billing.invoicing.drafts import DraftDocument, add_up, save_taxes
@@ -47,8 +47,8 @@ def break_down_tax(document_ids: Sequence[int], actor: Actor) -> OperationResult
         else:
             unshared.append(header)
     drafts = [draft for _, draft in result.done]
-    _save_new_tax(drafts, table)
-    record(actor, (_fact(*pair) for pair in result.done))
+    save_new_totals(drafts, table)
+    record(actor, (edited(*pair) for pair in result.done))
     stored = {draft.id for draft in drafts if draft.shares}
     store_shares(
         pair
@@ -70,7 +70,7 @@ def _set_rates(entries: list[Entry], codes: dict[int, list[str]], table: TaxTabl
     return before != [entry.taxes for entry in entries]
 
 
-def _save_new_tax(drafts: list[DraftDocument], table: TaxTable) -> None:
+def save_new_totals(drafts: list[DraftDocument], table: TaxTable) -> None:
     if not drafts:
         return
     for model in (LineTax, DocumentTax):
@@ -79,10 +79,10 @@ def _save_new_tax(drafts: list[DraftDocument], table: TaxTable) -> None:
     entries = [entry for draft in drafts for entry in draft.entries]
     add_up(drafts, histories_around(entry for entry in entries if entry.reverses_id))
     ENTRIES.update(entries, "taxes")
-    DOCUMENTS.update(drafts, "type", "tax", "total")
+    DOCUMENTS.update(drafts, "type", "net", "tax", "total")
     save_taxes(drafts, table)
 
 
-def _fact(before: Header, after: Header) -> Fact:
-    old, new = ({"tax": each.tax, "total": each.total} for each in (before, after))
-    return Fact("document", "edited", before.id, f"Draft {before.id}", old, new)
+def edited(before: Header, after: Header) -> Fact:
+    old, new = ({"net": each.net, "tax": each.tax, "total": each.total} for each in (before, after))
+    return Fact("document", "edited", before.id, f"Draft {before.id}", *differences(old, new))

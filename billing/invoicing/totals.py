@@ -16,7 +16,7 @@ _RECOMPUTE = f"""
         CROSS JOIN LATERAL (
             SELECT COALESCE(sum(net), 0) AS net, count(*) AS entries,
                    -- Days add up per period, which takes a second look only if a period has several entries.
-                   CASE WHEN max(sequence) = 1 THEN max(period + days) - 1 ELSE (
+                   CASE WHEN max(sequence) = 1 THEN max(period + days) FILTER (WHERE days > 0) - 1 ELSE (
                        SELECT period + sum(days)::int - 1 {_COMPLETE_ENTRIES}
                        GROUP BY period HAVING sum(days) > 0 ORDER BY period DESC LIMIT 1
                    ) END AS day

@@ -5,7 +5,18 @@ from django.db.models.functions import Now
 
 from billing.models.catalogue import Pricing, Product
 from billing.models.contracts import Contract, ContractLine, LineTerms
-from billing.models.fields import IN_CALENDAR, LONGEST_REASON, NOT_NEGATIVE, PERCENT, PRECISE, REFERENCE_LENGTH, one_of
+from billing.models.fields import (
+    IN_CALENDAR,
+    LONGEST_REASON,
+    NOT_NEGATIVE,
+    PERCENT,
+    PRECISE,
+    PRICE_MOVE,
+    REFERENCE_LENGTH,
+    one_of,
+    validate_term,
+)
+from billing.models.parties import Account
 
 
 class ChangeStatus(models.TextChoices):
@@ -28,6 +39,44 @@ class ChangeRequest(models.Model):
     end_date = models.DateField(
         "new end date", null=True, blank=True, validators=IN_CALENDAR, help_text="Ends or extends the whole contract."
     )
+    refund = models.BooleanField(
+        default=True,
+        db_default=True,
+        help_text="Credit what was billed for the time after a new end. Otherwise it is kept.",
+    )
+    accept_late_notice = models.BooleanField(
+        default=False,
+        db_default=False,
+        help_text="The present end date gives notice. Accept it after the last day for that.",
+    )
+    account = models.ForeignKey(
+        Account,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="+",
+        verbose_name="new account",
+        help_text="A successor contract bills it, and the present account is credited.",
+    )
+    purchase_order = models.CharField(
+        "new purchase order",
+        max_length=100,
+        blank=True,
+        db_default="",
+        help_text="A hyphen alone removes the present one.",
+    )
+    effective_date = models.DateField(
+        "from",
+        null=True,
+        blank=True,
+        validators=IN_CALENDAR,
+        help_text="For the account and the purchase order. Empty: when it is applied.",
+    )
+    # What Amend Prices was asked for, from the effective date.
+    percent = models.DecimalField(**PRICE_MOVE, null=True, editable=False)
+    rounding = models.CharField(max_length=10, blank=True, db_default="", editable=False)
+
+    asked_on = models.DateField(null=True, editable=False)
     created_at = models.DateTimeField(db_default=Now(), editable=False)
     created_run = models.UUIDField(null=True, editable=False)
     prepared_by = models.CharField(max_length=150, blank=True, editable=False)
@@ -75,6 +124,7 @@ class ChangeLine(LineTerms):
     unit_price = models.DecimalField(**PRECISE, null=True, blank=True)
     pricing = models.ForeignKey(Pricing, models.PROTECT, null=True, blank=True, related_name="+")
     discount_percent = models.DecimalField("discount (%)", **PERCENT, null=True, blank=True)
+    billing_term = models.CharField(max_length=20, blank=True, validators=[validate_term])
     tax_codes = ArrayField(models.CharField(max_length=REFERENCE_LENGTH), default=list, blank=True)
 
     class Meta:

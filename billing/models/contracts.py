@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pgtrigger
 from django.contrib.postgres.fields import ArrayField
+from django.core.validators import MaxValueValidator
 from django.db import models
 from django.db.models import F, Q
 
@@ -16,6 +17,7 @@ from billing.models.fields import (
     PERCENT,
     POLICIES,
     PRECISE,
+    PRICE_MOVE,
     REFERENCE,
     REFERENCE_LENGTH,
     TIMINGS,
@@ -42,9 +44,35 @@ class Contract(models.Model):
     currency = models.CharField(max_length=3, validators=[validate_currency])
     status = models.CharField(max_length=10, choices=Status, default=Status.DRAFT, db_default="draft", editable=False)
     do_not_renew = models.BooleanField(default=False, db_default=False)
+    auto_renew = models.BooleanField(
+        "renews automatically", default=False, db_default=False, help_text="Otherwise its renewal waits for a person."
+    )
+    renewal_term = models.CharField(
+        max_length=20,
+        blank=True,
+        db_default="",
+        validators=[validate_term],
+        help_text="Empty: as long as it lasts, up to a year.",
+    )
+    renewal_percent = models.DecimalField(
+        "uplift at renewal (%)", **PRICE_MOVE, null=True, blank=True, help_text="Added to the latest prices."
+    )
+    notice_days = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=[MaxValueValidator(3660)],
+        help_text="Notice is due this many days before the end.",
+    )
+    # The term before it in its subscription, and how it was made from that.
     renews = models.ForeignKey(
         "self", models.PROTECT, null=True, editable=False, related_name="renewals", db_index=False
     )
+    is_transfer = models.BooleanField(default=False, db_default=False, editable=False)
+    run_percent = models.DecimalField(**PRICE_MOVE, null=True, editable=False)
+    renewed_by_days = models.BooleanField(default=False, db_default=False, editable=False)
+    # It was active when the term before it ended for good. It keeps its documents, and is no longer a term.
+    withdrawn = models.BooleanField(default=False, db_default=False, editable=False)
+    activated_on = models.DateField(null=True, editable=False)
     purchase_order = models.CharField(max_length=100, blank=True, db_default="", help_text="Printed on its invoices.")
     # One that was agreed for later takes its place from that day.
     next_purchase_order = models.CharField(max_length=100, blank=True, db_default="", editable=False)
@@ -59,6 +87,8 @@ class Contract(models.Model):
     mrr = models.DecimalField("MRR", **MONEY, default=0, db_default=0, editable=False)
     mrr_changes_on = models.DateField(null=True, editable=False)
 
+    renewal_date = models.DateField(null=True, editable=False)  # when its first renewing line ends
+    loose_end = models.DateField(null=True, editable=False)  # when a line stops early, with nothing to follow it
     # Every period with an earlier billing date is settled. Whatever reopens one moves this back.
     next_billing_date = models.DateField(null=True, editable=False)
     # Every period that starts by this day has its schedule.
@@ -72,7 +102,9 @@ class Contract(models.Model):
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["reference"], name="contract_reference_unique"),
-            models.UniqueConstraint(fields=["renews"], condition=Q(renews__isnull=False), name="renewed_once"),
+            models.UniqueConstraint(
+                fields=["renews"], condition=Q(renews__isnull=False, withdrawn=False), name="renewed_once"
+            ),
             one_of("status", ContractStatus.choices, name="contract_status_known"),
             models.CheckConstraint(
                 condition=~Q(status="draft") | Q(next_billing_date__isnull=True), name="drafts_are_never_due"
@@ -86,6 +118,15 @@ class Contract(models.Model):
                 fields=["end_date"], condition=Q(status="active", end_date__isnull=False), name="contract_ending"
             ),
             models.Index(fields=["id"], condition=Q(status="draft"), name="contract_draft"),
+            models.Index(fields=["renews"], condition=Q(withdrawn=True), name="contract_withdrawn"),
+            models.Index(
+                fields=["renewal_date"],
+                condition=Q(auto_renew=True, do_not_renew=False, renewal_date__isnull=False),
+                name="contract_renews_itself",
+            ),
+            models.Index(
+                fields=["loose_end"], condition=Q(status="active", loose_end__isnull=False), name="contract_loose_end"
+            ),
             # For the list's filters. The rows that a bill run rewrites are mostly outside it.
             models.Index(fields=["id"], condition=Q(status="expired") | Q(do_not_renew=True), name="contract_closing"),
         ]
@@ -110,7 +151,7 @@ def price_is_sound(name: str) -> list[models.CheckConstraint]:
 
 
 class LineTerms(models.Model):
-    """How a line is billed. These stay as they are for the life of the line."""
+    """How a line is billed and renewed."""
 
     description = models.CharField(max_length=500, blank=True, help_text="Shown instead of the product's name.")
     billing_type = models.CharField(max_length=10, choices=BILLING_TYPES, default=BillingType.RECURRING.value)
@@ -122,6 +163,12 @@ class LineTerms(models.Model):
         null=True, blank=True, validators=IN_CALENDAR, help_text="Periods count from here. Empty: the start date."
     )
     first_bill_date = models.DateField(null=True, blank=True, validators=IN_CALENDAR)
+    discount_until = models.DateField(
+        null=True, blank=True, validators=IN_CALENDAR, help_text="The discount's last day."
+    )
+    renew = models.BooleanField(
+        null=True, blank=True, help_text="Unless you say, a recurring or usage line renews if it lasts to the end."
+    )
     timing = models.CharField(max_length=10, choices=TIMINGS, default=Timing.ADVANCE.value)
     proration = models.CharField(max_length=25, choices=POLICIES, default=Policy.ACTUAL_DAYS.value)
 
@@ -143,9 +190,15 @@ class ContractLine(LineTerms):
     discount_percent = models.DecimalField("discount (%)", **PERCENT, default=0)
     tax_codes = ArrayField(models.CharField(max_length=REFERENCE_LENGTH), default=list, blank=True)
     billed_elsewhere_through = models.DateField(
-        null=True, blank=True, validators=IN_CALENDAR, help_text="Time up to this day is never billed here."
+        null=True, blank=True, validators=IN_CALENDAR, help_text="Another system billed the time up to this day."
     )
     held = models.BooleanField(default=False, db_default=False, help_text="Not billed until it is released.")
+    # calc.lines.Line says what these mean.
+    succeeds = models.PositiveIntegerField(null=True, editable=False)
+    original_end = models.DateField(null=True, editable=False)
+    kept_through = models.DateField(null=True, editable=False)
+    own_terms = models.JSONField(null=True, editable=False)
+
     total_billed = models.DecimalField(**MONEY, default=0, db_default=0, editable=False)
     billed_to = models.DateField(null=True, editable=False)
 
@@ -164,11 +217,14 @@ class ContractLine(LineTerms):
             one_of("proration", POLICIES, name="line_policy_known"),
             *price_is_sound("line"),
         ]
-        indexes = [models.Index(fields=["pricing"], condition=Q(pricing__isnull=False), name="line_pricing")]
+        indexes = [
+            models.Index(fields=["pricing"], condition=Q(pricing__isnull=False), name="line_pricing"),
+            models.Index(fields=["contract"], condition=Q(held=True), name="line_held"),
+        ]
         triggers = fixed_once_active(
             [
                 *("contract_id", "number", "product_id", "start_date", "billed_elsewhere_through"),
-                *("quantity", "unit_price", "pricing_id", "discount_percent"),
+                *("quantity", "unit_price", "pricing_id", "discount_percent", "discount_until"),
                 *("billing_type", "billing_term", "charge_term", "billing_anchor", "first_bill_date", "timing"),
             ],
             status="(SELECT status FROM billing_contract WHERE id = OLD.contract_id)",
@@ -181,21 +237,27 @@ class ContractLine(LineTerms):
 class LineVersion(models.Model):
     """A line's whole price from a day on. Of several for one day, the highest number counts."""
 
-    line = models.ForeignKey(ContractLine, models.PROTECT, related_name="versions", db_index=False)
+    line = models.ForeignKey(ContractLine, models.CASCADE, related_name="versions", db_index=False)
     number = models.PositiveIntegerField()
     effective_date = models.DateField()
     quantity = models.DecimalField(**PRECISE)
     unit_price = models.DecimalField(**PRECISE, null=True)
     pricing = models.ForeignKey(Pricing, models.PROTECT, null=True, related_name="versions")
     discount_percent = models.DecimalField("discount (%)", **PERCENT)
-    request = models.ForeignKey("ChangeRequest", models.PROTECT, related_name="versions")
+    agreed = models.BooleanField(default=False, db_default=False)
+    # Empty where a renewal took it over from the term before.
+    request = models.ForeignKey("ChangeRequest", models.PROTECT, null=True, related_name="versions")
 
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["line", "number"], name="version_number_unique"),
             *price_is_sound("version"),
         ]
-        triggers = [pgtrigger.Protect(name="never_changed", operation=pgtrigger.Update | pgtrigger.Delete)]
+        triggers = fixed_once_active(
+            ["line_id", "number", "effective_date", "quantity", "unit_price", "pricing_id", "discount_percent"],
+            status="(SELECT status FROM billing_contract c JOIN billing_contractline l ON c.id = contract_id "
+            "WHERE l.id = OLD.line_id)",
+        )
 
     def __str__(self) -> str:
         return f"Version {self.number}"
@@ -230,7 +292,11 @@ class Usage(models.Model):
         verbose_name = "usage record"
         constraints = [models.UniqueConstraint(fields=["reference"], name="usage_counted_once")]
         indexes = [models.Index(fields=["line", "date"], name="usage_by_line")]
-        triggers = [pgtrigger.Protect(name="never_changed", operation=pgtrigger.Update | pgtrigger.Delete)]
+        # A change may move it to the line that now holds its date.
+        triggers = [
+            pgtrigger.ReadOnly(name="never_changed", exclude=["line"]),
+            pgtrigger.Protect(name="never_deleted", operation=pgtrigger.Delete),
+        ]
 
     def __str__(self) -> str:
         return self.reference

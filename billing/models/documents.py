@@ -25,6 +25,9 @@ class Origin(models.TextChoices):
     MANUAL = "manual", "Manual credit"
 
 
+WRITTEN_BY_HAND = ~Q(origin__in=[Origin.BILLING, Origin.CHANGE])
+
+
 class Document(models.Model):
     """An invoice or a credit note. Amounts are signed: those of a credit note are negative."""
 

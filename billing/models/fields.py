@@ -38,6 +38,11 @@ PERCENT: dict[str, Any] = {
     "decimal_places": 6,
     "validators": [MinValueValidator(0), MaxValueValidator(100)],
 }
+PRICE_MOVE: dict[str, Any] = {
+    "max_digits": 10,
+    "decimal_places": 6,
+    "validators": [MinValueValidator(-100), MaxValueValidator(1000)],
+}
 NOT_NEGATIVE = [MinValueValidator(0)]
 IN_CALENDAR = [MinValueValidator(EARLIEST_DATE), MaxValueValidator(LATEST_DATE)]
 
@@ -46,7 +51,11 @@ BILLING_TYPES = [
     (BillingType.ONE_OFF.value, "One-off"),
     (BillingType.USAGE.value, "Usage"),
 ]
-TIMINGS = [(Timing.ADVANCE.value, "In advance"), (Timing.ARREARS.value, "In arrears")]
+TIMINGS = [
+    (Timing.ADVANCE.value, "In advance"),
+    (Timing.ARREARS.value, "In arrears"),
+    (Timing.LAST_DAY.value, "On its last day"),
+]
 POLICIES = [
     (Policy.ACTUAL_DAYS.value, "Actual days"),
     (Policy.ACTUAL_DAYS_REMAINDER.value, "Actual days, last period takes the remainder"),

@@ -13,6 +13,16 @@ class BillingSettings(models.Model):
     changes_need_approval = models.BooleanField(
         default=False, help_text="A change request is applied only after a second user has approved it."
     )
+    auto_renew = models.BooleanField(
+        "new contracts renew automatically",
+        default=False,
+        help_text="Unless a contract says otherwise. Stored ones stay as they are.",
+    )
+    archive_until = models.DateTimeField(
+        null=True,
+        blank=True,
+        help_text="No routine mails what was completed by then, and Needs attention does not list it as not sent.",
+    )
     receivable_account = models.CharField(max_length=50, default="Receivables")
     revenue_account = models.CharField(
         max_length=50, default="Revenue", help_text="For products without a ledger account of their own."

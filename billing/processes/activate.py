@@ -4,7 +4,7 @@ from django.db.models import QuerySet
 from background.context import Context, Summary
 from background.process import register
 from background.selection import Selection
-from billing.contracts.lifecycle import activate
+from billing.contracts.lifecycle import activate, automatic_renewals
 from billing.models import Contract, Event
 from billing.processes.base import ContractProcess, months_field, reported
 
@@ -17,16 +17,27 @@ class ActivateContracts(ContractProcess):
 
     class Parameters(forms.Form):
         months = months_field()
+        automatic = forms.BooleanField(
+            required=False,
+            initial=False,
+            help_text="Only automatic renewals whose start or first billing date has come.",
+        )
 
     def start(self, ctx: Context) -> QuerySet[Contract]:
-        return Contract.objects.filter(status=Contract.Status.DRAFT)
+        return automatic_renewals(ctx.date) if ctx.params["automatic"] else Contract.objects.filter(status="draft")
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
-        for contract in reported(ctx, activate(keys, day=ctx.date, actor=ctx.actor)):
+        for contract in reported(
+            ctx, activate(keys, day=ctx.date, actor=ctx.actor, only_automatic=ctx.params["automatic"])
+        ):
             ctx.add("MRR", contract.mrr, contract.currency)
 
     def finish(self, ctx: Context, summary: Summary) -> None:
         if summary.succeeded or ctx.retried_run_ids:
             events = Event.objects.filter(run_id__in=ctx.run_ids)
             activated = Contract.objects.filter(id__in=events.values("contract"))
-            ctx.follow_on("generate_schedules", Selection.matching(activated, label="just activated"), ctx.params)
+            ctx.follow_on(
+                "generate_schedules",
+                Selection.matching(activated, label="just activated"),
+                {"months": ctx.params["months"]},
+            )

@@ -3,7 +3,7 @@ from django.db.models import QuerySet
 
 from background.context import Context
 from background.process import Mode, register
-from billing.changes.amending import amend_prices
+from billing.changes.amending import PriceMove, amend_prices
 from billing.models import Contract
 from billing.models.fields import IN_CALENDAR
 from billing.processes.base import ContractProcess, percent_field, reported
@@ -29,18 +29,15 @@ class AmendPrices(ContractProcess):
             initial="immediately",
             choices=[("immediately", "On that date"), ("next_period", "From the first unbilled period on or after it")],
         )
+        again = forms.BooleanField(
+            required=False, initial=False, help_text="Also where this percentage has been asked for from that date."
+        )
 
     def start(self, ctx: Context) -> QuerySet[Contract]:
         return Contract.objects.filter(status=Contract.Status.ACTIVE)
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
-        result = amend_prices(
-            keys,
-            ctx.params["percent"],
-            effective=ctx.params["effective_date"] or ctx.date,
-            rounding=ctx.params["rounding"],
-            next_period=ctx.params["timing"] == "next_period",
-            day=ctx.date,
-            actor=ctx.actor,
-        )
-        ctx.add("change requests", len(reported(ctx, result)))
+        params = ctx.params
+        effective, next_period = params["effective_date"] or ctx.date, params["timing"] == "next_period"
+        move = PriceMove(params["percent"], effective, params["rounding"], next_period, params["again"])
+        ctx.add("change requests", len(reported(ctx, amend_prices(keys, move, day=ctx.date, actor=ctx.actor))))

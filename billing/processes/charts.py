@@ -13,8 +13,8 @@ from django.db.models import Q, QuerySet, Sum
 
 from background.context import Context, Totals
 from background.process import Mode, Process, register
+from billing.calc.figures import monthly_recurring_revenue
 from billing.calc.money import ZERO
-from billing.calc.valuation import monthly_recurring_revenue
 from billing.contracts.loading import load_contracts
 from billing.db.sql import use_indexes
 from billing.models import Contract, ContractLine, Document

@@ -1,9 +1,11 @@
+from django import forms
 from django.db.models import F, Max, Min, QuerySet
 
 from background.context import Context, Summary
 from background.process import Mode, register
 from background.selection import Selection
 from billing.models import Contract, Document, DocumentLine
+from billing.models.documents import WRITTEN_BY_HAND
 from billing.processes.base import DocumentProcess, report_documents, reported
 from billing.receivables.documents import complete_documents
 
@@ -16,8 +18,14 @@ class CompleteBillingDocument(DocumentProcess):
     list_view_mode = Mode.BATCH
     scope_size = 2000
 
+    class Parameters(forms.Form):
+        automatic = forms.BooleanField(
+            required=False, initial=False, help_text="Leave drafts that are dated ahead or were written by hand."
+        )
+
     def start(self, ctx: Context) -> QuerySet[Document]:
-        return Document.objects.filter(status=Document.Status.DRAFT).order_by("date")
+        drafts = Document.objects.filter(status=Document.Status.DRAFT).order_by("date")
+        return drafts.filter(~WRITTEN_BY_HAND, date__lte=ctx.date) if ctx.params["automatic"] else drafts
 
     def keeps_order(self) -> bool:
         """Numbers follow dates. Among the drafts of one day, they may fall as the workers come."""

@@ -12,7 +12,7 @@ from background.context import Context
 from background.models import Run
 from background.process import register
 from billing.calc.money import currency_places, round_money
-from billing.delivery.documents import NEVER_MAILED, why_never_mailed
+from billing.delivery.documents import NEVER_MAILED, left_to_a_routine, why_never_mailed
 from billing.delivery.letters import Letter
 from billing.delivery.mail import compose
 from billing.models import Delivery, Document, DocumentLine
@@ -40,6 +40,8 @@ class SendDocuments(SendingProcess, DocumentProcess):
 
     def start(self, ctx: Context) -> QuerySet[Document]:
         complete = Document.objects.filter(status=Document.Status.COMPLETE).exclude(NEVER_MAILED)
+        if ctx.in_routine:
+            complete = complete.filter(left_to_a_routine())
         sent = Delivery.objects.filter(document=OuterRef("pk")).done()
         return complete if ctx.params["again"] else complete.filter(~Exists(sent))
 

@@ -9,6 +9,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from background.context import Context
 from background.process import register
+from billing.changes.plan import last_day_for_notice
+from billing.changes.renewing import renewals
 from billing.delivery.letters import Letter
 from billing.delivery.mail import compose
 from billing.models import Contract, Delivery
@@ -43,13 +45,15 @@ class SendRenewalReminders(SendingProcess, ContractProcess):
             window = (today + timedelta(days=nearest), today + timedelta(days=days))
             due |= Q(~Exists(reminders.filter(days_left__lte=days)), end_date__range=window)
             nearest = days + 1
-        return Contract.objects.filter(due, status=Contract.Status.ACTIVE)
+        # One that was handed to another account has not come to an end.
+        handed_on = Exists(renewals().filter(renews=OuterRef("pk"), is_transfer=True))
+        return Contract.objects.filter(due, ~handed_on, status=Contract.Status.ACTIVE)
 
     def letters(self, ctx: Context, keys: list[int]) -> Iterator[Letter]:
         today, found = sending_day(ctx), Contract.objects.select_related("account", "company").in_bulk(keys)
         # A renewal that is still a draft has not been agreed.
-        agreed = Contract.objects.filter(renews__in=keys).exclude(status=Contract.Status.DRAFT)
-        renewals = {renewal.renews_id: renewal for renewal in agreed}
+        agreed = renewals().filter(renews__in=keys).exclude(status=Contract.Status.DRAFT)
+        following = {renewal.renews_id: renewal for renewal in agreed}
         refusal = "Only an active contract gets a reminder, and this one's status is {status}."
         for contract in eligible(ctx, keys, found, "active", otherwise=refusal):
             if not (end := contract.end_date):
@@ -62,7 +66,7 @@ class SendRenewalReminders(SendingProcess, ContractProcess):
                 yield Letter(
                     key=contract.pk,
                     account=contract.account,
-                    write=partial(_message, contract, end, left, renewals.get(contract.pk)),
+                    write=partial(_message, contract, end, left, following.get(contract.pk)),
                     count=partial(ctx.add, "reminders", 1),
                     was_meant_by=partial(_is_same_reminder, end, min(reached)),
                     columns={"end_date": end, "days_left": left},
@@ -79,6 +83,7 @@ def _is_same_reminder(end: date, days: int, earlier: Delivery) -> bool:
 def _message(contract: Contract, end: date, days_left: int, renewal: Contract | None) -> EmailMessage:
     company, language = contract.company, contract.account.language
     date_text = translator(language).date
+    renews, notice_by = bool(contract.renewal_date) and not contract.do_not_renew, last_day_for_notice(contract)
     words = {
         "language": language,
         "contract": one_line(contract.reference),
@@ -88,6 +93,9 @@ def _message(contract: Contract, end: date, days_left: int, renewal: Contract | 
         "end_date": date_text(end),
         "days_left": days_left,
         "do_not_renew": contract.do_not_renew,
+        "auto_renew": renews and contract.auto_renew,
+        "notice_by": date_text(notice_by) if notice_by and renews else "",
+        "notice_has_passed": notice_by and notice_by < end - timedelta(days=days_left),
         "renewal": one_line(renewal.reference) if renewal else "",
         "renewal_start_date": date_text(renewal.start_date) if renewal and renewal.start_date else "",
     }

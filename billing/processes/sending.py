@@ -9,7 +9,7 @@ from django.conf import settings
 from django.utils.timezone import localdate
 
 from background.context import Context
-from background.errors import Refused
+from background.errors import Unavailable
 from background.models import Run
 from billing.delivery.letters import Letter, still_to_try
 from billing.delivery.outbox import Outbox, Overtaken, Parcel, conclude
@@ -28,7 +28,9 @@ class SendingProcess(BillingProcess):
 
     def check(self, params: dict[str, Any], date: datetime.date) -> None:
         if not settings.EMAIL_CONFIGURED:
-            raise Refused("The demo never sends mail." if settings.DEMO else "No mail server is set up: set EMAIL_URL.")
+            raise Unavailable(
+                "The demo never sends mail." if settings.DEMO else "No mail server is set up: set EMAIL_URL."
+            )
 
     def letters(self, ctx: Context, keys: list[int]) -> Iterable[Letter]:
         """A letter for each record that the process applies to."""

@@ -12,7 +12,7 @@ from billing.calc.workings import Working
 from billing.models import DocumentLine
 from billing.text.events import event_text
 from billing.text.money import money_text
-from billing.text.terms import BILLING_TERMS, CHARGE_TERMS, PAYMENT_TERMS, term_name
+from billing.text.terms import BILLING_TERMS, CHARGE_TERMS, PAYMENT_TERMS, RENEWAL_LENGTHS, term_name
 from billing.text.workings import working_text
 
 register = template.Library()
@@ -58,6 +58,11 @@ def billing_term(term: str) -> str:
 def charge_term(term: str) -> str:
     name = term_name(term, CHARGE_TERMS)
     return term if name == term else name.lower()
+
+
+@register.filter
+def renewal_term(term: str) -> str:
+    return term_name(term, RENEWAL_LENGTHS)
 
 
 @register.filter

@@ -12,6 +12,7 @@ SENTENCES = {
     "contract.activated": "Activated",
     "contract.expired": "Expired",
     "contract.renewed": "Renewed as {renewal}",
+    "contract.transferred": "Passed to another account, as {renewal}",
     "contract.renewal_deleted": "Draft renewal {renewal} deleted",
     "change_request.made_ready": "{record} made ready",
     "change_request.approved": "{record} approved",

@@ -15,6 +15,7 @@ BILLING_TERMS = {
     "+7d": "Weekly, from the start date",
     "WB": "Weekly, on Monday",
 }
+RENEWAL_LENGTHS = {"+1M": "1 month", **{f"+{months}M": f"{months} months" for months in (3, 6, 12, 24, 36)}}
 PAYMENT_TERMS = {
     "+0d": "On receipt",
     **{f"+{days}d": f"{days} days" for days in (7, 14, 30, 45, 60, 90)},

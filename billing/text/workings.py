@@ -29,6 +29,7 @@ SENTENCES = {
     "remainder": "{price} less {amount} for the first period",
     "less_forgiven": "{factor} less {amount} credited for good",
     "less_billed": "{of}, less {amount} already billed",
+    "less_billed_elsewhere": "{of}, less {amount} billed at the earlier terms",
     "less_credited": "{of}, less {amount} credited earlier",
     "part_kept": "{billed} billed, {amount} kept ({of})",
     "nothing_kept": "{billed} billed, nothing kept",

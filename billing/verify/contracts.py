@@ -18,7 +18,8 @@ from billing.contracts.loading import load_contracts
 from billing.contracts.reopening import billing_date_of
 from billing.db.contracts import LoadedContract
 from billing.db.sql import as_array, fetch
-from billing.models import ChangeRequest, Contract
+from billing.models import Contract
+from billing.verify.figures import figure_faults
 
 
 class _Totals(NamedTuple):
@@ -30,26 +31,24 @@ class _Totals(NamedTuple):
 def faults(contract_ids: list[int]) -> Iterator[str]:
     contracts = load_contracts(contract_ids).values()
     records = BillingHistory([(line, date.min, date.max) for contract in contracts for line in contract.lines])
-    applied = ChangeRequest.objects.filter(contract__in=contract_ids, status=ChangeRequest.Status.APPLIED)
-    changed = set(applied.values_list("contract", flat=True))
     stored = _stored_totals(contract_ids)
     for contract in contracts:
         for line in contract.lines:
             # Usage that cannot be priced is still due, and Billing names it.
             with suppress(RuleError):
-                for fault in _period_faults(contract, line, records, was_changed=contract.id in changed):
+                for fault in _period_faults(contract, line, records):
                     yield f"Contract {contract.reference}, line {line.number}: {fault}"
         yield from (f"Contract {contract.reference}{fault}" for fault in _total_faults(contract, records, stored))
+    yield from figure_faults([contract for contract in contracts if not contract.is_draft], records.histories)
 
 
-def _period_faults(
-    contract: LoadedContract, line: Line, records: BillingHistory, *, was_changed: bool
-) -> Iterator[str]:
+def _period_faults(contract: LoadedContract, line: Line, records: BillingHistory) -> Iterator[str]:
     histories = records.histories.get(line.id, {})
     if contract.status == Contract.Status.DRAFT:
         if histories:
             yield "it has been billed, though the contract is a draft."
         return
+    was_changed = bool(line.original_end or line.superseded) or len(line.versions) > 1
     due_from = date.min + DAY if line.held else contract.next_billing_date or date.max
     settled, _ = periods_due(line.timeline, date.min, due_from - DAY)
     periods = sorted({*settled, *records.billed_periods(line)})

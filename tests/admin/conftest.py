@@ -64,4 +64,5 @@ def page(transactional_db, live_server, monkeypatch):
         page.wait_for_url("**/admin/")
         yield page
         connections.close_all()  # Under that event loop, this thread had a connection of its own.
-    assert faults == []
+    # htmx logs these when a page is left while a part of it is loading.
+    assert [fault for fault in faults if fault not in ("htmx:afterRequest", "htmx:sendAbort")] == []

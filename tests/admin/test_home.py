@@ -110,11 +110,11 @@ def test_failed_records_count_until_they_are_tried_again(viewer):
     office.attempt("activate_contracts", TODAY, how={"preview": True})
     for _ in range(2):
         failed = office.attempt("activate_contracts", TODAY)
-    assert figure(viewer.get("/admin/"), "failures") == "1"
+    assert "Records that failed 1 C1 Activate Contracts: Line 1" in text(viewer.get("/admin/"), "attention")
     office.tax("VAT", 20)
     runs.retry(failed)
     drain()
-    assert figure(viewer.get("/admin/"), "failures") == "0"
+    assert "Records that failed" not in text(viewer.get("/admin/"), "attention")
 
 
 def test_an_empty_database_leads_to_the_first_invoice(administrator):
@@ -134,5 +134,5 @@ def test_an_empty_database_leads_to_the_first_invoice(administrator):
 
 def test_home_shows_only_what_the_user_may_see(business):
     page = sign_in(permissions=["view_document"]).get("/admin/")
-    assert find(page, "//*[@id='content']//section/@id") == ["tile-drafts", "chart_billed"]
+    assert find(page, "//*[@id='content']//section/@id") == ["attention", "tile-drafts", "chart_billed"]
     assert "You have no role yet" in text(sign_in().get("/admin/"))

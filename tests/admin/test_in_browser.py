@@ -75,7 +75,7 @@ def test_a_month_end(page, idle_workers):
     press(page, "Save")
     expect(page.get_by_text("was changed successfully")).to_be_visible()
     go_to(page, "Home")
-    page.get_by_role("link", name="See why").click()
+    page.locator("#attention").get_by_role("link", name="Retry").click()
     press(page, "Retry failed")
     expect_outcome(page, succeeded=1)
 

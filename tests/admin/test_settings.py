@@ -82,6 +82,8 @@ def test_limits_and_name_templates_are_checked_and_recorded(administrator):
 
 
 def test_steps_are_edited_with_their_parameters_reordered_and_recorded(administrator):
+    kept = ["billing", "expire_contract", "renew_contracts"]
+    Routine.objects.get(name="end_of_day").steps.exclude(process__in=kept).delete()
     page = administrator.get(routine_page("end_of_day"))
     added = {"steps__TOTAL_FORMS": 4, "steps__3__process": "amend_prices", "steps__3__select_all": "on"}
     choices = {"steps__3__params__amend_prices__rounding": "whole"}

@@ -40,7 +40,11 @@ def test_ticked_rows_are_named_and_nothing_runs_before_confirmation(clerk):
     assert "2 contracts" in text(page, "outlook")
     assert not Run.objects.exists()
     run = landed_on(send(page, _step="run", date=JANUARY, param__months=3))
-    assert (run.named, run.selection_keys, run.params) == (True, [first.pk, second.pk], {"months": 3})
+    assert (run.named, run.selection_keys, run.params) == (
+        True,
+        [first.pk, second.pk],
+        {"months": 3, "automatic": False},
+    )
     assert (run.date, run.started_by, run.from_list_view) == (date(2026, 1, 1), "clerk", True)
 
 

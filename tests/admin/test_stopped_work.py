@@ -35,7 +35,7 @@ def test_a_run_that_never_selected_says_so_and_is_started_afresh_after_a_look(cl
     assert "1 contract" in text(launch, "outlook")
     fresh = landed_on(send(launch, _step="run"))
     send(launch, _step="run", name="once more")
-    assert (fresh.date, fresh.params, Run.objects.count()) == (DATE, {"months": 3}, 2)
+    assert (fresh.date, fresh.params["months"], Run.objects.count()) == (DATE, 3, 2)
     page = clerk.get(run_page(aborted))
     assert ("Started afresh as" in text(page, "details"), buttons(page)) == (True, [])
 
@@ -74,7 +74,7 @@ def test_a_preview_whose_name_has_been_taken_asks_for_another(clerk):
     asked = clerk.get(send(clerk.get(url), act="run").url)
     assert "A run named 'January' already exists" in text(asked)
     real = landed_on(send(asked, _step="run", name="February"))
-    assert (real.params, f"Run for real as {real}" in text(clerk.get(url), "details")) == ({"months": 3}, True)
+    assert (real.params["months"], f"Run for real as {real}" in text(clerk.get(url), "details")) == (3, True)
 
 
 def test_a_search_finds_runs_by_their_process_even_if_one_has_that_name(viewer):

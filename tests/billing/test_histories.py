@@ -89,6 +89,7 @@ class BackOffice(RuleBasedStateMachine):
             office.contract(
                 f"C{number}", *rows, buyer=buyer, currency=currency, end_date=end, tax_codes=["VAT", "CITY"]
             )
+        Contract.objects.update(do_not_renew=True)  # Renewals have histories of their own, in test_three_years.
         self.run("activate_contracts", months=2)
         self.bill(35, complete=True)
 
@@ -116,7 +117,7 @@ class BackOffice(RuleBasedStateMachine):
     def convert(self, number, rebill):
         if invoice := self.one_of(Document.objects.filter(status="complete", type="invoice"), number):
             for _, message in office.errors(office.attempt("convert_invoice", self.today, invoice, rebill=rebill)):
-                assert "already been converted" in message or "Nothing is left" in message
+                assert any(words in message for words in ("already been converted", "Nothing is left", "Run Billing"))
 
     @rule(number=pick)
     def concede_half(self, number):
@@ -129,7 +130,7 @@ class BackOffice(RuleBasedStateMachine):
     def amend(self, number, percent, offset):
         if (contract := self.live_contract(number)).status == "active":
             effective = self.today + timedelta(days=offset)
-            self.run("amend_prices", contract, percent=percent, effective_date=effective.isoformat())
+            self.run("amend_prices", contract, percent=percent, effective_date=effective.isoformat(), again=True)
             self.run("apply_change_requests")
             for line in self.daily[contract.reference].values():
                 line.amend(effective, percent)
@@ -160,25 +161,6 @@ class BackOffice(RuleBasedStateMachine):
             for line in self.daily[contract.reference].values():
                 if line.end > end or line.start <= line.end == contract.end_date:
                     line.end = max(end, line.start - timedelta(days=1))
-
-    @rule(number=pick, percent=st.sampled_from([0, 10]))
-    def renew(self, number, percent):
-        contract = self.live_contract(number)
-        if (
-            contract.end_date > date(2026, 9, 30)
-            or not office.attempt("renew_contracts", self.today, contract, percent=percent).succeeded
-        ):
-            return
-        renewal, end = Contract.objects.get(renews=contract), contract.end_date
-        self.daily[renewal.reference] = {
-            position: DailyLine(
-                *(line.kind, line.term, line.anchor, end + timedelta(days=1), renewal.end_date),
-                line.price[end] * (1 + Fraction(percent, 100)),
-                line.quantity[end],
-            )
-            for position, line in self.daily[contract.reference].items()
-            if line.start <= line.end == end
-        }
 
     @rule(number=pick, offset=st.integers(-70, 0), units=st.integers(1, 30))
     def use(self, number, offset, units):

@@ -88,3 +88,21 @@ def waiting_for_locks():
             "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
         )
         return cursor.fetchone()[0]
+
+
+def test_an_early_end_that_races_with_the_renewals_activation_leaves_nothing_billed(idle_workers):
+    for number in range(24):
+        office.contract(f"C{number}", end_date="2026-01-31", billed_elsewhere_through="2026-01-15")
+    Contract.objects.update(auto_renew=True)
+    idle_workers.start(4)
+    idle_workers.run("activate_contracts", JANUARY)
+    idle_workers.run("renew_contracts", JANUARY)
+    for contract in Contract.objects.filter(renews=None):
+        office.request(contract, end_date="2026-01-15")
+    started = [start("activate_contracts", params={"automatic": True}), start("apply_change_requests")]
+    idle_workers.wait(*started, start("billing"), start("complete_billing_document"))
+    for process in ("complete_billing_document", "billing", "complete_billing_document"):
+        idle_workers.run(process, FEBRUARY)
+    assert [(run.status, run.failed) for run in started] == [("completed", 0)] * 2
+    assert not Contract.objects.filter(renews__isnull=False, withdrawn=False).exists()
+    assert (office.net_billed(), office.faults()) == (0, [])

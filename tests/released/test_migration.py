@@ -44,6 +44,9 @@ def test_format_1_opens_unchanged_and_goes_on(books):
     }
     [(editors,)] = books.sql("SELECT editors FROM billing_changerequest WHERE status = 'ready'")
     assert sorted(editors) == ["finisher", "writer"]
+    waiting = {(row["kind"], row["record"]) for row in exported(books, "attention")}
+    assert ("renewal_waiting", "C3-R1") in waiting
+    assert "not_sent" not in dict(waiting)
 
     for process in ("apply_change_requests", "billing", "complete_billing_document"):
         books.run("run_process", process, "--date", "2026-07-01")

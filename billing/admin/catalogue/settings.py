@@ -16,7 +16,8 @@ from billing.models import BillingSettings
 @admin.register(BillingSettings)
 class BillingSettingsAdmin(RecordAdmin):
     fieldsets = [
-        ("Change requests", {"fields": ["changes_need_approval"]}),
+        ("Contracts", {"fields": ["auto_renew", "changes_need_approval"]}),
+        ("Mail", {"fields": ["archive_until"]}),
         ("Payments", {"fields": ["payment_tolerance"]}),
         (
             "Ledger accounts in the journal",

@@ -1,5 +1,6 @@
 """Preparing a change request."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -7,11 +8,13 @@ from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
-from unfold.widgets import UnfoldAdminIntegerFieldWidget, UnfoldAdminSelectWidget
+from unfold.widgets import UnfoldAdminIntegerFieldWidget, UnfoldAdminSelectWidget, UnfoldBooleanWidget
 
 from billing.admin.common.inlines import LineForm, LineFormSet, LineInline
-from billing.admin.common.widgets import Autocomplete
+from billing.admin.common.widgets import Autocomplete, NamedSelect
+from billing.calc.errors import RuleError
 from billing.models import ChangeLine, ChangeRequest, Contract, ContractLine
+from billing.text.terms import BILLING_TERMS
 
 MOST_LINES_LISTED = 50
 
@@ -26,12 +29,35 @@ class WhichContract(forms.Form):
 
 
 class ChangeRequestForm(forms.ModelForm):
+    cancel = forms.BooleanField(label="Yes, cancel it from the start", required=False, widget=forms.HiddenInput)
+
     class Meta:
-        help_texts = {"reason": "Printed on the credit note, if the change leads to one."}
+        help_texts = {
+            "reason": "Printed on the credit note, if the change leads to one.",
+            "end_date": "Ends or extends the whole contract. The present end date gives notice.",
+            "accept_late_notice": "Take the notice though the last day for it has passed.",
+        }
+
+    def ask_before_cancelling(self, rows: Sequence[ChangeLine]) -> None:
+        """A slip in the year would otherwise credit everything that was ever billed."""
+        contract, end = self.instance.contract, self.instance.end_date
+        starts = [
+            (contract, contract.start_date, end),
+            *((row.line, row.line.start_date, row.end_date) for row in rows if row.line),
+        ]
+        for what, start, end in starts:
+            if start and end and end < start and not self.cleaned_data["cancel"]:
+                self.fields["cancel"].widget = UnfoldBooleanWidget()
+                raise RuleError(
+                    f"{what} starts on {start}. An end on {end} cancels it altogether, and credits all that it has "
+                    "billed. Correct the date, or tick this box.",
+                    "cancel",
+                )
 
 
 class ChangedLineForm(LineForm):
-    folded = ("discount_percent", "pricing", "tax_codes")
+    folded = ("discount_percent", "discount_until", "pricing", "billing_term", "tax_codes", "renew")
+    usual_renewal = "As it is"
 
     def __init__(self, *args: Any, contract: Contract, listed: list[tuple[int, str]], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -45,6 +71,7 @@ class ChangedLineForm(LineForm):
             if len(listed) > MOST_LINES_LISTED
             else UnfoldAdminSelectWidget(choices=[("", "Choose a line"), *listed])
         )
+        self.fields["billing_term"].widget = NamedSelect(BILLING_TERMS, empty="As it is")
         self.initial["line"] = self.instance.line and self.instance.line.number
         for name in ("quantity", "unit_price", "discount_percent"):
             self.fields[name].widget.attrs["placeholder"] = "As it is"
@@ -85,12 +112,24 @@ class ChangedLineInline(LineInline):
 
 
 class AddedLineForm(LineForm):
-    folded = ("description", "pricing", "charge_term", "timing", "proration", "billing_anchor", "first_bill_date")
+    folded = (
+        "description",
+        "pricing",
+        "charge_term",
+        "timing",
+        "proration",
+        "billing_anchor",
+        "first_bill_date",
+        "discount_until",
+        "renew",
+    )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.fields["product"].required = True
         self.fields["effective_date"].label = "Start date"
+        self.fields["billing_term"].widget = NamedSelect(BILLING_TERMS, empty="As the contract is")
+        self.fields["billing_anchor"].help_text = "Periods count from here. Empty: as in the contract."
         self.fields["quantity"].widget.attrs["placeholder"] = "1"
 
 

@@ -1,23 +1,21 @@
 """A change request as before and after."""
 
 from dataclasses import dataclass, field
-from datetime import date
 from decimal import Decimal
 from typing import Any
 
 from billing.admin.common.base import today
 from billing.calc.errors import RuleError
-from billing.changes.workflow import expected_effect
+from billing.changes.applying import expected_effect
 from billing.models import ChangeRequest
 
-FIGURES = {"mrr": "MRR", "year": "Twelve months from the change", "tcv": "TCV"}
+FIGURES = {"mrr": "MRR", "tcv": "TCV"}
 
 
 @dataclass
 class Comparison:
     obstacle: str = ""
-    starts: date | None = None
-    ends: tuple[str | None, ...] = ()
+    effect: dict[str, Any] = field(default_factory=dict)  # as `changes.effects` describes it
     figures: list[tuple[str, str | None, str | None, Decimal | None]] = field(default_factory=list)
     lines: list[tuple[Any, Any]] = field(default_factory=list)  # before, which an added line lacks, and after
     lines_left_out: int = 0
@@ -35,8 +33,7 @@ def comparison(request: ChangeRequest, *, most_lines: int | None = None) -> Comp
     old = {line["number"]: line for line in before["lines"]}
     lines = [(old.get(line["number"]), line) for line in after["lines"][:most_lines]]
     return Comparison(
-        starts=effect["from"],
-        ends=(before["end_date"], after["end_date"]),
+        effect=effect,
         figures=[(label, before[key], after[key], _change(before[key], after[key])) for key, label in FIGURES.items()],
         lines=lines,
         lines_left_out=len(after["lines"]) - len(lines),

@@ -26,9 +26,10 @@ from billing.admin.common.lists import BigListAdmin
 from billing.admin.common.search import Search
 from billing.admin.common.sections import event_section, section
 from billing.admin.files.exports import export_action
-from billing.changes.requests import GivenRequest, check_free, open_requests, save_draft_request, why_fixed
+from billing.changes.requests import can_be_applied, check_free, open_requests, save_draft_request, why_fixed
+from billing.changes.routing import GivenRequest
 from billing.contracts.loading import load_contracts, lock_contracts
-from billing.models import BillingSettings, ChangeRequest, Contract, Event
+from billing.models import ChangeRequest, Contract, Event
 from billing.templatetags.billing_pages import moment
 
 Status = ChangeRequest.Status
@@ -50,13 +51,11 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
     search_help_text = "Contract, or account name or reference"
     actions = [process_action("apply_change_requests", to_records=_their_contracts), export_action("changes")]
 
-    apply = process_button(
-        "apply_change_requests", when=lambda change: change.status == Status.READY, to_records=_their_contracts
-    )
+    apply = process_button("apply_change_requests", when=can_be_applied, to_records=_their_contracts)
     actions_detail = main_buttons = ("apply",)
 
     form = ChangeRequestForm
-    fields = ("reason", "end_date")
+    autocomplete_fields = ("account",)
     inlines = [ChangedLineInline, AddedLineInline]
     list_before_template = "admin/billing/changerequest/list_notes.html"
     change_form_template = "admin/billing/changerequest/form.html"
@@ -72,6 +71,16 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
     def get_urls(self) -> list[URLPattern]:
         return [*(self.step_url(name, "", button.on_one) for name, button in BUTTONS.items()), *super().get_urls()]
 
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        moves = obj and (obj.account_id or obj.purchase_order)
+        return [
+            (None, {"fields": ["reason", "end_date", "cancel", ("refund", "accept_late_notice")]}),
+            (
+                "Another account or purchase order",
+                {"fields": ["account", "purchase_order", "effective_date"], "classes": [] if moves else ["collapse"]},
+            ),
+        ]
+
     def get_actions(self, request: HttpRequest) -> dict[str, Any]:
         actor = actor_of(request)
         steps = {
@@ -84,13 +93,12 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
         return records.filter(contract__in=Contract.objects.filter(found))
 
     def page_context(self, request: HttpRequest, record: ChangeRequest) -> dict[str, Any]:
-        needs_approval = BillingSettings.current().changes_need_approval and not record.approved_by
         shown, actor = comparison(record), actor_of(request)
         rows = record.lines.select_related("line", "product", "pricing").order_by("id")
         return {
             "change": record,
             "contract": record.contract,
-            "waits_for_approval": needs_approval and record.status == Status.READY,
+            "waits_for_approval": record.status == Status.READY and not can_be_applied(record),
             "steps": [(name, button.label) for name, button in BUTTONS.items() if button.is_offered(record, actor)],
             "comparison": shown,
             "compared": shown and section(request, "compared", shown.lines, 25),
@@ -144,4 +152,7 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
         for position, (_, row) in enumerate(rows):
             if row:
                 row.part = position
-        save_draft_request(GivenRequest(change, [line for line, _ in rows]), actor)
+        lines = [line for line, _ in rows]
+        form.ask_before_cancelling(lines)
+        numbers = [row.line.number if row.line else None for row in lines]
+        save_draft_request(GivenRequest(change, lines, numbers), day=today(), actor=actor)

@@ -14,6 +14,7 @@ from unfold.contrib.filters.admin import RangeDateFilter, TextFilter
 from billing.admin.common.base import today
 from billing.admin.common.lists import MOST_SORTED
 from billing.admin.common.widgets import CodeField
+from billing.changes.renewing import unrenewed
 from billing.invoicing.finding import documents_of
 from billing.models import Account, ChangeRequest, Company, Contract, Document, Event
 
@@ -109,6 +110,17 @@ class Ending(Filter):
 
     def narrow(self, records: QuerySet[Any], value: int) -> QuerySet[Any]:
         return records.filter(status=Contract.Status.ACTIVE, end_date__range=(today(), today() + timedelta(days=value)))
+
+
+class Renewal(Filter):
+    title, parameter_name = "renewal", "renewal"
+    options = [("open", "Yet to be renewed"), ("automatic", "Renews automatically"), ("notice", "Do not renew")]
+    field = forms.ChoiceField(choices=options)
+
+    def narrow(self, records: QuerySet[Any], value: str) -> QuerySet[Any]:
+        if value == "open":
+            return records & unrenewed()
+        return records.filter(do_not_renew=True) if value == "notice" else records.filter(auto_renew=True)
 
 
 class Unapproved(Filter):

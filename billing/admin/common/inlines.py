@@ -8,6 +8,7 @@ from django import forms
 from django.http import HttpRequest
 from unfold.admin import StackedInline, TabularInline
 from unfold.forms import PaginationInlineFormSet
+from unfold.widgets import UnfoldAdminSelectWidget
 
 from billing.admin.common.widgets import FIELD_WIDGETS, READ_AS_NUMBERS, Autocomplete, Autocompleting, NamedSelect
 from billing.models import TaxCode
@@ -45,19 +46,23 @@ class LineForm(forms.ModelForm):
     """A line of a contract or of a change request. The fields in `folded` are under "More"."""
 
     folded: tuple[str, ...] = ()
+    usual_renewal = "If it lasts to the end"
     tax_codes = forms.MultipleChoiceField(required=False, widget=forms.SelectMultiple({"class": "bl-pick"}))
 
     class Meta:
-        labels = {"billing_type": "Type", "billing_term": "Billed", "charge_term": "Price is per"}
+        labels = {"billing_type": "Type", "billing_term": "Billed", "charge_term": "Price is per", "renew": "Renews"}
         widgets = {
             "billing_term": NamedSelect(BILLING_TERMS),
             "charge_term": NamedSelect(CHARGE_TERMS, empty="Billing period"),
         }
-        help_texts = {"charge_term": ""}
+        help_texts = {"charge_term": "", "renew": ""}
 
     def __init__(self, *args: Any, tax_codes: list[tuple[str, str]], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.fields["tax_codes"].choices = tax_codes  # type: ignore[attr-defined]
+        self.fields["renew"].widget = UnfoldAdminSelectWidget(
+            choices=[("", self.usual_renewal), (True, "Yes"), (False, "No")]
+        )
         for name, field in self.fields.items():
             if isinstance(widget := getattr(field.widget, "widget", None), Autocomplete) and self.instance.pk:
                 widget.known = getattr(self.instance, name)

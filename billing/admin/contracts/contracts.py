@@ -1,28 +1,34 @@
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db.models import Q, QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import URLPattern, path
 
 from background.actors import Actor
 from background.admin.actions import process_action, process_button
 from billing.admin.common import filters
-from billing.admin.common.base import ReadFirstAdmin, actor_of, today
+from billing.admin.common.base import ReadFirstAdmin, actor_of, page_url, today
 from billing.admin.common.columns import day_column, link_column, money_column, status_column
 from billing.admin.common.lists import BigListAdmin
 from billing.admin.common.search import Search
 from billing.admin.common.widgets import Choices
 from billing.admin.contracts.forms import ContractForm, ContractLineInline, draft_from
 from billing.admin.contracts.page import contract_context
+from billing.admin.contracts.renewal import RenewalForm, renewal_standing
 from billing.admin.files.exports import export_action
 from billing.calc.errors import RuleError
-from billing.changes.renewing import set_do_not_renew, why_not_renewable
+from billing.changes.renewal_terms import GivenTerms, set_renewal_terms
+from billing.changes.renewing import renewals, why_not_renewable
+from billing.changes.requests import can_be_applied, open_requests
 from billing.contracts.drafts import check_deletable, delete_drafts, save_drafts, why_fixed
-from billing.contracts.holds import set_hold
 from billing.contracts.loading import load_contracts
-from billing.models import ChangeRequest, Company, Contract, Event
+from billing.invoicing.holds import set_hold
+from billing.models import Company, Contract, Event
+from billing.models.settings import BillingSettings
 from billing.results import OperationResult, Saved
 
 Status = Contract.Status
@@ -45,12 +51,12 @@ def _has_ended(contract: Contract) -> bool:
 
 
 def _can_renew(contract: Contract) -> bool:
-    renewal = contract.renewals.values_list("reference", flat=True).first()
+    renewal = renewals().filter(renews=contract).values_list("reference", flat=True).first()
     return not why_not_renewable(load_contracts([contract.pk])[contract.pk], renewal)
 
 
 def _has_ready_request(contract: Contract) -> bool:
-    return contract.change_requests.filter(status=ChangeRequest.Status.READY).exists()
+    return any(map(can_be_applied, open_requests([contract.pk]).values()))
 
 
 @admin.register(Contract)
@@ -67,7 +73,7 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
     )
     list_prefetch = ("account",)
     list_filter = (
-        *("status", filters.Due, filters.Ending, "do_not_renew", filters.OfCompany, filters.InCurrency),
+        *("status", filters.Due, filters.Ending, filters.Renewal, filters.OfCompany, filters.InCurrency),
         *(filters.OfAccount, filters.ChangedRun),
     )
     search_fields = ["reference"]
@@ -93,7 +99,10 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
     actions_detail = (*main_buttons, "renew", "remind", "amend", "prorate", "generate", "update_total")
 
     form = ContractForm
-    fields = ("reference", "account", "company", "currency", "purchase_order", "do_not_renew")
+    fieldsets = [
+        (None, {"fields": ["reference", "account", "company", "currency", "purchase_order"]}),
+        ("Renewal", {"fields": ["auto_renew", ("renewal_term", "renewal_percent", "notice_days"), "do_not_renew"]}),
+    ]
     autocomplete_fields = ("account",)
     inlines = [ContractLineInline]
     change_form_template = "admin/billing/contract/form.html"
@@ -103,7 +112,8 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
         return [
             path("choices/", choices, name="billing_choices"),
             self.step_url("hold", "billing.change_contract", self.hold),
-            self.step_url("renewal", "billing.change_contract", self.set_renewal),
+            self.step_url("line_renewal", "billing.change_contract", self.set_line_renewal),
+            self.record_route("renewal", self.renewal_view),
             *super().get_urls(),
         ]
 
@@ -129,7 +139,8 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
         """The next contract is most often like the last."""
         like_last = Contract.objects.order_by("-id").values("company", "currency").first()
         company = Company.objects.order_by("id").values_list("id", flat=True).first()
-        return {"company": company, **(like_last or {}), **super().get_changeform_initial_data(request)}
+        usual = {"company": company, "auto_renew": BillingSettings.current().auto_renew}
+        return {**usual, **(like_last or {}), **super().get_changeform_initial_data(request)}
 
     def save(self, form: Any, formsets: Sequence[Any], actor: Actor) -> OperationResult[Saved]:
         return save_drafts([draft_from(form, formsets)], today=today(), actor=actor)
@@ -144,7 +155,26 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
             f"Line {number} is on hold." if held else f"Line {number} is released, and catches up at the next bill run."
         )
 
-    def set_renewal(self, request: HttpRequest, contract: Contract) -> str:
-        do_not_renew = "do_not_renew" in request.POST
-        set_do_not_renew(contract.pk, do_not_renew, actor_of(request))
-        return "Marked do-not-renew." if do_not_renew else "Allowed to renew."
+    def set_line_renewal(self, request: HttpRequest, contract: Contract) -> str:
+        renews = "renew" in request.POST
+        number = request.POST.get("renew" if renews else "end", "")
+        if not number.isdecimal():
+            raise RuleError("Choose a line.")
+        given = GivenTerms(contract.pk, renew={int(number): renews})
+        set_renewal_terms([given], day=today(), actor=actor_of(request)).required()
+        return f"Line {number} {'renews' if renews else 'does not renew'}."
+
+    def renewal_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        contract = self.find(request, object_id, "billing.change_contract")
+        form = RenewalForm(request.POST or None, instance=copy(contract))
+        if form.is_valid():
+            result = set_renewal_terms([form.given()], day=today(), actor=actor_of(request))
+            if not result.refused:
+                messages.success(request, "Saved.")
+                return redirect(page_url(contract))
+            for _, error in result.refused:
+                form.add_error(error.field if error.field in form.fields else None, str(error))
+        context = {"contract": contract, "form": form, "standing": renewal_standing(contract), "today": today()}
+        return self.page(
+            request, "admin/billing/contract/renewal.html", title=f"Renewal of {contract}", original=contract, **context
+        )

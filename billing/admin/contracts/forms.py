@@ -5,14 +5,16 @@ from itertools import count
 from typing import Any
 
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import Max, QuerySet
 from django.http import HttpRequest
 
 from billing.admin.common.base import today
 from billing.admin.common.inlines import LineForm, LineInline, form_values, rows_after
 from billing.admin.common.widgets import CodeField
+from billing.admin.contracts.renewal import RENEWAL_TERM_WIDGET
 from billing.catalogue.structures import load_structures
 from billing.contracts.loading import line_of
+from billing.contracts.subscriptions import term_ids
 from billing.db.contracts import DraftContract
 from billing.models import ContractLine
 
@@ -20,13 +22,18 @@ from billing.models import ContractLine
 class ContractForm(forms.ModelForm):
     class Meta:
         field_classes = {"currency": CodeField}
-        help_texts = {"reference": "Your own number for this contract.", "currency": "Such as EUR or USD."}
+        widgets = {"renewal_term": RENEWAL_TERM_WIDGET}
+        help_texts = {
+            "reference": "Your own number for this contract.",
+            "currency": "Such as EUR or USD.",
+            "renewal_term": "",
+        }
 
 
 class ContractLineForm(LineForm):
     folded = (
         *("description", "pricing", "charge_term", "timing", "proration"),
-        *("billing_anchor", "first_bill_date", "billed_elsewhere_through"),
+        *("billing_anchor", "first_bill_date", "billed_elsewhere_through", "discount_until", "renew"),
     )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -53,10 +60,11 @@ class ContractLineInline(LineInline):
 
 
 def draft_from(form: forms.ModelForm, formsets: Sequence[Any]) -> DraftContract:
-    """New lines are numbered after the last that is stored."""
+    """A line keeps its number from term to term, so a new one takes a number that no term has."""
     contract = form.instance
     stored = list(contract.lines.select_related("product").order_by("number")) if contract.pk else []
-    numbers, rows = count(stored[-1].number + 1 if stored else 1), rows_after(formsets, stored)
+    terms = ContractLine.objects.filter(contract__in=term_ids([contract.pk or 0]).get(contract.pk, []))
+    numbers, rows = count(terms.aggregate(last=Max("number", default=0))["last"] + 1), rows_after(formsets, stored)
     structures, lines = load_structures(line.pricing_id for line, _ in rows), []
     for line, row in rows:
         if row:

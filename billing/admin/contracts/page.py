@@ -13,14 +13,17 @@ from billing.admin.changes.page import comparison
 from billing.admin.common.base import today
 from billing.admin.common.inlines import LINES_A_FORM
 from billing.admin.common.sections import Section, event_section, section
+from billing.admin.contracts.renewal import renewal_standing
 from billing.calc.errors import RuleError
 from billing.calc.money import ZERO
+from billing.calc.renewal import loose_ends, renewing
 from billing.calc.valuation import due_at_once
 from billing.catalogue.tax_table import known_tax_codes
 from billing.contracts.lifecycle import check_activation
 from billing.contracts.loading import load_contracts
 from billing.contracts.schedules import schedule_rows
 from billing.db.contracts import LoadedContract
+from billing.invoicing.due import find_due
 from billing.invoicing.finding import documents_of
 from billing.models import ChangeRequest, Contract, Document, DocumentLine, LineVersion, Schedule, Usage
 
@@ -52,7 +55,7 @@ def contract_context(request: HttpRequest, contract: Contract) -> dict[str, Any]
     context = {
         "contract": contract,
         "today": today(),
-        "renewal": contract.renewals.first(),
+        "standing": renewal_standing(contract),
         "open_request": contract.change_requests.filter(status__in=ChangeRequest.OPEN).defer("effect").first(),
         "lines": _lines(request, contract),
         "history": event_section(request, contract.events.all()),
@@ -61,6 +64,7 @@ def contract_context(request: HttpRequest, contract: Contract) -> dict[str, Any]
         context |= _before_activation(request, load_contracts([contract.pk])[contract.pk])
     else:
         context["schedule"] = _schedule(request, contract)
+        context["next_bill"] = _next_bill(contract)
         if request.user.has_perm("billing.view_document"):
             context["documents"] = section(request, "documents", documents_of([contract.pk]).order_by("-id"), 12)
         if request.user.has_perm("billing.view_changerequest"):
@@ -79,7 +83,12 @@ def _lines(request: HttpRequest, contract: Contract) -> Section:
     lines = contract.lines.select_related("product", "pricing").prefetch_related(Prefetch("versions", versions))
     page = section(request, "lines", lines.order_by("number"), 2 * LINES_A_FORM)
     earlier = contract.lines.filter(number__lt=page.rows[0].number).count() if page.rows else 0
+    loaded = load_contracts([contract.pk])[contract.pk].lines
+    renewed, loose = ({line.number for line in chosen(loaded)} for chosen in (renewing, loose_ends))
     for position, line in enumerate(page.rows, earlier):
+        line.renews, line.is_loose_end = line.number in renewed, line.number in loose
+        has_an_end = line.end_date >= line.start_date if line.end_date else line.billing_type == "one_off"
+        line.may_choose_renewal = has_an_end and contract.status == "active" and not contract.do_not_renew
         line.form_page = position // LINES_A_FORM + 1
         dated = [(line.start_date, line), *((version.effective_date, version) for version in line.versions.all())]
         ends = [starts for starts, _ in dated[1:]] + [date.max]
@@ -136,3 +145,12 @@ def _add_billing(contract: Contract, rows: list[ScheduleRow]) -> None:
         row.description, row.held = row.description or line.product.name, line.held
         row.documents = [documents[document_id] for document_id, _ in billed]
         row.billed = sum((net for _, net in billed), ZERO) if billed else None
+
+
+def _next_bill(contract: Contract) -> date | None:
+    """After a change, Billing is to look again at periods that may well be settled. Those are not due."""
+    since = contract.next_billing_date
+    if not since or since > today():
+        return since
+    (due,), _ = find_due([(load_contracts([contract.pk])[contract.pk], since, today())])
+    return since if due.entries or due.error else due.next_billing_date

@@ -3,7 +3,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import Q, QuerySet
+from django.db.models import F, Max, Q, QuerySet, Sum
 from django.http import HttpRequest
 from django.utils.html import format_html
 from unfold.widgets import UnfoldAdminIntegerFieldWidget
@@ -12,13 +12,15 @@ from background.actors import Actor
 from background.management.base import LARGEST_NUMBER
 from billing.admin.changes.forms import contract_field
 from billing.admin.common import filters
-from billing.admin.common.base import page_url, today
+from billing.admin.common.base import page_url
 from billing.admin.common.columns import day_column
 from billing.admin.common.lists import BigListAdmin
 from billing.admin.common.search import Search
 from billing.admin.files.exports import export_action
+from billing.contracts.subscriptions import term_ids
 from billing.contracts.usage import GivenUsage, record_usage
 from billing.models import ContractLine, Usage
+from billing.models.documents import DocumentLine
 from billing.results import OperationResult, Saved
 from billing.templatetags.billing_pages import number
 
@@ -37,6 +39,7 @@ class UsageForm(forms.ModelForm):
     class Meta:
         help_texts = {
             "reference": "Your own id for this record. One id is counted once.",
+            "date": "When it was used. A correction takes a date in the period that it corrects.",
             "quantity": "A negative quantity corrects earlier usage.",
         }
 
@@ -51,6 +54,14 @@ class UsageForm(forms.ModelForm):
         self.cleaned_data["line_number"] = metered[0]
 
 
+def _billed_periods(contract_id: int) -> list[dict[str, Any]]:
+    """The latest, of any term of the subscription, each with the quantity that stands billed."""
+    lines = ContractLine.objects.filter(contract__in=term_ids([contract_id]).get(contract_id, []), billing_type="usage")
+    entries = DocumentLine.objects.filter(line__in=lines).exclude(document__status="discarded")
+    periods = entries.values("period", contract=F("line__contract"), number=F("line__number"))
+    return list(periods.annotate(last=Max("period_end"), used=Sum("quantity")).order_by("-period", "number")[:6])
+
+
 @admin.register(Usage)
 class UsageAdmin(BigListAdmin):
     list_display = ("reference", "of_line", day_column("date", "date"), "used")
@@ -61,6 +72,7 @@ class UsageAdmin(BigListAdmin):
     actions = [export_action("usage")]
     add_fieldsets = [(None, {"fields": ["contract", "line_number", "date", "quantity", "reference"]})]
     fields = ("reference", "of_line", "date", "used")
+    add_form_template = "admin/billing/usage/form.html"
 
     @admin.display(description="contract line", ordering="line__contract__reference")
     def of_line(self, usage: Usage) -> str:
@@ -78,8 +90,11 @@ class UsageAdmin(BigListAdmin):
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         return super().get_form(request, obj, change, **kwargs, **({} if obj else {"form": UsageForm}))
 
-    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
-        return {"date": today(), **super().get_changeform_initial_data(request)}
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        form = context["adminform"].form
+        key = str(form["contract"].value()) if "contract" in form.fields else ""
+        context["billed_periods"] = _billed_periods(int(key[:18])) if key.isdecimal() else []
+        return super().render_change_form(request, context, *args, **kwargs)
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False

@@ -10,14 +10,15 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils import timezone
 
-from background import attention
 from background.admin.access import may_run, may_view
 from background.admin.counting import AtLeast, count_within
 from background.admin.estimate import PATIENT_SECONDS
 from background.admin.links import list_url
-from background.admin.run_list import listed_runs, unresolved
+from background.admin.run_list import listed_runs
 from background.models import Run
+from billing.admin.home.attention import groups
 from billing.admin.home.charts import draw
+from billing.changes.renewing import unrenewed
 from billing.models import Account, ChangeRequest, Company, Contract, Document, OpenItem, TaxRate
 from billing.processes.charts import BilledPerMonth, RecurringRevenue
 from billing.receivables.balances import owed_by_age
@@ -46,10 +47,10 @@ def _waiting(today: datetime.date) -> list[Waiting]:
     due = Contract.objects.filter(next_billing_date__lte=today)
     drafts = Document.objects.filter(status=Document.Status.DRAFT)
     last_day = today + datetime.timedelta(days=ENDING_DAYS)
-    ending = Contract.objects.filter(status=Contract.Status.ACTIVE, end_date__range=(today, last_day))
+    ending = unrenewed().filter(status=Contract.Status.ACTIVE, end_date__range=(today, last_day))
     new = Contract.objects.filter(status=Contract.Status.DRAFT)
     changes = ChangeRequest.objects.filter(status=ChangeRequest.Status.READY)
-    soon = f"Contracts ending in {ENDING_DAYS} days"
+    soon = f"To renew within {ENDING_DAYS} days"
     return [
         Waiting("due", "Contracts due to bill", due, "due=1", "billing", "Bill now"),
         Waiting(
@@ -57,7 +58,7 @@ def _waiting(today: datetime.date) -> list[Waiting]:
         ),
         Waiting("new", "Draft contracts", new, "status__exact=draft", "activate_contracts", "Activate"),
         Waiting("changes", "Changes ready to apply", changes, "status__exact=ready", "apply_change_requests", "Apply"),
-        Waiting("ending", soon, ending, f"ending={ENDING_DAYS}", "renew_contracts", "Renew"),
+        Waiting("ending", soon, ending, f"ending={ENDING_DAYS}&renewal=open", "renew_contracts", "Renew"),
     ]
 
 
@@ -71,14 +72,15 @@ def home(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
         context.update(
             running=running, runs=[*running, *listed_runs().exclude(finished_at=None)[:RUNS_SHOWN]][:RUNS_SHOWN]
         )
+    if part in (None, "attention"):
+        context["attention"] = found = groups(request, PATIENT_SECONDS if part else TILE_SECONDS)
+        context["attention_unsettled"] = not part and any(group.size is None for group in found)
     charts = [chart for chart, model in CHARTS if may_view(request, model) and part in (None, chart.name)]
     context["drawings"] = [draw(chart(), today) for chart in charts]
     if part:
         return context
     if may_view(request, OpenItem):
         context["owed"] = owed_by_age(today)
-    if may_view(request, Run):
-        context["failures"] = _failures()
     if may_view(request, Document) and not Document.objects.exists():
         context["first_steps"] = _first_steps(request, context["app_list"])
     return context
@@ -98,17 +100,6 @@ def _tile(request: HttpRequest, waiting: Waiting, *, patient: bool) -> dict[str,
 
 def _start_url(request: HttpRequest, process: str) -> str:
     return reverse("admin:background_run_start", args=[process]) if may_run(request, process) else ""
-
-
-def _failures() -> dict[str, Any]:
-    runs = unresolved(listed_runs())
-    latest = list(runs.values_list("pk", flat=True)[:2])
-    only = reverse("admin:background_run_change", args=latest) if len(latest) == 1 else ""
-    return {
-        "records": attention.failed_records().count(),
-        "any": bool(latest),
-        "url": only or list_url(Run, "outcome=unresolved"),
-    }
 
 
 def _first_steps(request: HttpRequest, app_list: list[dict[str, Any]]) -> list[dict[str, Any]]:

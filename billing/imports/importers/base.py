@@ -63,6 +63,9 @@ class Importer:
     def take(self, records: list[Record]) -> None:
         raise NotImplementedError
 
+    def take_rest(self) -> None:
+        """Whatever was kept back until all the other records were in."""
+
     def finish(self) -> None:
         """Add to the summary what is known only at the end."""
 

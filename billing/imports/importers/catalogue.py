@@ -32,6 +32,12 @@ class Catalogue:
         self.products = self._found_or_made(Product, "product", records)
         self.structures = named_structures(records)
 
+    def load_for_changes(self, records: list[Record]) -> None:
+        """A slip in an account's name must not send the invoices to nobody, so no account is made."""
+        self.accounts = Named("account", by_reference(Account, values_in(records, "account"), "id"), "Import it first.")
+        self.products = self._found_or_made(Product, "product", records)
+        self.structures = named_structures(records)
+
     def _found_or_made(
         self, model: type[Account | Product], column: str, records: list[Record]
     ) -> Named[tuple[Any, ...]]:

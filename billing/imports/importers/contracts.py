@@ -6,20 +6,23 @@ from uuid import UUID
 
 from billing.calc import lines as rules
 from billing.calc.money import ONE, ZERO, currency_places
+from billing.calc.renewal import renewal_date
+from billing.changes.renewal_terms import GivenTerms, set_renewal_terms
 from billing.contracts.drafts import save_drafts
 from billing.contracts.lines import line_values
 from billing.contracts.loading import load_contracts
-from billing.db.contracts import DraftContract, LoadedContract
+from billing.db.contracts import RENEWAL_TERMS, DraftContract, LoadedContract
 from billing.db.sql import by_reference
 from billing.imports.faults import BadCell
 from billing.imports.importers.already_due import AlreadyDue
 from billing.imports.importers.base import Importer, Record, Row, values_in
 from billing.imports.importers.catalogue import Catalogue
 from billing.imports.reading import words
-from billing.imports.reading.columns import Choice, Column, Date, Number, Percent, Price, Reference
+from billing.imports.reading.columns import Choice, Column, Date, Days, Number, Percent, Price, Reference
 from billing.models import Account, Company, Contract, ContractLine, Event, Pricing, Product, TaxRate
 from billing.results import Effect
 
+_OF_RENEWAL = ("do_not_renew", *RENEWAL_TERMS)
 # A file that has one column of such a pair speaks for both.
 _PAIRS = (("unit_price", "pricing"), ("tax_code", "tax_rate"))
 
@@ -43,6 +46,7 @@ class Contracts(Importer):
         Price("unit_price", ContractLine.unit_price),
         Reference("pricing", Pricing.reference),
         Percent("discount_percent", ContractLine.discount_percent, default=ZERO),
+        Date("discount_until", ContractLine.discount_until),
         Column("billing_term", ContractLine.billing_term, words.term),
         Column("charge_term", ContractLine.charge_term, words.term),
         Date("billing_anchor", ContractLine.billing_anchor),
@@ -54,11 +58,17 @@ class Contracts(Importer):
         Date("billed_to", ContractLine.billed_elsewhere_through),
         Column("do_not_renew", Contract.do_not_renew, words.yes_or_no, default=None),
         Reference("purchase_order", Contract.purchase_order),
+        Column("auto_renew", Contract.auto_renew, words.yes_or_no, default=None),
+        Column("renewal_term", Contract.renewal_term, words.term, default=""),
+        Percent("renewal_percent", Contract.renewal_percent),
+        Days("notice_days", Contract.notice_days),
+        Column("renew", ContractLine.renew, words.yes_or_no),
     ]
 
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.catalogue = Catalogue(self.summary, self.actor)
+        self.drafts_written = False
         self.already_due = AlreadyDue(self.today)
         self.implied = {name: self.defaults[name] for pair in _PAIRS if {*pair} & {*self.given} for name in pair}
 
@@ -82,11 +92,20 @@ class Contracts(Importer):
                 drafts.append(draft)
                 rows.append(by_number)
         result = save_drafts(drafts, today=self.today, actor=self.actor)
+        active = [saved.position for saved in result.done if saved.id in stored and not stored[saved.id].is_draft]
+        terms = {position: _terms_of(drafts[position], stored[drafts[position].id]) for position in active}
+        terms = {position: given for position, given in terms.items() if given.values or given.renew}
+        result.done = [saved for saved in result.done if saved.position not in terms]
         self.report(result, rows)
+        renewing = set_renewal_terms(list(terms.values()), day=self.today, actor=self.actor)
+        self.report(renewing, [rows[position] for position in terms])
         for position, key, effect in result.done:
             if effect != Effect.UNCHANGED:
                 draft, had = drafts[position], stored[key].lines if key in stored else ()
                 self.already_due.add(draft.lines, draft.currency)
+                if renewal_date(draft.lines) and not draft.auto_renew and not draft.do_not_renew:
+                    self.summary.remark("Contracts that end without renewing by themselves", [draft.reference])
+                self.drafts_written = True
                 removed = (f"{draft.reference} line {line.number}" for line in had if line.number not in rows[position])
                 self.summary.remark("Lines removed from drafts, as the file no longer has them", removed)
 
@@ -95,7 +114,7 @@ class Contracts(Importer):
         return "tax_rate" if by_rate else super().column_of(field, row)
 
     def finish(self) -> None:
-        if self.summary.written:
+        if self.drafts_written:
             self.summary.notes += self.already_due.notes()
 
     def _digest(self, record: Record) -> UUID:
@@ -112,7 +131,12 @@ class Contracts(Importer):
 
     def _draft(self, record: Record, rows: dict[int, Row], stored: LoadedContract | None) -> DraftContract | None:
         """The contract as the file would have it, or None if that cannot be told."""
-        whole, lines = self.agreed(record, "account", "currency", "company", "do_not_renew", "purchase_order"), []
+        whole, lines = (
+            self.agreed(record, "account", "currency", "company", "do_not_renew", "purchase_order", *RENEWAL_TERMS),
+            [],
+        )
+        if stored and not stored.is_draft:  # An empty cell takes back no notice, and no agreement to renew.
+            whole = {name: value for name, value in whole.items() if name not in _OF_RENEWAL or value not in (None, "")}
         for number, row in rows.items():
             try:
                 lines.append(self._line(row, number, stored.line(number) if stored else None, whole["currency"]))
@@ -127,6 +151,7 @@ class Contracts(Importer):
                 currency=whole["currency"],
                 do_not_renew=bool(whole.get("do_not_renew", stored and stored.do_not_renew)),
                 purchase_order=whole.get("purchase_order", stored.purchase_order if stored else ""),
+                **{name: whole.get(name, getattr(stored, name, self.defaults[name])) for name in RENEWAL_TERMS},
                 id=stored.id if stored else 0,
                 lines=lines,
             )
@@ -164,6 +189,19 @@ class Contracts(Importer):
             billed_elsewhere_through=cells["billed_to"],
             held=False,
             tax_codes=self.catalogue.tax_codes(cells["tax_code"], cells["tax_rate"]),
+            renew=cells["renew"],
+            discount_until=cells["discount_until"],
             places=currency_places(currency),
-            versions=(rules.Version(1, cells["start_date"], price),),
+            versions=rules.opening_versions(cells["start_date"], price, cells["discount_until"]),
         )
+
+
+def _terms_of(draft: DraftContract, stored: LoadedContract) -> GivenTerms:
+    """What a file would change of how an active contract renews."""
+    values = {name: getattr(draft, name) for name in _OF_RENEWAL if getattr(draft, name) != getattr(stored, name)}
+    had = {line.number: line.renew for line in stored.lines}
+    return GivenTerms(
+        stored.id,
+        values,
+        {line.number: line.renew for line in draft.lines if line.renew not in (None, had[line.number])},
+    )

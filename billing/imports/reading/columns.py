@@ -119,7 +119,7 @@ class TwoForms(Column):
 
 class Number(TwoForms):
     forms, option, expected = DECIMAL_MARKS, "decimal", "a number"
-    unit = ""
+    unit, least = "", 1  # the least of a whole number
 
     def readings(self, text: str) -> Mapping[str, Decimal]:
         return numbers.readings(text, unit=self.unit)
@@ -129,9 +129,13 @@ class Number(TwoForms):
         if isinstance(self.field, models.DecimalField):
             too_fine = -int(number.as_tuple().exponent) > self.field.decimal_places
             return numbers.without_float_noise(number) if too_fine else number
-        if number != int(number) or number < 1:
-            raise BadCell(f"{self.shown(number)} is not a whole number of 1 or more.")
+        if number != int(number) or number < self.least:
+            raise BadCell(f"{self.shown(number)} is not a whole number of {self.least} or more.")
         return int(number)
+
+
+class Days(Number):
+    least = 0
 
 
 class Price(Number):

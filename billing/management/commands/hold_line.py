@@ -5,8 +5,8 @@ from background.actors import Actor
 from background.errors import Refused
 from background.management.base import RefusingCommand, positive
 from billing.calc.errors import RuleError
-from billing.contracts.holds import set_hold
 from billing.invoicing.finding import ids_of
+from billing.invoicing.holds import set_hold
 from billing.models import Contract
 
 

@@ -3,6 +3,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from background.management.base import Exit, RefusingCommand
+from billing.attention import headline
 from billing.verify import find_faults
 
 
@@ -14,6 +15,7 @@ class Command(RefusingCommand):
         for fault in find_faults():
             self.stdout.write(fault)
             count += 1
+        self.stdout.write(headline())
         if count:
             raise CommandError(f"Faults found: {count:,}.", returncode=Exit.FAILED)
         self.stdout.write("The books are in order.")

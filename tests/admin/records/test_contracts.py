@@ -10,7 +10,7 @@ from billing.db.contracts import LoadedContract
 from billing.db.sql import fetch
 from billing.models import Contract, ContractLine
 from tests.admin.records.pages import act, history, rows, said, save, url
-from tests.admin.visitors import find, sign_in, text
+from tests.admin.visitors import find, send, sign_in, text
 from tests.billing import office
 from tests.engine import eventually
 
@@ -157,13 +157,13 @@ def test_holding_releasing_and_not_renewing_are_on_record(clerk):
     assert contract.lines.get().held
     assert "already on hold" in said(clerk.post(url(contract, "hold"), {"hold": 1}))
     clerk.post(url(contract, "hold"), {"release": 1})
-    clerk.post(url(contract, "renewal"), {"do_not_renew": ""})
+    send(clerk.get(url(contract, "renewal")), do_not_renew="on")
 
     assert office.fresh(contract).do_not_renew
     assert [what for _, what in history(contract)[1:]] == [
         "Edited: line 1: held from “no” to “yes”",
         "Edited: line 1: held from “yes” to “no”",
-        "Edited: do not renew from “no” to “yes”",
+        "Changed: do not renew from “no” to “yes”",
     ]
     assert clerk.get(url(contract, "hold"), {"hold": 1}).status_code == 405
     assert sign_in("viewer").post(url(contract, "hold"), {"hold": 1}).status_code == 403

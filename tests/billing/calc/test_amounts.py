@@ -7,13 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from billing.calc.errors import RuleError
+from billing.calc.figures import monthly_recurring_revenue, total_contract_value
 from billing.calc.lines import Line, Price, Version
 from billing.calc.money import currency_places, plain, round_money
 from billing.calc.numbering import check_format, document_number
 from billing.calc.periods import periods_starting
 from billing.calc.pricing import Structure, Tier, check_structure, price_of
 from billing.calc.tax import Tax, line_shares, tax_totals
-from billing.calc.valuation import fixed_parts, monthly_recurring_revenue, total_contract_value
+from billing.calc.valuation import fixed_parts
 from billing.text.workings import working_text
 
 day = date.fromisoformat

@@ -5,18 +5,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from billing.calc.errors import RuleError
+from billing.calc.lines import Timing
 from billing.calc.periods import Timeline, periods_due, periods_starting
-from billing.calc.renewal import renewal_end, renewal_reference
+from billing.calc.renewal import Recipe, next_reference, renewed_lines
 from billing.calc.terms import Calendar, charges_per_period, due_date, parse_term
+from tests.billing.calc.test_amounts import line
 
 day = date.fromisoformat
 
 
-def timeline(term, start, end=None, *, anchor=None, first_bill=None, arrears=False, metered=False, elsewhere=None):
+def timeline(term, start, end=None, *, anchor=None, first_bill=None, timing="advance", metered=False, elsewhere=None):
     start, end, anchor, first_bill, elsewhere = (
         text and day(text) for text in (start, end, anchor, first_bill, elsewhere)
     )
-    return Timeline(term and parse_term(term), start, end, anchor, first_bill, arrears, metered, elsewhere)
+    return Timeline(term and parse_term(term), start, end, anchor, first_bill, timing, metered, elsewhere)
 
 
 def listed(line, count=None):
@@ -80,7 +82,9 @@ def test_first_bill_dates():
 
 
 def test_arrears_are_billed_the_day_after_even_a_short_last_period():
-    assert listed(timeline("+1M", "2018-02-01", "2018-03-15", arrears=True))[-1] == "2018-03-01 2018-03-15 2018-03-16"
+    assert (
+        listed(timeline("+1M", "2018-02-01", "2018-03-15", timing="arrears"))[-1] == "2018-03-01 2018-03-15 2018-03-16"
+    )
 
 
 def test_usage_is_never_billed_before_its_period_is_over():
@@ -90,7 +94,7 @@ def test_usage_is_never_billed_before_its_period_is_over():
 
 def test_a_one_off_has_one_period():
     assert listed(timeline(None, "2026-01-05")) == ["2026-01-05 2026-01-05 2026-01-05"]
-    assert listed(timeline(None, "2026-01-05", "2026-09-30", arrears=True)) == ["2026-01-05 2026-09-30 2026-10-01"]
+    assert listed(timeline(None, "2026-01-05", "2026-09-30", timing="arrears")) == ["2026-01-05 2026-09-30 2026-10-01"]
 
 
 def test_time_billed_elsewhere_has_no_periods():
@@ -143,21 +147,22 @@ def test_terms_that_are_not_multiples_are_refused(billing, charge):
     ],
 )
 def test_renewal_ends(start, end, anchor, by_months, renewed_to):
-    assert renewal_end(day(start), day(end), anchors=[day(anchor)], by_months=by_months) == day(renewed_to)
+    (renewed,) = renewed_lines([line("+7d", start, end, 1, anchor=day(anchor))], Recipe(by_days=not by_months))
+    assert renewed.end == day(renewed_to)
 
 
 def test_only_a_renewals_own_suffix_counts_up():
-    assert renewal_reference("REF-R9", is_renewal=True) == "REF-R10"
-    assert renewal_reference("UNIT-R9", is_renewal=False) == "UNIT-R9-R1"
+    assert next_reference("REF-R9", "R", counts_on=True) == "REF-R10"
+    assert next_reference("UNIT-R9", "R", counts_on=False) == "UNIT-R9-R1"
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.sampled_from(["+1M", "+10d", "QB", None]), st.booleans(), st.booleans(), st.data())
-def test_the_short_cuts_find_the_same_periods_as_a_look_at_all_of_them(term, arrears, metered, data):
+@given(st.sampled_from(["+1M", "+10d", "QB", None]), st.sampled_from(list(Timing)), st.booleans(), st.data())
+def test_the_short_cuts_find_the_same_periods_as_a_look_at_all_of_them(term, timing, metered, data):
     days = st.dates(date(2026, 1, 1), date(2026, 12, 31))
     start, end = sorted(data.draw(st.tuples(days, days)))
     anchor, first_bill, elsewhere = (data.draw(st.none() | days) for _ in range(3))
-    line = Timeline(term and parse_term(term), start, end, anchor, first_bill, arrears, metered, elsewhere)
+    line = Timeline(term and parse_term(term), start, end, anchor, first_bill, timing, metered, elsewhere)
     since, through = sorted(data.draw(st.tuples(days, days)))
     every = [line.period(number) for number in line.numbers]
     assert list(periods_starting(line, since, through)) == [p for p in every if since <= p.start <= through]

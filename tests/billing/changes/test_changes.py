@@ -3,8 +3,9 @@ from decimal import Decimal
 import pytest
 
 from billing.calc.errors import RuleError
-from billing.changes.workflow import APPROVE, READY, REJECT, RETURN, expected_effect
-from billing.contracts.holds import set_hold
+from billing.changes.applying import expected_effect
+from billing.changes.workflow import APPROVE, READY, REJECT, RETURN
+from billing.invoicing.holds import set_hold
 from billing.models import BillingSettings, ChangeRequest, Contract, Pricing
 from tests.billing import office
 from tests.billing.office import (
@@ -144,22 +145,20 @@ def test_an_added_line_ends_with_the_contract():
 @pytest.mark.parametrize(
     ("lines", "end_date", "message"),
     [
-        ([{"line": 1, "effective_date": "2026-01-31", "quantity": 2}], None, "billed elsewhere through 2026-01-31"),
-        ([], "2026-01-30", "billed elsewhere through 2026-01-31"),
-        ([{"line": 1, "effective_date": "2026-07-01", "quantity": 2}], None, "ends on 2026-06-30"),
+        ([{"line": 2, "effective_date": "2026-04-01", "quantity": 2}], None, "ends on 2026-03-31"),
         ([{"line": 1, "effective_date": "2026-03-01", "quantity": 1}], None, "changes nothing"),
-        ([], "2026-07-01", "overlap the renewal C1-R1"),
-        ([{"line": 1, "end_date": "2026-07-01"}], None, "overlap the renewal C1-R1"),
+        ([{"line": 1, "end_date": "2026-07-01"}], None, "overlap C1-R1"),
     ],
 )
 def test_a_change_that_cannot_be_made_says_why(lines, end_date, message):
-    made = active(end_date="2026-06-30", billed_elsewhere_through="2026-01-31")
+    made = active("C1", {}, {"end_date": "2026-03-31"}, end_date="2026-06-30")
     do("renew_contracts", "2026-02-01", made)
+    do("activate_contracts", "2026-02-01")
     with pytest.raises(RuleError, match=message):
         request(made, *lines, end_date=end_date)
     ChangeRequest.objects.update(status="ready")
     assert message in errors(attempt("apply_change_requests", "2026-02-01"))[0][1]
-    assert (ChangeRequest.objects.get().status, fresh(made).tcv) == ("ready", 500)
+    assert (ChangeRequest.objects.get().status, fresh(made).tcv) == ("ready", 900)
 
 
 def test_a_second_user_must_approve_where_that_is_set():
@@ -183,8 +182,8 @@ def test_the_effect_shown_beforehand_is_the_one_kept():
     shown = expected_effect(proposed, day("2026-01-01"))
     do("apply_change_requests", "2026-01-01")
     for effect in (shown, fresh(proposed).effect):
-        sides = [[effect[side][name] for name in ("tcv", "mrr", "year")] for side in ("before", "after")]
-        assert sides == [["1200.00", "100.00", "600.00"], ["1800.00", "200.00", "1200.00"]]
+        sides = [[effect[side][name] for name in ("tcv", "mrr")] for side in ("before", "after")]
+        assert sides == [["1200.00", "100.00"], ["1800.00", "200.00"]]
 
 
 def test_a_new_policy_redrafts_what_is_unbilled_and_leaves_what_is_complete():
@@ -251,20 +250,18 @@ def test_ending_early_minds_usage_that_is_already_recorded():
     made = active(billing_type="usage", end_date="2026-03-31")
     do("renew_contracts", "2026-03-01")
     use(made, "2026-03-20", 1), use(Contract.objects.get(renews=made), "2026-04-02", 1)
-    with pytest.raises(RuleError, match="C1-R1, which has usage"):
-        request(made, end_date="2026-03-15")
-    office.move(ChangeRequest.objects.get(), REJECT, actor=office.user("clerk"))
-    do("activate_contracts", "2026-04-01")
     warnings = change(made, "2026-04-01", end_date="2026-03-15").log.filter(level="warning")
-    assert "Usage records dated after the new end, which are not billed: 1." in [line.message for line in warnings]
+    assert "Usage records dated after the new end, which are not billed: 2." in [line.message for line in warnings]
+    assert Contract.objects.get(renews=made).withdrawn
 
 
-def test_a_held_line_is_credited_only_when_its_new_terms_can_be_billed():
+def test_a_hold_keeps_back_the_new_terms_but_not_the_credit():
     made = active()
     bill("2026-01-01")
     set_hold(made.pk, 1, held=True, actor=office.user("clerk"))
     change(made, "2026-01-05", {"line": 1, "effective_date": "2026-01-01", "unit_price": 101})
-    assert documents("net") == ["100"]
+    do("billing", "2026-01-05")
+    assert documents("net") == ["100", "-100"]
     set_hold(made.pk, 1, held=False, actor=office.user("clerk"))
     do("billing", "2026-01-06")
     assert entries("net") == ["100", "-100", "101"]

@@ -96,3 +96,11 @@ def test_a_mail_template_of_ones_own(contract, inbox, own_templates):
     own_templates("mail/renewal_reminder.txt", "Noch {{ days_left }} Tage\n\nVertrag {{ contract }}")
     sent_on(7)
     assert (inbox[0]["Subject"], inbox[0].get_content().strip()) == ("Noch 7 Tage", "Vertrag C1")
+
+
+def test_an_automatic_renewal_names_the_last_day_for_notice(contract, inbox):
+    Contract.objects.update(auto_renew=True, notice_days=5)
+    sent_on(7, 3)
+    in_time, late = (message.get_content() for message in inbox)
+    assert "It renews automatically, and you need do nothing.\r\nThe last day for notice is 26 Mar 2026." in in_time
+    assert "The last day for notice was 26 Mar 2026." in late

@@ -1,17 +1,21 @@
 import csv
 import os
 import signal
+from datetime import timedelta
 
 import pytest
 from django.core.management import call_command
+from django.utils.timezone import localdate
 
+from background import routines
 from background.actors import Actor
 from background.errors import Refused
-from background.models import Chunk
+from background.models import Chunk, Routine
 from background.runs import retry, submit
 from billing.delivery.server import MailServer
 from billing.exports.writing import export_csv
-from billing.models import Account, Delivery
+from billing.models import Account, BillingSettings, Delivery
+from tests import calendar
 from tests.billing import office
 from tests.billing.delivery import desk
 from tests.billing.delivery.desk import EVERYONE, send, statuses
@@ -204,3 +208,14 @@ def test_overlapping_runs_and_a_killed_worker(inbox, idle_workers):
     assert len(inbox) == len(set(inbox.recipients)) == 12
     assert [statuses(document) for document in (first, *others)] == [["uncertain"]] + [["sent"]] * 11
     assert (sum(each.succeeded for each in runs), sum(each.failed for each in runs)) == (11, 1)
+
+
+@pytest.mark.parametrize(("days_later", "is_archived", "mailed"), [(14, False, 1), (15, False, 0), (0, True, 0)])
+def test_a_routine_mails_neither_the_archive_nor_what_has_lain_for_long(inbox, days_later, is_archived, mailed):
+    invoice = desk.invoice()
+    BillingSettings.objects.create(archive_until=invoice.closed_at if is_archived else None)
+    with calendar.on(localdate(invoice.closed_at) + timedelta(days=days_later)) as today:
+        routines.start(Routine.objects.get(name="end_of_day"), date=today, today=today)
+        drain()
+    assert len(inbox) == mailed
+    assert send().succeeded == 1 - mailed

@@ -22,11 +22,12 @@ C1,A,EUR,2026-07-01,Support,10,,2026-12-31,20
 
 def test_rows_make_drafts_wherever_they_stand_in_the_file(monkeypatch):
     monkeypatch.setattr(importing, "BATCH_ROWS", 1)
-    assert load("contracts", BOOK).lines()[:6] == [
+    assert load("contracts", BOOK).lines()[:7] == [
         "Contracts: 2 created, 0 updated, 0 unchanged",
         "Unknown accounts created: 2 (A, B)",
         "Unknown products created: 2 (Plan, Support)",
         "Tax codes created: 2 (20%, 0%)",
+        "Contracts that end without renewing by themselves: 1 (C1)",
         "Already due on 2026-03-15: 600.00 EUR before tax, for 3 periods since 2026-01-01. "
         "Of that, 400.00 EUR is for periods that have ended.",
         "Already due on 2026-03-15: 1000 JPY before tax, for 2 periods since 2026-02-01. "

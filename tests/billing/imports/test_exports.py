@@ -89,8 +89,8 @@ def test_dates_and_filters_narrow_an_export(billed):
 
 
 def test_what_can_be_imported_reads_back_unchanged(billed):
-    load("usage", "usage_id,contract,line,date,quantity\n@1,C3,2,2026-01-05,-1.5")
-    assert exported("usage", "usage_id quantity") == ["'@1,-1.5"]
+    load("usage", "usage_id,contract,line,date,quantity\n@1,C3,2,2026-01-05,-1.5\n2,C3,2,2026-01-05,4")
+    assert sorted(exported("usage", "usage_id quantity")) == ["'@1,-1.5", "2,4"]
     assert exported("accounts", "name")[0] == "'=1+1"
     for kind in ("companies", "accounts", "products", "tax_codes", "pricing", "usage", "contract_lines"):
         created, updated, unchanged = counts(load(kind.replace("_lines", "s"), "".join(export_csv(kind))))

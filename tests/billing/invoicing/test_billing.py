@@ -5,8 +5,8 @@ from django.db import IntegrityError, transaction
 
 from background.errors import Refused
 from billing.calc.errors import RuleError
-from billing.contracts.holds import set_hold
-from billing.models import Contract, Document, DocumentLine, DocumentTax, LineTax, Schedule, TaxCode
+from billing.invoicing.holds import set_hold
+from billing.models import Contract, Document, DocumentLine, DocumentTax, LineTax, Schedule, TaxCode, Usage
 from tests.billing import office
 from tests.billing.office import active, attempt, bill, complete, contract, do, documents, entries, errors, fresh, use
 
@@ -133,8 +133,8 @@ def test_late_usage_that_lowers_the_price_is_credited_once_the_invoice_is_comple
     assert documents() == ["invoice 180", "credit_note -70"]
 
 
-def test_usage_that_adds_up_to_less_than_nothing_is_named():
-    use(active(billing_type="usage"), "2026-01-05", -3)
+def test_stored_usage_that_adds_up_to_less_than_nothing_is_named():
+    Usage.objects.create(reference="u", line=active(billing_type="usage").lines.get(), date="2026-01-05", quantity=-3)
     assert "adds up to -3" in errors(attempt("billing", "2026-02-01"))[0][1]
 
 

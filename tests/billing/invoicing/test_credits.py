@@ -171,10 +171,23 @@ def test_ending_where_billing_elsewhere_ended_credits_everything_even_after_a_di
 def test_forgiving_the_old_terms_does_not_forgive_new_ones_that_are_not_billed_yet():
     made = active(billing_term="+12M", unit_price=1200)
     bill("2026-01-01")
-    change(made, "2026-02-01", {"line": 1, "effective_date": "2026-02-01", "quantity": 2})
+    change(made, "2026-02-01", {"line": 1, "effective_date": "2026-02-01", "unit_price": 2400})
     convert("INV-000001", "2026-02-01")
     bill("2026-02-01")
     assert documents("net") == ["1200", "-1098.08", "-101.92", "2196.16"]
+
+
+def test_added_units_are_billed_before_their_period_can_be_given_away():
+    made = active(billing_term="+12M", unit_price=1200)
+    bill("2026-01-01")
+    change(made, "2026-02-01", {"line": 1, "effective_date": "2026-02-01", "quantity": 2})
+    assert "Run Billing before" in errors(attempt("convert_invoice", "2026-02-01", document("INV-000001")))[0][1]
+    with pytest.raises(RuleError, match="Run Billing before"):
+        credit("INV-000001", "2026-02-01", 1200)
+    bill("2026-02-01")
+    convert("INV-000001", "2026-02-01")
+    bill("2026-02-02")
+    assert documents("net") == ["1200", "1098.08", "-1200"]
 
 
 @pytest.mark.parametrize(("converted", "net"), [([1, 2], 0), ([2, 1], 0), ([2], 51)])

@@ -44,6 +44,10 @@ CORRUPTIONS = {
     "Contract C1: total billed is 1.00, but documents say 190.00": "UPDATE billing_contract SET total_billed = 1",
     "Contract C1, line 1: total billed is 1.00": "UPDATE billing_contractline SET total_billed = 1",
     "Contract C1: billed to is 2026-12-31": "UPDATE billing_contract SET billed_to = '2026-12-31'",
+    "Contract C1: its MRR is 7, but its lines give 100": "UPDATE billing_contract SET mrr = 7",
+    "Contract C1: its TCV is 7, but its lines give empty": "UPDATE billing_contract SET tcv = 7",
+    "line 1: its schedules are not": "DELETE FROM billing_schedule WHERE period_start = '2026-05-01'",
+    "schedules are not what its terms give": "UPDATE billing_schedule SET amount = 99",
     "2 records were selected, but 1": "UPDATE background_run SET selected = 2 WHERE process = 'activate_contracts'",
     "1 records failed, but its log names 0": """
         UPDATE background_run SET succeeded = 0, failed = 1 WHERE process = 'activate_contracts'""",
@@ -73,7 +77,10 @@ def test_verify_names(two_months, fault):
 
 def test_the_command_exits_1_on_a_fault(two_months, capsys):
     call_command("verify")
-    assert capsys.readouterr().out == "The books are in order.\n"
+    assert (
+        capsys.readouterr().out
+        == "Needs attention: 4 (due to be billed: 1; documents not sent: 3).\nThe books are in order.\n"
+    )
     corrupt("UPDATE billing_contract SET total_billed = 1")
     with pytest.raises(CommandError) as failure:
         call_command("verify")
@@ -82,4 +89,4 @@ def test_the_command_exits_1_on_a_fault(two_months, capsys):
 
 def test_a_held_line_is_still_audited(two_months):
     corrupt("UPDATE billing_contractline SET held = true, unit_price = 90")
-    assert faults() == ["Contract C1, line 1: the period from 2026-02-01 is billed 10.00 more than the contract says."]
+    assert faults()[0] == "Contract C1, line 1: the period from 2026-02-01 is billed 10.00 more than the contract says."

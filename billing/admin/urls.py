@@ -1,0 +1,8 @@
+"""The admin's pages that belong to no one kind of record."""
+
+from django.contrib import admin
+from django.urls import path
+
+from billing.admin.home.attention import kind_view
+
+urlpatterns = [path("attention/<slug:name>/", admin.site.admin_view(kind_view), name="attention")]

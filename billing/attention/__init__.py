@@ -1,0 +1,16 @@
+"""Needs attention: all that is not being billed, sent or collected, and waits for a person.
+
+Nothing is stored. Each kind is a query over the records as they are, so an entry goes when its cause does.
+"""
+
+from billing.attention import contracts, documents, runs
+from billing.attention.base import Horizon, Kind
+
+KINDS: dict[str, Kind] = {kind.name: kind for module in (runs, contracts, documents) for kind in module.KINDS}
+
+
+def headline() -> str:
+    horizon = Horizon.of()
+    counts = {kind.title: count for kind in KINDS.values() if (count := kind.count(horizon))}
+    details = "; ".join(f"{title.lower()}: {count:,}" for title, count in counts.items())
+    return f"Needs attention: {sum(counts.values()):,}{f' ({details})' if details else ''}."

@@ -1,0 +1,190 @@
+"""Service that is not being billed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import date, timedelta
+from decimal import Decimal
+from functools import partial
+from typing import NamedTuple
+
+from django.db.models import CharField, Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Cast
+
+from background.attention import is_scheduled
+from background.models import Failure
+from billing.attention.base import Entry, Horizon, Kind
+from billing.calc.errors import RuleError
+from billing.calc.money import ZERO
+from billing.calc.renewal import loose_ends
+from billing.calc.terms import DAY
+from billing.changes.renewing import new_renewal, unrenewed
+from billing.contracts.lifecycle import begun_by
+from billing.contracts.loading import load_contracts
+from billing.contracts.reopening import billing_date_of, first_billing_date
+from billing.db.contracts import LoadedContract
+from billing.invoicing.due import find_due
+from billing.models import BillingSettings, ChangeRequest, Contract, ContractLine
+
+# After this, a contract that nobody has renewed counts as lost. One that renews automatically never does.
+LAPSES_AFTER = timedelta(days=90)
+
+
+class Unbilled(NamedTuple):
+    since: date | None  # the first day on which something was due, or else will be
+    amount: Decimal | None  # None if it cannot be priced
+
+
+def unbilled(contracts: Sequence[LoadedContract], through: date) -> list[Unbilled]:
+    """What Billing would charge, were the contracts active."""
+    dues, _ = find_due([(contract, contract.next_billing_date or date.min, through) for contract in contracts])
+    found = []
+    for due in dues:
+        lines = {line.id: line for line in due.contract.lines}
+        days = (billing_date_of(lines[entry.line_id], entry.period) for entry in due.entries)
+        amount = None if due.error else sum((entry.net for entry in due.entries), ZERO)
+        found.append(Unbilled(min(days, default=due.next_billing_date or first_billing_date(lines.values())), amount))
+    return found
+
+
+def _with_amounts(say: Callable[[Contract], str], contracts: Sequence[Contract], horizon: Horizon) -> list[Entry]:
+    loaded = load_contracts(contract.pk for contract in contracts)
+    contracts = [contract for contract in contracts if contract.pk in loaded]
+    dues = unbilled([loaded[contract.pk] for contract in contracts], horizon.through)
+    return [
+        Entry(contract, contract.reference, since or contract.start_date, say(contract), amount, contract.currency)
+        for contract, (since, amount) in zip(contracts, dues, strict=True)
+    ]
+
+
+def _drafts() -> QuerySet[Contract]:
+    return Contract.objects.filter(status=Contract.Status.DRAFT).order_by("start_date", "id")
+
+
+def _waiting_renewals(horizon: Horizon) -> QuerySet[Contract]:
+    return _drafts().filter(Q(auto_renew=False) | begun_by(horizon.day), renews__isnull=False)
+
+
+def _why_renewal_waits(renewal: Contract) -> str:
+    if renewal.auto_renew:
+        return f"It is an automatic renewal from {renewal.start_date}, and Start of Day has not activated it."
+    return f"It is the renewal from {renewal.start_date}. Activate it, or give notice on the contract that it renews."
+
+
+def _started_drafts(horizon: Horizon) -> QuerySet[Contract]:
+    return _drafts().filter(begun_by(horizon.day), renews=None)
+
+
+def _why_draft_waits(draft: Contract) -> str:
+    return f"It runs from {draft.start_date}, and is not billed while it is a draft."
+
+
+def _due_with_no_routine(horizon: Horizon) -> QuerySet[Contract] | list[Contract]:
+    if is_scheduled("billing"):
+        return []
+    failed = Failure.objects.filter(process="billing", key=Cast(OuterRef("pk"), CharField()))
+    return Contract.objects.filter(~Exists(failed), next_billing_date__lte=horizon.day).order_by("next_billing_date")
+
+
+def _overdue_renewals(horizon: Horizon) -> QuerySet[Contract]:
+    is_alive = Q(auto_renew=True) | Q(renewal_date__gte=horizon.day - LAPSES_AFTER)
+    return unrenewed().filter(is_alive, renewal_date__lt=horizon.day).order_by("renewal_date", "id")
+
+
+def _describe_overdue(contracts: Sequence[Contract], horizon: Horizon) -> list[Entry]:
+    loaded, entries = load_contracts(contract.pk for contract in contracts), []
+    for contract in contracts:
+        assert contract.renewal_date
+        try:
+            (due,) = unbilled([new_renewal(loaded[contract.pk], "")], horizon.through)
+        except RuleError:
+            due = Unbilled(None, None)
+        message = f"Its term ended on {contract.renewal_date}, and it has no renewal. Renew it, or give notice."
+        entries.append(
+            Entry(contract, str(contract), contract.renewal_date + DAY, message, due.amount, contract.currency)
+        )
+    return entries
+
+
+def _held_lines(horizon: Horizon) -> QuerySet[ContractLine]:
+    return ContractLine.objects.filter(held=True).select_related("contract").order_by("contract", "number")
+
+
+def _describe_held(lines: Sequence[ContractLine], horizon: Horizon) -> list[Entry]:
+    loaded = load_contracts({line.contract_id for line in lines})
+    by_id = {line.id: replace(line, held=False) for contract in loaded.values() for line in contract.lines}
+    lines = [line for line in lines if line.pk in by_id]
+    released = [replace(loaded[line.contract_id], lines=[by_id[line.pk]], next_billing_date=None) for line in lines]
+    return [
+        Entry(
+            line,
+            str(line.contract),
+            since,
+            f"{line}, {by_id[line.pk].description}, is on hold.",
+            amount,
+            line.contract.currency,
+        )
+        for line, (since, amount) in zip(lines, unbilled(released, horizon.through), strict=True)
+    ]
+
+
+def _with_loose_ends(horizon: Horizon) -> QuerySet[Contract]:
+    return Contract.objects.filter(status=Contract.Status.ACTIVE, loose_end__isnull=False).order_by("loose_end", "id")
+
+
+def _describe_loose_ends(contracts: Sequence[Contract], horizon: Horizon) -> list[Entry]:
+    loaded, entries = load_contracts(contract.pk for contract in contracts), []
+    for contract in contracts:
+        assert contract.loose_end
+        lines = loose_ends(loaded[contract.pk].lines)
+        ending = " ".join(f"Line {line.number}, {line.description}, ends on {line.end}." for line in lines[:3])
+        message = f"{ending} The contract goes on. Extend the line, or say whether it renews."
+        entries.append(Entry(contract, contract.reference, contract.loose_end + DAY, message))
+    return entries
+
+
+def _waiting_changes(horizon: Horizon) -> QuerySet[ChangeRequest]:
+    requests = ChangeRequest.objects.filter(status__in=ChangeRequest.OPEN)
+    if is_scheduled("apply_change_requests"):
+        unapproved = Q(approved_by="") if BillingSettings.current().changes_need_approval else Q()
+        requests = requests.filter(Q(status=ChangeRequest.Status.DRAFT) | unapproved)
+    return requests.select_related("contract").defer("effect").order_by("id")
+
+
+def _describe_changes(requests: Sequence[ChangeRequest], horizon: Horizon) -> list[Entry]:
+    needs_approval = BillingSettings.current().changes_need_approval
+
+    def step(request: ChangeRequest) -> str:
+        if request.status == ChangeRequest.Status.DRAFT:
+            return "is a draft. Mark it ready, or reject it"
+        return "waits for approval" if needs_approval and not request.approved_by else "is ready to be applied"
+
+    return [Entry(each, each.contract.reference, each.asked_on, f"{each} {step(each)}.") for each in requests]
+
+
+KINDS = [
+    Kind(
+        "renewal_waiting",
+        "Renewals to activate",
+        Contract,
+        _waiting_renewals,
+        partial(_with_amounts, _why_renewal_waits),
+    ),
+    Kind("renewal_overdue", "Contracts that ended with no renewal", Contract, _overdue_renewals, _describe_overdue),
+    Kind(
+        "draft_contract_started",
+        "Draft contracts that have begun",
+        Contract,
+        _started_drafts,
+        partial(_with_amounts, _why_draft_waits),
+    ),
+    Kind(
+        "not_billed",
+        "Due to be billed",
+        Contract,
+        _due_with_no_routine,
+        partial(_with_amounts, lambda _: "It is due, and no routine on schedule runs Billing."),
+    ),
+    Kind("line_held", "Lines on hold", Contract, _held_lines, _describe_held),
+    Kind("line_ending", "Lines that end before their contract", Contract, _with_loose_ends, _describe_loose_ends),
+    Kind("change_waiting", "Change requests that wait", ChangeRequest, _waiting_changes, _describe_changes),
+]

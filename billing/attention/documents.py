@@ -1,0 +1,62 @@
+"""Documents that have not reached their customers."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from background.attention import is_scheduled
+from billing.attention.base import Entry, Horizon, Kind
+from billing.delivery.documents import completed_since, outside_the_archive, unsent
+from billing.models import Delivery, Document
+from billing.models.documents import WRITTEN_BY_HAND
+
+# What End of Day drafts, the next one completes and sends.
+LEFT_TO_THE_ROUTINE = timedelta(days=1)
+
+
+def document_entry(document: Document, message: str) -> Entry:
+    return Entry(document, document.number or str(document.pk), document.date, message, document.net, document.currency)
+
+
+def _waiting_drafts(horizon: Horizon) -> QuerySet[Document]:
+    is_left = Q(date__lte=horizon.day)
+    if is_scheduled("complete_billing_document"):
+        is_left = Q(date__lt=horizon.day - LEFT_TO_THE_ROUTINE)
+    drafts = Document.objects.filter(is_left | WRITTEN_BY_HAND, status=Document.Status.DRAFT)
+    return drafts.select_related("account").order_by("id")
+
+
+def _describe_drafts(drafts: Sequence[Document], horizon: Horizon) -> list[Entry]:
+    return [
+        document_entry(draft, f"{draft} for {draft.account} waits to be completed or discarded.") for draft in drafts
+    ]
+
+
+def _not_sent(horizon: Horizon) -> QuerySet[Document]:
+    attempts = Delivery.objects.filter(document=OuterRef("pk"))
+    documents = unsent(attempts.done().filter(status=Delivery.Status.SENT)).filter(outside_the_archive())
+    if settings.EMAIL_CONFIGURED and is_scheduled("send_documents"):
+        documents = documents.filter(Exists(attempts) | ~completed_since(horizon.day - LEFT_TO_THE_ROUTINE))
+    return documents.filter(date__lte=horizon.day).select_related("account").defer("seller", "buyer").order_by("id")
+
+
+def _describe_unsent(documents: Sequence[Document], horizon: Horizon) -> list[Entry]:
+    attempts = Delivery.objects.filter(document__in=documents).exclude(status=Delivery.Status.SENT)
+    latest = {attempt.document_id: attempt for attempt in attempts.order_by("attempt")}
+
+    def reason(document: Document) -> str:
+        if not (attempt := latest.get(document.pk)):
+            cause = "" if settings.EMAIL_CONFIGURED else " No mail server is set up."
+            return f"It has not been sent to {document.account}.{cause}"
+        fate = "It is uncertain whether it reached" if attempt.perhaps_arrived else "It could not be sent to"
+        return f"{fate} {document.account}. {attempt.detail}"
+
+    return [document_entry(document, reason(document)) for document in documents]
+
+
+KINDS = [
+    Kind("draft_waiting", "Drafts to complete", Document, _waiting_drafts, _describe_drafts),
+    Kind("not_sent", "Documents not sent", Document, _not_sent, _describe_unsent),
+]

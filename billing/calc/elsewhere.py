@@ -1,0 +1,135 @@
+"""Time that another system billed. It counts as billed at the terms that were imported.
+
+A change may reach into it. No invoice here stands for that time, so one entry bills or credits the difference.
+"""
+
+from dataclasses import replace
+from datetime import date
+from decimal import Decimal
+
+from billing.calc.entries import Entry, History, Kind, charge_for, counted, within
+from billing.calc.lines import Line, in_force, is_opening
+from billing.calc.money import ONE, ZERO
+from billing.calc.periods import Period, periods_due, periods_starting
+from billing.calc.prices import differing
+from billing.calc.terms import DAY, LATEST_DATE, days_in
+from billing.calc.valuation import Part, fixed_part, fixed_parts, joined
+from billing.calc.workings import Working
+
+
+def as_imported(line: Line) -> Line:
+    """The line as the other system had it, with all its time to bill."""
+    end = line.end if line.original_end is None else None if line.original_end == LATEST_DATE else line.original_end
+    opening = in_force([version for version in (*line.versions, *line.superseded) if is_opening(line, version)])
+    return replace(
+        line, end=end, kept_through=None, billed_elsewhere_through=None, first_bill_date=None, versions=opening
+    )
+
+
+def is_elsewhere(line: Line, day: date) -> bool:
+    return line.billed_elsewhere_through is not None and day <= (line.elsewhere_through or date.min)
+
+
+def imported_periods(line: Line, since: date = date.min) -> list[Period]:
+    """Those that end on or after the day. The last may be cut short where billing here begins."""
+    if not (through := line.elsewhere_through):
+        return []
+    timeline = as_imported(line).timeline
+    if not (first := timeline.nearest(max(since, line.start))) or since > through:
+        return []
+    return [
+        _until(period, through)._replace(partly_billed_elsewhere=True) if period.end > through else period
+        for period in periods_starting(timeline, first.start, through)
+    ]
+
+
+def _until(period: Period, end: date) -> Period:
+    return period._replace(end=end, days=days_in(period.start, end))
+
+
+def changed_periods(line: Line) -> list[Period]:
+    """Those billed elsewhere that a change may have reached. What was used in them is not known here."""
+    if not line.billed_elsewhere_through or line.metered:
+        return []
+    days = [version.starts for version in line.versions if not is_opening(line, version)]
+    return imported_periods(line, line.start if line.original_end else min(days, default=date.max))
+
+
+def periods_to_settle(line: Line, since: date, through: date) -> tuple[tuple[Period, ...], date | None]:
+    """The periods whose billing dates are in this range, wherever they were billed, and the next such date."""
+    due, following = periods_due(line.timeline, since, through)
+    if not line.billed_elsewhere_through:
+        return due, following
+    changed = [period for period in changed_periods(line) if period.billing_date >= since]
+    later = [period.billing_date for period in changed if period.billing_date > through]
+    reopened = (period for period in changed if period.billing_date <= through)
+    return (*reopened, *due), min(filter(None, [*later, following]), default=None)
+
+
+def nearest_period(line: Line, day: date) -> Period | None:
+    """The one that holds this day, or else the first or the last that Billing looks at."""
+    if is_elsewhere(line, day) and (changed := changed_periods(line)):
+        return next((period for period in changed if day <= period.end), changed[-1])
+    return line.timeline.nearest(day)
+
+
+def _parts_now(line: Line, period: Period) -> list[Part]:
+    end = line.billed_until or period.end
+    if end < period.start:
+        return []
+    if end < period.end and not line.one_off:
+        period = _until(period, end)
+    return fixed_parts(replace(as_imported(line), versions=line.versions), period, line.proration)
+
+
+def imported_amount(line: Line, period: Period) -> Decimal:
+    return joined(fixed_parts(as_imported(line), period, line.proration)).amount
+
+
+def gap_to_imported(line: Line, period: Period) -> Decimal:
+    return sum((part.amount for part in _parts_now(line, period)), ZERO) - imported_amount(line, period)
+
+
+def elsewhere_difference(line: Line, period: Period, history: History) -> list[Entry]:
+    imported, billed_here = imported_amount(line, period), sum((entry.net for entry in counted(history)), ZERO)
+    due = gap_to_imported(line, period) - billed_here
+    conceded = sum((entry.net for entry in history), ZERO) - billed_here
+    if due * conceded > 0:  # A credit stops at what an earlier credit for good has left.
+        due = within(due, imported + billed_here + conceded)
+    if not due:
+        return []
+    part = _what_differs(line, period, imported)
+    entry = charge_for(line, period, history[-1].sequence + 1 if history else 1, part, line.proration)
+    if history:
+        whole = _as_a_whole(_parts_now(line, period), imported)
+        entry.start, entry.quantity, entry.unit_price = min(entry.start, history[0].start), ONE.copy_sign(due), None
+        entry.working = Working("less_billed", of=whole, amount=billed_here) if billed_here else whole
+    entry.net, entry.days, entry.tax_date = due, 0, min(period.billing_date, period.end)
+    if due * (imported + billed_here) < 0:
+        entry.kind = Kind.CREDIT.value
+    return [entry]
+
+
+def _as_a_whole(now: list[Part], imported: Decimal) -> Working:
+    if not now:
+        return Working("nothing_kept", billed=imported)
+    return Working("less_billed_elsewhere", of=joined(now).working, amount=imported)
+
+
+def _what_differs(line: Line, period: Period, imported: Decimal) -> Part:
+    """The days and the units to show. The amount is left to the caller."""
+    old, now = as_imported(line), _parts_now(line, period)
+    differences = [
+        (part, differing(line.version_on(part.start).price, old.version_on(part.start).price)) for part in now
+    ]
+    changed, is_cut = [(part, fields) for part, fields in differences if fields], not now or now[-1].end < period.end
+    start = changed[0][0].start if changed else now[-1].end + DAY if now and is_cut else period.start
+    version, whole = old.version_on(start), _as_a_whole(now, imported)
+    if not changed:
+        return Part(version.number, start, period.end, -version.price.quantity, version.price.unit_price, ZERO, whole)
+    (part, fields), *others = changed
+    if fields == ["quantity"] and part.unit_price is not None and not others and not is_cut:
+        added = part.quantity - version.price.quantity
+        units = version._replace(price=version.price._replace(quantity=abs(added)))
+        return fixed_part(line, period, line.proration, units, part.start, part.end)._replace(quantity=added)
+    return Part(version.number, start, period.end, ONE.copy_sign(joined(now).amount - imported), None, ZERO, whole)

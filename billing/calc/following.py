@@ -1,0 +1,100 @@
+"""A renewal follows the term before it, except in what was changed on the renewal itself.
+
+The earlier term gives one renewal before its change and another after. Wherever the real renewal has agreed with
+the first, it becomes the second. Wherever it has not, that is its own from then on.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+from decimal import Decimal
+from typing import NamedTuple
+
+from billing.calc.changes import ended
+from billing.calc.lines import Line, Version
+from billing.calc.prices import FIELDS, afresh, differing, moved, on, since, taken_from, with_prices
+from billing.calc.renewal import service_end
+from billing.calc.terms import DAY
+
+
+class Amendment(NamedTuple):
+    """Amend Prices reaches the renewal's own prices too."""
+
+    since: date
+    percent: Decimal
+    places: int
+
+
+def followed(
+    lines: Sequence[Line],
+    before: Sequence[Line],
+    after: Sequence[Line],
+    *,
+    is_draft: bool,
+    amendment: Amendment | None = None,
+) -> list[Line]:
+    """`before` and `after` are the renewals that the earlier term gives. Lines that stop renewing are cancelled."""
+    old, new = ({line.number: line for line in side} for side in (before, after))
+    result = []
+    for line in lines:
+        base, theirs = (side.get(line.number) for side in (old, new))
+        if (twin := base or theirs) and twin.product_id != line.product_id:
+            base = theirs = None
+        if base and theirs:
+            line = _merged(line, base, theirs, is_draft=is_draft)
+        elif base:
+            line = ended(line, line.start - DAY)
+        elif theirs and line.cancelled and line.start == theirs.start:
+            line = _merged(replace(line, end=theirs.end), replace(line, end=theirs.end), theirs, is_draft=is_draft)
+        if amendment and not line.cancelled:
+            own_from = (line.own_terms or {}).get("price") if base and theirs else line.start
+            line = _amended(line, own_from or date.max, amendment, is_draft=is_draft)
+        result.append(line)
+    known, usual_end, own_end = {line.number for line in lines} | old.keys(), service_end(after), service_end(result)
+    for line in (line for line in after if line.number not in known):
+        if line.end and own_end and own_end < date.max and line.end == usual_end and not _keeps_its_length(result, new):
+            line = replace(line, end=own_end)
+        result += [] if line.cancelled else [line]
+    return sorted(result, key=lambda line: line.number)
+
+
+def _keeps_its_length(lines: Sequence[Line], usual: dict[int, Line]) -> bool:
+    return all(line.end == usual[line.number].end for line in lines if line.is_service and line.number in usual)
+
+
+def _merged(line: Line, base: Line, theirs: Line, *, is_draft: bool) -> Line:
+    own = dict(line.own_terms or {})
+    line = replace(line)
+    # An active line's start is fixed, and its end then follows only while the two still start together.
+    dates = ("start", "end") if is_draft else ("end",) if line.start == theirs.start else ()
+    for name in ("tax_codes", "renew", *dates):
+        if getattr(line, name) != getattr(base, name):
+            own.setdefault(name, line.start)
+    for name in ("tax_codes", "renew", *dates):
+        if name == "end" and name not in own and theirs.end and not is_draft:
+            line = ended(line, theirs.end)
+        elif name not in own:
+            setattr(line, name, getattr(theirs, name))
+    days = sorted({max(version.starts, line.start) for each in (line, base, theirs) for version in each.versions})
+    series = []
+    for day in days:
+        mine, wanted = on(line.versions, day), on(theirs.versions, day)
+        for field in differing(mine.price, on(base.versions, day).price):
+            own[field] = min(own.get(field, day), day)
+        kept = [field for field in FIELDS if own.get(field, date.max) <= day]
+        agreed = any(version.agreed and version.starts == day for version in (mine, wanted))
+        series.append(Version(0, day, wanted.price._replace(**taken_from(mine.price, *kept)), agreed))
+    line.own_terms = own or None
+    return afresh(line, series) if is_draft else with_prices(line, series)
+
+
+def _amended(line: Line, day: date, amendment: Amendment, *, is_draft: bool) -> Line:
+    if day == date.max:
+        return line
+    day = max(day, line.start, amendment.since)
+    later = [
+        version._replace(price=moved(version.price, amendment.percent, amendment.places))
+        for version in since(line.versions, day)
+    ]
+    series = [*(version for version in line.versions if version.starts < day), *later]
+    return afresh(line, series) if is_draft else with_prices(line, series)

@@ -1,0 +1,90 @@
+"""Moving a subscription to another account. Successors bill it from that day, and the old terms end the day before."""
+
+from dataclasses import replace
+from datetime import date
+
+from billing.calc.changes import ended_by
+from billing.calc.errors import RuleError
+from billing.calc.lines import Line, span
+from billing.calc.prices import since
+from billing.calc.renewal import carried_over, renewal_date, renewal_length, renewing
+from billing.calc.terms import DAY
+from billing.catalogue.default_tax import default_tax_codes
+from billing.changes.plan import Plan, TermChange, withdraw
+from billing.changes.renewing import free_reference, next_term, recipe_for
+from billing.db.contracts import LoadedContract
+from billing.models.parties import Account
+
+
+def transfer(plan: Plan, account_id: int, day: date, purchase_order: str) -> None:
+    last = plan.changes[-1]
+    if day > (span(last.after.lines)[1] or day) and plan.goes_on(len(plan.changes) - 1):
+        plan.draft_renewal()
+    moving = [change for change in plan.changes if any(_goes_past(line, day) for line in change.after.lines)]
+    if not moving:
+        raise RuleError(
+            f"The subscription has nothing to bill from {day}, so there is nothing to move.", "effective_date"
+        )
+    if all(change.after.account_id == account_id for change in moving):
+        return
+    if sum(span(change.after.lines)[0] < day for change in moving) > 1:
+        raise RuleError(
+            f"Two terms of the subscription overlap on {day}. Choose a day that only one holds.", "effective_date"
+        )
+    previous = None
+    for change in moving:
+        term, has_begun = change.after, span(change.after.lines)[0] < day
+        if term.is_draft and not has_begun:
+            successor = change
+            change.follows = previous or change.follows
+        else:
+            successor = _split(plan, change, day, previous)
+            plan.changes.insert(plan.changes.index(change) + 1, successor)
+        _hand_to(successor.after, account_id, purchase_order)
+        previous = successor.after
+
+
+def _goes_past(line: Line, day: date) -> bool:
+    """A one-off line that has begun stays where it is."""
+    return not line.cancelled and (line.start if line.one_off else line.end or day) >= day
+
+
+def _split(plan: Plan, change: TermChange, day: date, previous: LoadedContract | None) -> TermChange:
+    term = change.after
+    successor = next_term(term, free_reference(term, "T"))
+    successor.status, successor.do_not_renew, successor.scheduled_through = (
+        term.status,
+        term.do_not_renew,
+        term.scheduled_through,
+    )
+    successor.activated_on = term.activated_on
+    for line in (line for line in term.lines if _goes_past(line, day)):
+        start = max(day, line.start)
+        successor.lines.append(
+            replace(carried_over(line, start, line.end, since(line.versions, start)), held=line.held)
+        )
+    if lost := [str(line.number) for line in renewing(term.lines) if not _goes_past(line, day)]:
+        plan.warnings.append(f"Lines that stay with the old account, and so no longer renew: {', '.join(lost)}.")
+    if not term.renewal_term and renewal_date(term.lines):
+        # What is left of a year would otherwise renew for just that long.
+        months, days, _ = renewal_length(term.lines, recipe_for(term, successor))
+        successor.renewal_term = f"+{months}M" if not days else "" if months else f"+{days}d"
+    term.lines, term.do_not_renew = ended_by(term.lines, day - DAY), True
+    if term.is_void and term.renews_id:  # The successor takes its place.
+        withdraw(term)
+        successor.renews_id, successor.is_transfer = term.renews_id, term.is_transfer
+        successor.run_percent, successor.renewed_by_days = term.run_percent, term.renewed_by_days
+        return TermChange(None, successor, follows=previous)
+    successor.is_transfer = True
+    return TermChange(None, successor, follows=term)
+
+
+def _hand_to(term: LoadedContract, account_id: int, purchase_order: str) -> None:
+    countries = Account.objects.filter(id__in=[term.account_id, account_id]).values_list("country", flat=True)
+    term.account_id, term.purchase_order = account_id, purchase_order
+    term.next_purchase_order, term.next_purchase_order_from = "", None
+    if len(set(countries)) > 1:
+        codes = default_tax_codes({(account_id, term.company_id, line.product_id) for line in term.lines})
+        term.lines = [
+            replace(line, tax_codes=codes[account_id, term.company_id, line.product_id]) for line in term.lines
+        ]

@@ -1,0 +1,61 @@
+"""A contract and its renewals are one subscription, of which each is a term."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import date
+
+from billing.calc.lines import Line
+from billing.contracts.loading import load_contracts
+from billing.db.contracts import LoadedContract
+from billing.db.sql import as_array, fetch
+
+Terms = list[LoadedContract]  # in order
+
+_TERMS = """
+    WITH RECURSIVE earlier AS (
+        SELECT id AS named, id, renews_id FROM billing_contract WHERE id = ANY (%s::bigint[])
+        UNION ALL
+        SELECT named, c.id, c.renews_id FROM earlier JOIN billing_contract c ON c.id = earlier.renews_id
+    ), terms AS (
+        SELECT named, id, 0 AS position FROM earlier WHERE renews_id IS NULL
+        UNION ALL
+        SELECT named, c.id, position + 1 FROM terms JOIN billing_contract c ON c.renews_id = terms.id
+        WHERE NOT c.withdrawn
+    )
+    SELECT named, id FROM terms ORDER BY named, position
+"""
+
+
+def term_ids(contract_ids: Iterable[int]) -> dict[int, list[int]]:
+    """For each of these contracts, the terms of its subscription. A renewal that was withdrawn is none of them."""
+    found = defaultdict(list)
+    for named, key in fetch(_TERMS, as_array(contract_ids)):
+        found[named].append(key)
+    return dict(found)
+
+
+def lock_subscriptions(
+    contract_ids: Collection[int], load: Callable[[set[int]], dict[int, LoadedContract]] | None = None
+) -> tuple[dict[int, Terms], dict[int, LoadedContract]]:
+    """The terms of each contract's subscription, and all the contracts that were locked for that, by id."""
+    ids = term_ids(contract_ids)
+    while True:
+        wanted = {*ids, *(key for terms in ids.values() for key in terms)}
+        locked = load(wanted) if load else load_contracts(wanted, lock=True)
+        before, ids = ids, term_ids(contract_ids)
+        if ids == before:  # Otherwise one was renewed while this waited.
+            return {named: [locked[key] for key in terms] for named, terms in ids.items()}, locked
+
+
+def line_holding(terms: Terms, lineage: int, day: date) -> tuple[LoadedContract, Line] | None:
+    """The usage line of this number, or the one that has taken its place, in whichever term it covers the day."""
+    for term in terms:
+        for line in term.lines:
+            if line.metered and (line.succeeds or line.number) == lineage and line.start <= day <= (line.end or day):
+                return term, line
+    return None
+
+
+def next_line_number(terms: Sequence[LoadedContract]) -> int:
+    """A line keeps its number from term to term, so a new one takes a number that no term has."""
+    return max((line.number for term in terms for line in term.lines), default=0) + 1

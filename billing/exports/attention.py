@@ -1,0 +1,26 @@
+from collections.abc import Iterator
+from datetime import date
+from typing import Any
+
+from billing.attention import KINDS
+from billing.attention.base import Horizon
+from billing.exports.base import Export, Out, money
+from billing.models import Contract
+
+
+def _rows(since: date | None, through: date | None) -> Iterator[tuple[Any, ...]]:
+    horizon = Horizon.of(through)
+    for kind in KINDS.values():
+        for entry in kind.entries(horizon):
+            if not since or since <= (entry.since or since):
+                yield kind.name, entry.record, entry.since, entry.amount, entry.currency, entry.message
+
+
+ATTENTION = Export(
+    name="attention",
+    description="What waits for a person, with the amounts due by the last day",
+    model=Contract,
+    reveals=list(dict.fromkeys(kind.reveals for kind in KINDS.values())),
+    computed=_rows,
+    columns=[*map(Out, ["kind", "record", "since"]), Out("amount", written=money), *map(Out, ["currency", "message"])],
+)
