@@ -24,6 +24,7 @@ def test_the_demo_leaves_sound_books_and_only_the_failures_it_means_to(db, monke
     assert set(issued.values_list("account__send_as", flat=True)) == set(SendAs.values)
     assert set(issued.values_list("buyer__language", flat=True)) == set(Language.values)
     assert issued.filter(home_tax__gt=0).exists()
+    assert issued.get(origin="sale").total == 2142
     [[obstacle]] = obstacles_to(list(Document.objects.values_list("pk", flat=True))).values()
     assert obstacle.code == "account_vat_id"
     assert set(Payment.objects.values_list("reason", flat=True)) >= {

@@ -9,6 +9,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from background.attention import is_scheduled
 from billing.attention.base import Entry, Horizon, Kind
 from billing.delivery.documents import completed_since, outside_the_archive, unsent
+from billing.invoicing.checking import obstacles_to
 from billing.models import Delivery, Document
 from billing.models.documents import WRITTEN_BY_HAND
 
@@ -29,9 +30,14 @@ def _waiting_drafts(horizon: Horizon) -> QuerySet[Document]:
 
 
 def _describe_drafts(drafts: Sequence[Document], horizon: Horizon) -> list[Entry]:
-    return [
-        document_entry(draft, f"{draft} for {draft.account} waits to be completed or discarded.") for draft in drafts
-    ]
+    obstacles = obstacles_to([draft.pk for draft in drafts])
+
+    def reason(draft: Document) -> str:
+        if lacks := " ".join(obstacle.text for obstacle in obstacles.get(draft.pk, ())):
+            return f"cannot be completed. {lacks}"
+        return "waits to be completed or discarded."
+
+    return [document_entry(draft, f"{draft} for {draft.account} {reason(draft)}") for draft in drafts]
 
 
 def _not_sent(horizon: Horizon) -> QuerySet[Document]:

@@ -13,6 +13,7 @@ from billing.changes.proposal import Proposal
 from billing.contracts.subscriptions import Terms
 from billing.db.contracts import LoadedContract
 from billing.models import ChangeLine, ChangeRequest, Contract
+from billing.models.contracts import SALE
 
 _CHANGEABLE = ("end_date", "quantity", "unit_price", "pricing_id", "discount_percent", "discount_until", "renew")
 
@@ -28,6 +29,8 @@ def lines_of_requests(requests: Iterable[ChangeRequest]) -> dict[int, list[Chang
 def check_takes_requests(contract: LoadedContract | Contract) -> None:
     if contract.status == Contract.Status.DRAFT:
         raise RuleError(f"{contract.reference} is a draft. Edit it directly: it needs no change request.")
+    if contract.status == SALE:
+        raise RuleError(f"{contract.reference} is a one-off sale. Discard or credit its invoice instead.")
 
 
 def check_rows(rows: Sequence[ChangeLine]) -> None:

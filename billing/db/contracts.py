@@ -132,7 +132,7 @@ CONTRACTS = Table(
     start=Column("start_date"),
     end=Column("end_date"),
     payment_terms=Column(sql="a.payment_terms"),
-    consolidate=Column(sql="a.consolidate"),
+    consolidate=Column(sql="a.consolidate AND c.status <> 'sale'"),
 )
 LINES = Table(
     ContractLine,

@@ -69,7 +69,6 @@ class Business:
                 shared = {"contract": f"C-{number}{suffix}", "account": f"A-{number}", "company": where.company}
                 has_order = number % 5 == 0 or where.account.get("send_as") == "peppol"
                 shared |= {"currency": where.currency, "purchase_order": f"PO-45{number}" if has_order else ""}
-                shared["tax_code"] = where.account.get("tax_code") or {"EU": "DE-VAT", "US": "MA-SALES"}[where.company]
                 lines += [shared | line for line in self._lines(shared["contract"], where.currency, month)]
         return accounts, lines
 

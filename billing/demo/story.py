@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Iterable
 from datetime import date
+from decimal import Decimal
 from typing import Any
 
 from django.db.models import QuerySet
@@ -15,13 +16,15 @@ from background.selection import Selection
 from billing.calc.terms import DAY, add_months
 from billing.catalogue.records import save_records
 from billing.contracts.drafts import save_drafts
+from billing.contracts.loading import line_of
 from billing.db.contracts import DraftContract
 from billing.demo import catalogue
 from billing.demo.business import Business, Row, as_csv, exchange_rates, pricing
 from billing.demo.markets import FRANCE, SWITZERLAND, Market
 from billing.demo.payers import Payers
 from billing.imports.importing import import_file
-from billing.models import Account, Company, Contract, Document
+from billing.invoicing.sales import Sale, draft_sale
+from billing.models import Account, Company, Contract, ContractLine, Document, Product
 from billing.rendering.logos import store_logo
 
 MONTHS = 12
@@ -95,8 +98,17 @@ class Story:
             params = {"reason": "Wrong purchase order", "rebill": True}
             self._run("convert_invoice", month, selection=Selection.named([invoice.pk]), params=params)
             self._run("complete_billing_document", month)
+        elif ago == 2:
+            self._sell_a_workshop(month)
         elif ago == 0:
             self._win(1, month, SWITZERLAND)  # Billing cannot take it: its tax rate starts too late.
+
+    def _sell_a_workshop(self, day: date) -> None:
+        seller, buyer = Company.objects.get(reference="EU"), Account.objects.filter(language="de").earliest("id")
+        workshops = {"product": Product.objects.get(reference="ONBOARDING"), "quantity": Decimal(2)}
+        line = line_of(ContractLine(number=1, start_date=day, unit_price=Decimal(900), **workshops), "EUR", None)
+        sale = Sale(company_id=seller.pk, account_id=buyer.pk, currency="EUR", date=day, lines=[line])
+        draft_sale(sale, Actor.of_command())
 
     def _leave_work_to_do(self) -> None:
         self._run("expire_contract", self.today)

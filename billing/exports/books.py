@@ -109,6 +109,7 @@ BOOKS = [
         name="contracts",
         description="Contracts with their value, by start date",
         model=Contract,
+        only={"status__in": Contract.Status.values},
         dated_by="start_date",
         columns=[
             Out("contract", "reference"),
@@ -125,6 +126,7 @@ BOOKS = [
         name="schedules",
         description="Periods with their worth and what is billed, by billing date",
         model=Schedule,
+        only={"line__contract__status__in": Contract.Status.values},
         owners={Contract: "line__contract"},
         dated_by="billing_date",
         order=["line_id", "period_start"],

@@ -73,6 +73,7 @@ IMPORTABLE = [
         name="contract_lines",
         description="Contract lines at their first prices, as a contracts file, by start date",
         model=ContractLine,
+        only={"contract__status__in": Contract.Status.values},
         owners={Contract: "contract"},
         dated_by="start_date",
         order=["contract_id", "number"],

@@ -18,6 +18,7 @@ from billing.db.contracts import CONTRACTS
 from billing.invoicing.charging import keep_purchase_orders, purchase_order_for, set_taxes
 from billing.invoicing.drafts import DraftDocument, add_up, insert_documents
 from billing.invoicing.due import Due, find_due
+from billing.models.contracts import SALE
 from billing.results import OperationResult
 
 # The contracts of an account that consolidates share an invoice if they agree in these, and in their purchase order.
@@ -31,7 +32,8 @@ def bill(
     """Drafts are dated `day`, and hold what falls due by `through`. `pay_by` overrides the accounts' payment terms."""
     result: OperationResult[DraftDocument] = OperationResult()
     found, table = load_contracts(contract_ids, lock=True), TaxTable()
-    contracts = result.eligible(contract_ids, found, "active", "expired", otherwise="It is a draft. Activate it first.")
+    refusal = "It is a draft. Activate it first."
+    contracts = result.eligible(contract_ids, found, "active", "expired", SALE, otherwise=refusal)
     dues, histories = find_due([(contract, contract.next_billing_date or date.max, through) for contract in contracts])
     settled = []
     for group in _by_document(dues):
@@ -86,8 +88,9 @@ def _draft(billed: list[Due], day: date, pay_by: date | None) -> DraftDocument:
         contract.currency,
         day,
         pay_by or due_date(contract.payment_terms, day),
-        "billing",
+        "sale" if contract.status == SALE else "billing",
         purchase_order=purchase_order_for(contract, billed[0].entries),
+        due_date_given=bool(pay_by),
         entries=entries,
     )
 

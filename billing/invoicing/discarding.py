@@ -14,6 +14,7 @@ from billing.db.sql import as_array, execute, fetch
 from billing.history.trail import record_many
 from billing.invoicing.crediting import conversions, convert
 from billing.invoicing.documents import contracts_of, lock_documents, lock_with_contracts
+from billing.invoicing.sales import call_off
 from billing.models import Document, DocumentLine
 from billing.results import OperationResult
 
@@ -32,6 +33,7 @@ def discard_drafts(document_ids: Sequence[int], actor: Actor) -> OperationResult
     refused = dict(result.refused)
     result.done = [draft for draft in result.done if draft.id not in refused]
     _discard_and_convert_again(result, counting, contracts, actor)
+    call_off(contracts[draft.contract_id or 0] for draft in result.done if draft.origin == Document.Origin.SALE)
     return result
 
 

@@ -38,7 +38,7 @@ def add_up(drafts: Sequence[DraftDocument], histories: Histories) -> None:
         draft.net = sum([entry.net for entry in draft.entries], ZERO)
         draft.tax = sum([total.tax for total in draft.taxes], ZERO)
         draft.total = draft.net + draft.tax
-        is_credit = draft.total < 0 or (not draft.total and draft.origin != "billing")
+        is_credit = draft.total < 0 or (not draft.total and draft.origin not in ("billing", "sale"))
         draft.type = "credit_note" if is_credit else "invoice"
 
 

@@ -17,6 +17,7 @@ _MEMBER_STATES = "AT BE BG CY CZ DE DK EE ES FI FR GR HR HU IE IT LT LU LV MT NL
 EU = frozenset(_MEMBER_STATES.split())
 _EUROPE = EU | {"CH", "GB", "NO"}
 _EU_VAT_PREFIXES = EU | {"EL", "XI"}  # Greece, and Northern Ireland
+_OF_THE_INVOICE = ("account", "exchange_rates")
 
 
 def find_obstacles(outlines: Sequence[Outline]) -> list[list[Obstacle]]:
@@ -27,17 +28,19 @@ def find_obstacles(outlines: Sequence[Outline]) -> list[list[Obstacle]]:
     without_font = unprintable(_printed(outlines))
     found = []
     for outline in outlines:
-        obstacles = list(_obstacles(outline, without_font))
+        seller = outline.parties.seller
+        is_european = _keeps_european_rules(seller.tax_id, seller.country)
+        obstacles = list(_obstacles(outline, is_european, without_font))
         if obstacles and outline.invoice:
-            inherited = {obstacle.code for obstacle in _obstacles(outline.invoice, without_font)}
-            obstacles = [obstacle for obstacle in obstacles if obstacle.code not in inherited]
+            # By today's rules, which the invoice may not have been under. The buyer and the rate are the invoice's own.
+            lacked = {obstacle.code for obstacle in _obstacles(outline.invoice, is_european, without_font)}
+            obstacles = [each for each in obstacles if each.code not in lacked and each.mend not in _OF_THE_INVOICE]
         found.append(obstacles)
     return found
 
 
-def _obstacles(outline: Outline, without_font: set[str]) -> Iterator[Obstacle]:
-    seller = outline.parties.seller
-    if _keeps_european_rules(seller.tax_id, seller.country):
+def _obstacles(outline: Outline, is_european: bool, without_font: set[str]) -> Iterator[Obstacle]:
+    if is_european:
         yield from _of_the_law(outline)
     if profile := PROFILES.get(send_as := outline.parties.account.send_as):
         name = SendAs(send_as).label

@@ -35,6 +35,10 @@ class ContractStatus(models.TextChoices):
     EXPIRED = "expired"
 
 
+# The status of a record that only carries the lines of a one-off sale. Users see its invoice, and never the record.
+SALE = "sale"
+
+
 class Contract(models.Model):
     Status = ContractStatus
 
@@ -105,7 +109,7 @@ class Contract(models.Model):
             models.UniqueConstraint(
                 fields=["renews"], condition=Q(renews__isnull=False, withdrawn=False), name="renewed_once"
             ),
-            one_of("status", ContractStatus.choices, name="contract_status_known"),
+            one_of("status", [*ContractStatus.choices, (SALE, "")], name="contract_status_known"),
             models.CheckConstraint(
                 condition=~Q(status="draft") | Q(next_billing_date__isnull=True), name="drafts_are_never_due"
             ),

@@ -23,6 +23,7 @@ class Origin(models.TextChoices):
     CHANGE = "change", "Change request"
     CONVERSION = "conversion", "Converted invoice"
     MANUAL = "manual", "Manual credit"
+    SALE = "sale", "One-off sale"
 
 
 WRITTEN_BY_HAND = ~Q(origin__in=[Origin.BILLING, Origin.CHANGE])

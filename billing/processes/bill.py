@@ -10,7 +10,6 @@ from background.process import register
 from billing.catalogue.tax_table import TaxTable
 from billing.invoicing.billing import CONSOLIDATED_BY, bill
 from billing.invoicing.checking import check_drafts
-from billing.invoicing.dates import keep_due_dates
 from billing.invoicing.documents import contracts_of
 from billing.invoicing.drafts import DraftDocument
 from billing.models import Contract
@@ -49,8 +48,6 @@ class Billing(ContractProcess):
     def handle(self, ctx: Context, keys: list[int]) -> None:
         through, pay_by = ctx.params["through"] or ctx.date, ctx.params["due_date"]
         drafts = reported(ctx, bill(keys, day=ctx.date, through=through, pay_by=pay_by, actor=ctx.actor))
-        if pay_by:
-            keep_due_dates(drafts)
         report_drafts(ctx, drafts)
         if ctx.preview:
             _warn_of_obstacles(ctx, drafts)

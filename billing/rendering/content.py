@@ -34,8 +34,9 @@ STANDARD_REASONS = {
     "O": translatable("Not subject to VAT"),
 }
 _LINES = """
-    SELECT e.document_id, c.reference, e.product, e.description, e.working, e.calculation::text, e.period_start,
-           e.period_end, e.quantity, e.unit_price, e.net, e.taxes::text, credited.date, credited.number
+    SELECT e.document_id, CASE c.status WHEN 'sale' THEN '' ELSE c.reference END, e.product, e.description, e.working,
+           e.calculation::text, e.period_start, e.period_end, e.quantity, e.unit_price, e.net, e.taxes::text,
+           credited.date, credited.number
     FROM billing_documentline e
     JOIN billing_contractline l ON l.id = e.line_id JOIN billing_contract c ON c.id = l.contract_id
     LEFT JOIN billing_documentline original ON original.id = e.reverses_id

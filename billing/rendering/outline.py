@@ -110,7 +110,7 @@ def parties_of(documents: Sequence[Header] | Sequence[Document]) -> dict[int, Pa
         seller = company = companies[document.company_id]
         buyer = account = accounts[document.account_id]
         if invoice_id := invoices.get(document.id):
-            buyer = frozen[invoice_id][1].filled_from(account, "language", "peppol_id", "buyer_reference")
+            buyer = frozen[invoice_id][1].filled_from(account, "language")
         elif document.id in frozen:
             seller, buyer = frozen[document.id]
         found[document.id] = Parties(seller, buyer, company, account, invoice_id)

@@ -17,6 +17,7 @@ from billing.admin.common.widgets import CodeField, CountryField, NamedSelect
 from billing.admin.files.exports import export_action
 from billing.admin.receivables.accounts import AccountReceivables
 from billing.models import Account, Company
+from billing.models.contracts import SALE
 from billing.rendering.logos import MAX_LOGO_BYTES, store_logo
 from billing.templatetags.billing_pages import payment_terms
 from billing.text.terms import PAYMENT_TERMS
@@ -65,7 +66,7 @@ class AccountAdmin(AccountReceivables, MasterDataAdmin, BigListAdmin):
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         for name in ("contract", "document") if context["original"] and not context["is_popup"] else ():
             if request.user.has_perm(f"billing.view_{name}"):
-                records = getattr(context["original"], f"{name}s").order_by("-id")
+                records = getattr(context["original"], f"{name}s").exclude(status=SALE).order_by("-id")
                 context[f"{name}s"] = section(request, f"{name}s", records, 10)
         return super().render_change_form(request, context, *args, **kwargs)
 

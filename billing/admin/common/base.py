@@ -72,7 +72,7 @@ class _FormRefused(Exception):
         self.form, self.formsets = form, formsets
 
 
-def _show_on_form(error: RuleError, form: Any, formsets: Sequence[Any]) -> None:
+def show_on_form(error: RuleError, form: Any, formsets: Sequence[Any]) -> None:
     """On the row and at the field that it is about, if the page has them."""
     rows = (row for formset in formsets for row in formset.forms if getattr(row, "part", None) == error.part)
     target = form if error.part is None else next(rows, form)
@@ -148,7 +148,7 @@ class RecordAdmin(Autocompleting, FastModelAdmin):
             result = OperationResult(refused=[(0, error)])
         if result and result.refused:
             for _, refusal in result.refused:
-                _show_on_form(refusal, form, formsets)
+                show_on_form(refusal, form, formsets)
             raise _FormRefused(form, formsets)
         if result:
             form.instance.pk = result.done[0].id

@@ -60,9 +60,10 @@ class LineForm(forms.ModelForm):
     def __init__(self, *args: Any, tax_codes: list[tuple[str, str]], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.fields["tax_codes"].choices = tax_codes  # type: ignore[attr-defined]
-        self.fields["renew"].widget = UnfoldAdminSelectWidget(
-            choices=[("", self.usual_renewal), (True, "Yes"), (False, "No")]
-        )
+        if "renew" in self.fields:
+            self.fields["renew"].widget = UnfoldAdminSelectWidget(
+                choices=[("", self.usual_renewal), (True, "Yes"), (False, "No")]
+            )
         for name, field in self.fields.items():
             if isinstance(widget := getattr(field.widget, "widget", None), Autocomplete) and self.instance.pk:
                 widget.known = getattr(self.instance, name)

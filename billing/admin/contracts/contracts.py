@@ -27,7 +27,8 @@ from billing.changes.requests import can_be_applied, open_requests
 from billing.contracts.drafts import check_deletable, delete_drafts, save_drafts, why_fixed
 from billing.contracts.loading import load_contracts
 from billing.invoicing.holds import set_hold
-from billing.models import Company, Contract, Event
+from billing.models import Company, Contract, Document, Event
+from billing.models.contracts import SALE
 from billing.models.settings import BillingSettings
 from billing.results import OperationResult, Saved
 
@@ -116,6 +117,16 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
             self.record_route("renewal", self.renewal_view),
             *super().get_urls(),
         ]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Contract]:
+        return super().get_queryset(request).exclude(status=SALE)
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        """A log or a report may link to what carries a sale, which is known by its invoice."""
+        sales = Document.objects.filter(contract__status=SALE, origin=Document.Origin.SALE)
+        if object_id.isdecimal() and len(object_id) < 19 and (invoice := sales.filter(contract=int(object_id)).last()):
+            return redirect("admin:billing_document_change", invoice.pk)
+        return super().change_view(request, object_id, *args, **kwargs)
 
     def search(self, records: QuerySet[Contract], search: Search) -> QuerySet[Contract]:
         return search.by(records, "reference", also=lambda: Q(account__in=search.account_ids()))

@@ -5,6 +5,7 @@ from django.db.models import Exists, OuterRef, Prefetch, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
 
+from background.admin.access import require
 from background.admin.actions import process_action, process_button
 from background.templatetags.background import status_badge
 from billing.admin.common import filters
@@ -16,13 +17,16 @@ from billing.admin.files.exports import export_action
 from billing.admin.invoicing.credits import credit_view
 from billing.admin.invoicing.delivery import DeliveryFilter, DeliveryMixin
 from billing.admin.invoicing.page import document_page
+from billing.admin.invoicing.sales import sale_view
 from billing.admin.receivables.panels import document_panel
 from billing.admin.receivables.states import DocumentsPaid, state_badge, with_state
 from billing.invoicing.crediting import conversions
 from billing.invoicing.finding import documents_of
 from billing.models import Contract, Document, NumberSeries, OpenItem
+from billing.models.contracts import SALE
 
 Status = Document.Status
+_link_to_contract = link_column("contract", ordering="contract__reference", empty="Several")
 
 
 def _is_draft(document: Document) -> bool:
@@ -39,13 +43,14 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
     list_display = (
         "name",
         link_column("account", ordering="account__name"),
-        link_column("contract", ordering="contract__reference", empty="Several"),
+        "contract_link",
         "state",
         day_column("date", "date"),
         day_column("due_date", "due"),
         money_column("total", "total"),
         "delivery_status",
     )
+    list_before_template = "admin/billing/document/list_notes.html"
     list_prefetch = ("account", "contract", Prefetch("open_items", with_state(OpenItem.objects.all())))
     list_filter = (
         *(("status", filters.DocumentStatus), "type", ("date", filters.DocumentDate)),
@@ -55,7 +60,8 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
     search_fields = ["number"]
     search_help_text = "Number, contract or account"
     actions = [
-        *map(process_action, ("complete_billing_document", "discard_billing_document", "convert_invoice")),
+        *map(process_action, ("complete_billing_document", "discard_billing_document")),
+        process_action("convert_invoice", label="Credit these invoices"),
         *map(process_action, ("tax_breakdown_creation", "send_documents", "reopen_documents")),
         process_action("write_off", to_records=lambda documents: OpenItem.objects.filter(document__in=documents)),
         *("download_zip", "download_einvoice_zip", "download_wanted_zip"),
@@ -64,7 +70,7 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
 
     complete = process_button("complete_billing_document", when=_is_draft)
     discard = process_button("discard_billing_document", when=_is_draft)
-    convert = process_button("convert_invoice", when=_can_be_credited, label="Credit this invoice")
+    convert = process_button("convert_invoice", when=_can_be_credited, title="Credit this invoice")
     break_down = process_button("tax_breakdown_creation", when=lambda document: document.status != Status.DISCARDED)
     send = process_button("send_documents", when=lambda document: document.status == Status.COMPLETE, label="Send")
     main_buttons = ("complete", "discard", "send", "convert")
@@ -79,8 +85,16 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
         """Of a complete one, how far it is paid."""
         return next(map(state_badge, document.open_items.all()), status_badge(document.status))
 
+    @admin.display(description="contract", ordering="contract__reference")
+    def contract_link(self, document: Document) -> str:
+        return "One-off sale" if document.contract and document.contract.status == SALE else _link_to_contract(document)
+
     def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
+        return request.user.has_perms(["billing.add_document", "billing.add_contract"])
+
+    def add_view(self, request: HttpRequest, *_: Any, **__: Any) -> HttpResponse:
+        require(self.has_add_permission(request))
+        return sale_view(self, request)
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False

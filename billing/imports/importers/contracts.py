@@ -17,6 +17,7 @@ from billing.imports.faults import BadCell
 from billing.imports.importers.already_due import AlreadyDue
 from billing.imports.importers.base import Importer, Record, Row, values_in
 from billing.imports.importers.catalogue import Catalogue
+from billing.imports.importers.obstacles import ObstaclesAhead
 from billing.imports.reading import words
 from billing.imports.reading.columns import Choice, Column, Date, Days, Number, Percent, Price, Reference
 from billing.models import Account, Company, Contract, ContractLine, Event, Pricing, Product, TaxRate
@@ -69,7 +70,7 @@ class Contracts(Importer):
         super().__init__(**arguments)
         self.catalogue = Catalogue(self.summary, self.actor)
         self.drafts_written = False
-        self.already_due = AlreadyDue(self.today)
+        self.already_due, self.obstacles = AlreadyDue(self.today), ObstaclesAhead(self.today)
         self.implied = {name: self.defaults[name] for pair in _PAIRS if {*pair} & {*self.given} for name in pair}
 
     def take(self, records: list[Record]) -> None:
@@ -97,6 +98,7 @@ class Contracts(Importer):
         terms = {position: given for position, given in terms.items() if given.values or given.renew}
         result.done = [saved for saved in result.done if saved.position not in terms]
         self.report(result, rows)
+        self.obstacles.add([drafts[position] for position, _, effect in result.done if effect != Effect.UNCHANGED])
         renewing = set_renewal_terms(list(terms.values()), day=self.today, actor=self.actor)
         self.report(renewing, [rows[position] for position in terms])
         for position, key, effect in result.done:
@@ -115,7 +117,7 @@ class Contracts(Importer):
 
     def finish(self) -> None:
         if self.drafts_written:
-            self.summary.notes += self.already_due.notes()
+            self.summary.notes += self.already_due.notes() + self.obstacles.notes()
 
     def _digest(self, record: Record) -> UUID:
         text = "\t".join([*self.given, *(str(value) for row in record for value in row.cells.values())])

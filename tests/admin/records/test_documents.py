@@ -1,9 +1,13 @@
 import pytest
+from django.core.management import CommandError, call_command
 
 from billing.models import Account, Document
-from tests.admin.records.pages import act, rows, said, url
-from tests.admin.visitors import send, sign_in, text
+from tests import calendar
+from tests.admin.records.pages import act, rows, said, save, url
+from tests.admin.visitors import find, send, sign_in, text
 from tests.billing import office
+from tests.billing.delivery import desk
+from tests.billing.imports.helpers import exported
 
 
 @pytest.fixture
@@ -22,10 +26,9 @@ def test_an_invoice_shows_its_working_and_the_buyer_as_issued(clerk, invoice):
     assert "VAT at 19% of €53.23 €10.11 Total €63.34" in text(page, "lines")
 
 
-def test_no_one_edits_adds_or_deletes_a_document(administrator, invoice):
+def test_no_one_edits_or_deletes_a_document(administrator, invoice):
     for page in ("change", "edit", "delete"):
         assert "Documents are not edited" in said(administrator.post(url(invoice, page), {"post": "yes", "net": 1}))
-    assert administrator.post("/admin/billing/document/add/").status_code == 403
     act(administrator, "document", "delete_selected", invoice, post="yes")
     assert office.documents() == ["invoice 53.23"]
 
@@ -45,3 +48,41 @@ def test_crediting_needs_its_permission_and_a_complete_invoice(clerk, invoice):
     assert sign_in("viewer").post(url(invoice, "credit")).status_code == 403
     office.do("billing", "2026-02-01")
     assert "Only a complete invoice" in said(clerk.get(url(Document.objects.get(status="draft"), "credit")))
+
+
+def test_a_draft_says_what_it_lacks_and_where_to_mend_it(clerk):
+    draft = desk.draft(buyer={"city": ""}, currency="USD")
+    page = clerk.get(url(draft))
+    assert "The account A has no city." in text(page)
+    account, rate = find(page, "//*[@id='obstacles']//a/@href")
+    save(clerk.get(account), city="Lyon")
+    save(clerk.get(rate), rate="1.25")
+    assert not find(clerk.get(url(draft)), "//*[@id='obstacles']")
+    office.complete("2026-01-31")
+    assert "€15.20" in text(clerk.get(url(draft)))
+
+
+def test_the_credit_form_names_contracts_and_asks_before_a_date_ahead(clerk):
+    invoice = desk.invoice()
+    fields = {f"line_{invoice.lines.get().pk}": 5, "reason": "Goodwill", "date": "2026-02-02"}
+    with calendar.on("2026-02-01"):
+        asked = send(clerk.get(url(invoice, "credit")), "//form[.//*[@name='left']]", **fields)
+        assert ("C1" in text(asked), "2 Feb 2026 is in the future" in text(asked)) == (True, True)
+        assert office.documents() == ["invoice 100"]
+        send(asked, "//form[.//*[@name='left']]", ahead="2026-02-02")
+    assert office.documents("date net", type="credit_note") == ["2026-02-02 -5"]
+
+
+def test_exports_of_documents_take_a_status_and_the_page_starts_at_complete(clerk):
+    desk.invoice()
+    office.do("billing", "2026-02-01")
+    office.do("discard_billing_document", "2026-02-01")
+    office.do("billing", "2026-02-01")
+    for kind in ("documents", "lines", "taxes"):
+        assert exported(kind, "company status", status="draft") == ["MAIN,draft"]
+    page = clerk.get("/admin/billing/upload/export/")
+    (chosen,) = find(page, "//select[@name='status']/option[@selected]/@value")
+    download = clerk.get("/admin/billing/upload/export/", {"kind": "documents", "status": chosen})
+    assert [row.split(",")[2] for row in download.getvalue().decode().splitlines()] == ["status", "complete"]
+    with pytest.raises(CommandError, match="not one of documents"):
+        call_command("export_data", "accounts", "--status", "draft")

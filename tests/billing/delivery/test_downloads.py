@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from billing.admin.invoicing.delivery import delivery_panel
-from billing.models import Document, NumberSeries
+from billing.models import Company, Document, NumberSeries
 from tests.billing import office
 from tests.billing.delivery import desk
 
@@ -72,6 +72,16 @@ def test_names_in_a_zip_are_safe_and_distinct(render):
     assert render("--all") == 0
     with ZipFile("documents.zip") as archive:
         assert archive.namelist() == ["2026-1.pdf", f"2026-1 ({Document.objects.latest('id').pk}).pdf"]
+
+
+def test_each_document_comes_as_its_account_wants_it(render):
+    desk.invoices(2)
+    office.account("A2", send_as="peppol", **desk.BUYERS_ROUTING)
+    Company.objects.update(**desk.SELLERS_ROUTING)
+    render("--all --format account")
+    with ZipFile("documents.zip") as archive:
+        assert archive.namelist() == ["INV-000001.pdf", "INV-000002.xml"]
+        assert b"peppol.eu" in archive.read("INV-000002.xml")
 
 
 def test_refusals_write_nothing(render, tmp_path):

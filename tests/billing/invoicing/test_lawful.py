@@ -6,7 +6,7 @@ from billing.invoicing.checking import obstacles_to
 from billing.models import Account, Company, Contract, Document
 from tests.billing import office
 from tests.billing.delivery import desk
-from tests.billing.imports.helpers import load
+from tests.billing.imports.helpers import exported, load
 from tests.billing.office import attempt, do, documents, errors
 
 pytestmark = pytest.mark.usefixtures("books")
@@ -68,6 +68,7 @@ def test_a_contracts_reference_is_printed_too(consolidate):
 def test_a_refused_draft_is_completed_once_it_is_mended():
     desk.draft(buyer=NOWHERE, tax_codes=[])
     assert attempt("complete_billing_document", "2026-01-31").failed == 1
+    assert "cannot be completed. The account A has no street" in " ".join(exported("attention", "message"))
     load("accounts", "account,name,address,city\nA,Client SARL,Rue 1,Lyon")
     office.change(Contract.objects.get(), "2026-01-31", {"line": 1, "tax_codes": ["VAT"]})
     office.bill("2026-01-31")
@@ -82,6 +83,12 @@ def test_a_credit_note_is_not_held_to_what_its_invoice_lacked_but_to_the_rest():
     assert message == "The company MAIN has no city. Add that."
     Company.objects.update(city="Berlin")
     office.complete("2026-02-01")
+
+
+def test_an_invoice_from_before_the_seller_was_registered_can_be_credited():
+    invoice = desk.invoice(seller={"tax_id": "", "country": ""}, buyer=NOWHERE, currency="USD")
+    Company.objects.update(**desk.SELLER)
+    assert desk.credit_note(invoice).number == "CN-000001"
 
 
 def test_a_credit_note_names_the_buyer_as_its_invoice_did():
@@ -110,3 +117,16 @@ def test_a_draft_follows_its_accounts_terms_and_is_never_born_overdue():
     assert documents("due_date") == ["2026-01-05", "2026-01-15", "2026-04-01", "2026-02-28", "2026-01-01"]
     office.complete("2026-01-31")
     assert documents("due_date") == ["2026-01-05", "2026-02-14", "2026-04-01", "2026-02-28", "2026-01-31"]
+
+
+def test_the_summary_of_an_import_says_it_earlier_and_refuses_nothing():
+    desk.parties()
+    rows = ["GOOD,A,EUR,VAT", "T1,a1,EUR,VAT", "T2,a2,EUR,VAT", "BARE,A,EUR,", "DOLLARS,A,USD,VAT"]
+    header = "contract,account,currency,tax_code,product,start_date,unit_price"
+    summary = load("contracts", "\n".join([header, *(f"{row},Plan,2026-04-01,1" for row in rows)]))
+    assert Contract.objects.count() == 5
+    said = "\n".join(summary.notes)
+    assert "the invoices of 4 contracts could not be completed" in said
+    assert "T1: The account a1 has no street, city or country. Add that. The like goes for 1 more." in said
+    assert "BARE: The line for Plan has no tax code." in said
+    assert "DOLLARS: Its tax must be stated in EUR too" in said
