@@ -33,6 +33,10 @@ _CREDITS = """
     JOIN billing_document d ON d.id = note.document_id AND d.type = 'credit_note' AND d.status = 'complete'
     WHERE {}.document_id = ANY (%s::bigint[]) GROUP BY 1, 2 ORDER BY 1, 2
 """
+_PAID_IN_PART = """
+    SELECT debit_id FROM billing_allocation JOIN billing_openitem credit ON credit.id = credit_id AND kind = 'payment'
+    WHERE debit_id = ANY (%s::bigint[]) GROUP BY 1 HAVING sum(amount) > 0
+"""
 
 
 @transaction.atomic
@@ -69,7 +73,8 @@ def _allocate(credits: Sequence[Row], items: dict[int | None, Item], ledger: Led
     for note, invoice, amount in _as_items(credits, items):
         if invoice.total > 0:
             ledger.settle(invoice, note, amount)
-    ledger.save()
+    ids = {item.id for item in items.values() if not item.elsewhere}
+    ledger.save(unpaid=ids - fetch_set(_PAID_IN_PART, as_array(ids)))
 
 
 @transaction.atomic

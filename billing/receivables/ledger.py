@@ -190,14 +190,18 @@ class Ledger:
             item.in_collection = status == "pending"
         self._changed_debits.add(debit)
 
-    def save(self, *, settled_as: str = "paid") -> None:
-        """`settled_as` is what the trail says of the invoices that are no longer open."""
+    def save(self, *, settled_as: str = "paid", unpaid: Collection[int] = ()) -> None:
+        """The trail says `settled_as` of the invoices that are no longer open, but "credited" of the `unpaid` items."""
         ITEMS.insert(self._new_items)
         ALLOCATIONS.insert(self._new_links, by=repeat(str(self.actor)))
         DEBITS.update(list(self._changed_debits), "status", "collected_by_id", "returned_by_id", "stops_collection")
         record_many(self.actor, "allocation", "made", [link.id for link in self._new_links])
-        for action, was_open in ((settled_as, True), ("reopened", False)):
-            turned = (item for item, was in self._was_open.items() if was == was_open != bool(item.open))
-            record_many(self.actor, "document", action, [item.document_id for item in turned if item.document_id])
+        turned = defaultdict(list)
+        for item, was_open in self._was_open.items():
+            if item.document_id and was_open != bool(item.open):
+                action = "reopened" if item.open else "credited" if item.id in unpaid else settled_as
+                turned[action].append(item.document_id)
+        for action, document_ids in turned.items():
+            record_many(self.actor, "document", action, document_ids)
         for pending in (self._new_items, self._new_links, self._changed_debits, self._was_open):
             pending.clear()
