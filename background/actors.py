@@ -2,9 +2,10 @@
 
 import os
 import pwd
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.contrib.auth import get_user_model
@@ -15,14 +16,27 @@ class ActorKind(models.TextChoices):
     USER = "user"
     ROUTINE = "routine"
     COMMAND = "command"
+    TOKEN = "token"
+
+
+class Grant(NamedTuple):
+    """What a token may do, and who answers for it."""
+
+    maker: str = ""
+    permissions: frozenset[str] = frozenset()
+
+
+# A run keeps only its token's name. The app that issues tokens adds the function that looks one up.
+GRANT_FINDERS: list[Callable[[str], Grant | None]] = []
 
 
 @dataclass(frozen=True)
 class Actor:
     kind: str
-    name: str  # the username, the routine's name, or the system account that ran the command
+    name: str  # the username, the routine's or the token's name, or the system account that ran the command
     user_id: int | None = None
     run_id: UUID | None = None  # the run through which they act, if any
+    known_grant: Grant | None = field(default=None, compare=False, repr=False)  # spares a token's look-up
 
     @classmethod
     def of_user(cls, user: Any) -> "Actor":
@@ -45,9 +59,24 @@ class Actor:
     def is_user(self) -> bool:
         return self.kind == ActorKind.USER
 
+    @property
+    def is_token(self) -> bool:
+        return self.kind == ActorKind.TOKEN
+
+    @property
+    def answerable(self) -> list[str]:
+        """For a rule that asks for a second person, what a token does is its maker's doing too."""
+        return [str(self), self._grant.maker] if self.is_token and self._grant.maker else [str(self)]
+
     def may(self, permission: str) -> bool:
         """Whoever runs a command can reach the database, and a routine's steps are checked as they are added."""
+        if self.is_token:
+            return permission in self._grant.permissions
         return not self.is_user or bool(self._user and self._user.has_perm(permission))
+
+    @cached_property
+    def _grant(self) -> Grant:
+        return self.known_grant or next(filter(None, (find(self.name) for find in GRANT_FINDERS)), Grant())
 
     @cached_property
     def _user(self) -> Any:

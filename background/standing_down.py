@@ -6,6 +6,7 @@ from django.db import transaction
 
 from background import locks, runs, summary_mail
 from background.actors import Actor
+from background.companions import COMPANIONS
 from background.configuration import save_changes
 from background.models import Routine, Run
 
@@ -15,6 +16,7 @@ AFTER_RESTORE = "It was restored from a backup. Before a retry, check what it we
 class StoodDown(NamedTuple):
     aborted: list[Run]
     switched_off: list[Routine]
+    notes: list[str]  # from the companions
 
 
 def stand_down(*, actor: Actor) -> StoodDown:
@@ -29,4 +31,5 @@ def stand_down(*, actor: Actor) -> StoodDown:
         for routine in scheduled:
             routine.enabled = False
             save_changes(routine, who=str(actor))
-    return StoodDown(aborted, scheduled)
+        notes = [note for companion in COMPANIONS if (note := companion.stand_down(actor))]
+    return StoodDown(aborted, scheduled, notes)

@@ -101,6 +101,7 @@ class Run(Started):
     finish_failed = models.BooleanField(default=False, help_text="So its follow-on runs were never submitted.")
     settled = models.BooleanField(default=False, help_text="What it left was done later, or has been dismissed.")
     summary_due = models.BooleanField(default=False, help_text="Its summary has yet to be mailed.")
+    announced = models.BooleanField(default=False, db_default=False, help_text="Its end is among the API's events.")
 
     created_at = models.DateTimeField(default=timezone.now)
     started_at = models.DateTimeField(null=True)
@@ -120,6 +121,7 @@ class Run(Started):
             models.Index(name="run_unfinished", fields=["created_at"], condition=Q(finished_at=None)),
             models.Index(name="run_unsettled", fields=["created_at"], condition=Q(status__in=STOPPED, settled=False)),
             models.Index(name="run_summary_due", fields=["finished_at"], condition=Q(summary_due=True)),
+            models.Index(name="run_unannounced", fields=["finished_at"], condition=Q(announced=False)),
         ]
         constraints = [
             models.UniqueConstraint(name="run_name_once", fields=["name"], condition=~Q(name="")),

@@ -1,4 +1,4 @@
-"""Keeps a cluster running and does the periodic duties: heartbeat, sweep, summaries, routines and purge."""
+"""Keeps a cluster running and does the periodic duties: heartbeat, sweep, summaries, companions, routines and purge."""
 
 import multiprocessing
 import os
@@ -15,6 +15,7 @@ from django.utils import timezone
 from background import purge, run_log, schedule, summary_mail, sweep
 from background.models import Cluster
 from background.workers import heartbeat, postman, sentinel
+from background.workers.accompanying import Companions
 
 TICK_SECONDS = 1
 PURGE_SECONDS = 3600
@@ -23,7 +24,7 @@ PURGE_SECONDS = 3600
 class Supervisor:
     """Call `attend` several times a second.
 
-    A temporary supervisor serves a command that waits for its run: it is quiet, and starts no routine and no purge.
+    A temporary one serves a command that waits for its run: it is quiet, and starts no companion, routine or purge.
     """
 
     def __init__(self, *, workers: int, temporary: bool = False) -> None:
@@ -36,6 +37,7 @@ class Supervisor:
 
     def __enter__(self) -> "Supervisor":
         self._lifeline, self._stop_pipe = os.pipe(), os.pipe()
+        self._companions = Companions(lifeline=self._lifeline, stop_pipe=self._stop_pipe)
         self._start_cluster()
         return self
 
@@ -52,6 +54,7 @@ class Supervisor:
             if self._postman:
                 self._postman.kill()
                 self._postman.join()
+            self._companions.end()
             self._kill_cluster()
             for end in (*self._lifeline, self._stop_pipe[0]):
                 os.close(end)
@@ -108,6 +111,8 @@ class Supervisor:
         try:
             # Before the beat, which then names the connection that replaces the one closed for a fork.
             self._send_summaries(inherited=[self._lifeline[1], self._stop_pipe[1]])
+            if not self.temporary:
+                self._companions.start_those_wanted()
             heartbeat.beat(self._id, workers=self.workers)
             sweep.sweep()
             if not self.temporary:

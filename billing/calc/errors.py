@@ -10,6 +10,10 @@ class RuleError(ValueError):
         self.field, self.part = field, part
 
 
+class Conflict(RuleError):
+    """Nothing is wrong with the values themselves, but what is stored stands in their way."""
+
+
 class NotEligible(RuleError):
     """The operation does not apply to the record, which is a mistake only if someone named it."""
 

@@ -2,14 +2,12 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
-from django.db import OperationalError, transaction
-from psycopg.errors import DeadlockDetected, LockNotAvailable
+from django.db import transaction
 
 from background.actors import Actor
 from billing.calc.errors import NotEligible, RuleError
@@ -20,7 +18,8 @@ from billing.changes.requests import open_requests, request_fact
 from billing.changes.saving import Planned, in_rounds, save_plans
 from billing.contracts.subscriptions import Terms, lock_subscriptions
 from billing.db.contracts import LoadedContract
-from billing.db.sql import execute, update_rows, use_indexes
+from billing.db.sql import update_rows
+from billing.db.trial import trial
 from billing.history.trail import record
 from billing.invoicing.billing import bill
 from billing.invoicing.documents import lock_with_drafts
@@ -107,7 +106,7 @@ def expected_effect(request: ChangeRequest, day: date) -> dict[str, Any]:
     It is applied and billed, and that is rolled back, so the answer cannot differ from the real thing.
     """
     result, actor = Applied(), Actor.of_command()
-    with _trial():
+    with trial():
         subscriptions, contracts = lock_subscriptions([request.contract_id], lock_with_drafts)
         _apply([request], subscriptions, contracts, result, day, actor)
         (applied,) = result.required()
@@ -115,18 +114,3 @@ def expected_effect(request: ChangeRequest, day: date) -> dict[str, Any]:
         drafts = bill(terms, day=day, through=day, pay_by=None, actor=actor).done
     then = [document_values(draft, applied.plan) for draft in drafts]
     return applied.effect | {"then_billed": then, "drafts_discarded": len(result.discarded)}
-
-
-@contextmanager
-def _trial() -> Iterator[None]:
-    """A transaction that is rolled back. It is for a page, so it does not wait long for a run."""
-    try:
-        with transaction.atomic():
-            use_indexes()
-            execute("SET LOCAL lock_timeout = '2s'")
-            yield
-            transaction.set_rollback(True)
-    except OperationalError as error:
-        if not isinstance(error.__cause__, LockNotAvailable | DeadlockDetected):
-            raise
-        raise RuleError("A run is working on the contract. Open this page again in a moment.") from None

@@ -81,14 +81,19 @@ def _described(line: Line) -> dict[str, Any]:
         "end_date": line.end and line.end.isoformat(),
         "kept_through": line.kept_through and line.kept_through.isoformat(),
         "tax_codes": line.tax_codes,
-        "prices": [
-            {
-                "from": starts.isoformat(),
-                "quantity": None if line.metered else plain(price.quantity),
-                "unit_price": None if price.unit_price is None else plain(price.unit_price, line.places),
-                "pricing": price.structure and price.structure.reference,
-                "discount_percent": plain(price.discount_percent),
-            }
-            for _, starts, price, _ in line.versions
-        ],
+        "prices": price_values(line),
     }
+
+
+def price_values(line: Line) -> list[dict[str, Any]]:
+    """Each of the line's prices, with the day from which it holds."""
+    return [
+        {
+            "from": starts.isoformat(),
+            "quantity": None if line.metered else plain(price.quantity),
+            "unit_price": None if price.unit_price is None else plain(price.unit_price, line.places),
+            "pricing": price.structure and price.structure.reference,
+            "discount_percent": plain(price.discount_percent),
+        }
+        for _, starts, price, _ in line.versions
+    ]

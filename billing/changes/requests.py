@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from background.actors import Actor
-from billing.calc.errors import RuleError
+from billing.calc.errors import Conflict, RuleError
 from billing.changes.judging import Judge, check_rows, check_takes_requests, lines_of_requests
 from billing.changes.routing import GivenRequest, route
 from billing.contracts.subscriptions import Terms, lock_subscriptions
@@ -65,7 +65,7 @@ def check_free(contract: LoadedContract | Contract, open_request: ChangeRequest 
     check_takes_requests(contract)
     if open_request:
         name = open_request if open_request.pk else "Another request"
-        raise RuleError(f"{name} is still open for {contract.reference}. Apply or reject it first.", "contract")
+        raise Conflict(f"{name} is still open for {contract.reference}. Apply or reject it first.", "contract")
 
 
 @transaction.atomic
@@ -145,7 +145,7 @@ def insert_ready(
 
 def add_editor(request: ChangeRequest, actor: Actor) -> None:
     request.prepared_by = str(actor)
-    request.editors = list(dict.fromkeys([*request.editors, str(actor)]))
+    request.editors = list(dict.fromkeys([*request.editors, *actor.answerable]))
 
 
 def hold_structures(rows: Iterable[ChangeLine]) -> None:

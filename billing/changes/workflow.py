@@ -49,8 +49,10 @@ def check_step(step: Step, request: ChangeRequest, actor: Actor, seen_at: dateti
         return
     if request.approved_by:
         raise RuleError(f"{request.approved_by} has already approved this request.")
-    if not actor.is_user or str(actor) in request.editors:
-        raise RuleError("A second user must approve this request: you wrote it, edited it or made it ready.")
+    involved = any(name in request.editors for name in actor.answerable)
+    if involved or not (actor.is_user or actor.is_token):
+        who = "this token, its maker or another of their tokens" if actor.is_token else "you"
+        raise NotPermitted(f"A second user must approve this request: {who} wrote it, edited it or made it ready.")
     if seen_at and request.ready_at and request.ready_at > seen_at:
         raise RuleError(f"{request} has changed since you opened the page. Read its terms as they are now.")
 

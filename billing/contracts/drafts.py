@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import Max, Min
 
 from background.actors import Actor
-from billing.calc.errors import RuleError
+from billing.calc.errors import Conflict, RuleError
 from billing.calc.lines import Line, check_line, is_opening
 from billing.calc.periods import MOST_PERIODS
 from billing.calc.prices import with_later_prices
@@ -171,14 +171,14 @@ def _alterations(draft: DraftContract, old: LoadedContract, values: ContractValu
     advice, before = why_fixed(old), values.own(old)
     for name, value in values.own(draft).items():
         if value != before[name] and name not in RENEWAL_TERMS and (name, value) != ("do_not_renew", True):
-            yield RuleError(f"This would alter the contract. {advice}", name)
+            yield Conflict(f"This would alter the contract. {advice}", name)
     for line in draft.lines:
         if not (stored := old.line(line.number)):
-            yield RuleError(f"This would add line {line.number}. {advice}", "number", line.number)
+            yield Conflict(f"This would add line {line.number}. {advice}", "number", line.number)
             continue
         before = line_values(stored) | {"renew": line.renew}
         if name := next((name for name, value in line_values(line).items() if value != before[name]), ""):
-            yield RuleError(f"This would alter line {line.number}. {advice}", name, line.number)
+            yield Conflict(f"This would alter line {line.number}. {advice}", name, line.number)
 
 
 def _as_loaded(draft: DraftContract, old: LoadedContract | None) -> LoadedContract:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from django.db import transaction
 
 from background.actors import Actor
-from billing.calc.errors import RuleError
+from billing.calc.errors import Conflict, RuleError
 from billing.calc.lines import Line
 from billing.calc.money import plain
 from billing.contracts.loading import load_headers, load_some_lines
@@ -158,7 +158,7 @@ def rehome_usage(moved: Sequence[tuple[Terms, Line]], actor: Actor) -> dict[int,
 def _check_repeat(usage: StoredUsage, earlier: StoredUsage, line: Line) -> None:
     on_another_line = usage.line_id != earlier.line_id and _covers(line, usage.date)
     if on_another_line or (usage.date, usage.quantity) != (earlier.date, earlier.quantity):
-        raise RuleError(
+        raise Conflict(
             f"“{usage.reference}” is already recorded, or given earlier, as {plain(earlier.quantity)} "
             f"on {earlier.date}{'' if earlier.line_id == usage.line_id else ' for another line'}. "
             "To correct it, add the difference under a new id.",

@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 
 from background.actors import Actor
-from billing.calc.errors import RuleError
+from billing.calc.errors import Conflict, RuleError
 from billing.calc.money import LARGEST_AMOUNT, currency_places, plain, round_money
 from billing.db.receivables import PAYMENTS, Money
 from billing.db.sql import as_array, by_reference, execute, fetch
@@ -82,7 +82,7 @@ def insert_payments(payments: Sequence[Money], actor: Actor, **further: Iterable
 def _check_repeat(payment: Money, earlier: Money) -> None:
     if (payment.date, payment.amount, payment.currency) != (earlier.date, earlier.amount, earlier.currency):
         amount = plain(earlier.amount, currency_places(earlier.currency))
-        raise RuleError(
+        raise Conflict(
             f"“{payment.reference}” is already recorded, or given earlier, as {amount} {earlier.currency} on "
             f"{earlier.date}. Another payment needs an id of its own.",
             "reference",

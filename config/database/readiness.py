@@ -120,9 +120,11 @@ def _stand_down() -> None:
     from background.standing_down import stand_down
 
     with transaction.atomic(), connection.cursor() as cursor:
-        aborted, switched_off = stand_down(actor=Actor.of_command())
+        aborted, switched_off, notes = stand_down(actor=Actor.of_command())
         cursor.execute(f"DROP TABLE {JUST_RESTORED}")
     for what, names in (("Aborted the runs that were unfinished", aborted), ("Switched off routines", switched_off)):
         if names:
             print(f"{what}: {', '.join(map(str, names))}.", file=sys.stderr)
+    for note in notes:
+        print(note, file=sys.stderr)
     print("Mail sent since the backup counts as not sent. Check that before you send any more.", file=sys.stderr)

@@ -77,6 +77,7 @@ class Changes(Importer):
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.catalogue = Catalogue(self.summary, self.actor)
+        self.repeats = 0  # records that ask for the same as their subscription's latest request
 
     def take(self, records: list[Record]) -> None:
         ids, wanted, rows = contract_ids(records), [], []
@@ -88,6 +89,8 @@ class Changes(Importer):
                 if (read := self._request(record, key)) and not _is_repeat(read[0], record[0], earlier[key]):
                     wanted.append(read[0])
                     rows.append(read[1])
+                elif read:
+                    self.repeats += 1
             except BadCell as fault:
                 self.refuse(record[0], fault)
         result = request_changes(wanted, day=self.today, actor=self.actor)

@@ -18,6 +18,15 @@ _PADDING = " \t\n\0\u200b\u200e\u200f\ufeff"
 _REMEMBERED = 4096  # Most columns repeat a few values.
 
 
+def tidy(text: str) -> str:
+    """In one spelling, and without the spaces and marks around it that nobody sees."""
+    return unicodedata.normalize("NFC", text).translate(_ODD_SPACES).strip(_PADDING)
+
+
+def has_control_character(text: str) -> bool:
+    return bool(_CONTROL.search(text))
+
+
 class Cells:
     def __init__(self, table: Table, columns: Sequence[Column], options: Options, faults: Faults) -> None:
         self._table, self._options, self._faults = table, options, faults
@@ -48,7 +57,7 @@ class Cells:
                 continue
             texts = [cells[position].strip() for position in self._positions]
             if not (joined.isascii() and joined.isprintable()):
-                texts = [unicodedata.normalize("NFC", text).translate(_ODD_SPACES).strip(_PADDING) for text in texts]
+                texts = list(map(tidy, texts))
                 if not any(texts) or not self._is_plain_text(number, texts):
                     continue
             for index, readings in watched.items():
@@ -78,7 +87,7 @@ class Cells:
         return not errors
 
     def _is_plain_text(self, number: int, texts: list[str]) -> bool:
-        odd = [(name, text) for name, text in zip(self.names, texts, strict=True) if _CONTROL.search(text)]
+        odd = [(name, text) for name, text in zip(self.names, texts, strict=True) if has_control_character(text)]
         for name, text in odd:
             self._faults.add(number, name, f"{quoted(text)} holds a control character.")
         return not odd

@@ -52,7 +52,9 @@ class Column:
             return self.default
         if text in SPREADSHEET_ERRORS:
             raise spreadsheet_error(text)
-        value = self.read(without_apostrophe(text), form)
+        return self.checked(self.read(without_apostrophe(text), form))
+
+    def checked(self, value: Any) -> Any:
         try:
             self.field.run_validators(value)
         except ValidationError as error:

@@ -1,0 +1,61 @@
+"""The processes in which a supervisor runs its companions."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+
+from django.db import InterfaceError, OperationalError, connections
+
+from background import run_log
+from background.companions import COMPANIONS, Companion
+
+STOP_GRACE_SECONDS = 3
+NICENESS = 5  # Where cores are short, runs come first.
+Pipe = tuple[int, int]
+
+
+class Companions:
+    def __init__(self, *, lifeline: Pipe, stop_pipe: Pipe) -> None:
+        self._pipes = {"lifeline": lifeline, "stop_pipe": stop_pipe}
+        self._processes: dict[str, BaseProcess] = {}
+
+    def start_those_wanted(self) -> None:
+        for companion in COMPANIONS:
+            process = self._processes.get(companion.name)
+            if not (process and process.is_alive()) and companion.is_wanted():
+                connections.close_all()  # A forked child must not share one.
+                process = multiprocessing.get_context("fork").Process(
+                    target=_live, args=[companion], kwargs=self._pipes
+                )
+                self._processes[companion.name] = process
+                process.start()
+
+    def end(self) -> None:
+        """Once the stop pipe has been closed."""
+        for process in self._processes.values():
+            process.join(STOP_GRACE_SECONDS)
+            process.kill()
+            process.join()
+
+
+def _live(companion: Companion, *, lifeline: Pipe, stop_pipe: Pipe) -> None:
+    for _, writing_end in (lifeline, stop_pipe):
+        os.close(writing_end)
+    for number in (signal.SIGINT, signal.SIGTERM):  # Only the supervisor acts on them.
+        signal.signal(number, signal.SIG_IGN)
+    os.nice(NICENESS)
+    threading.Thread(target=_die_with_supervisor, args=[lifeline[0]], daemon=True).start()
+    try:
+        companion.run(lambda: bool(wait([stop_pipe[0]], 0)))
+    except (OperationalError, InterfaceError) as error:
+        run_log.logger.warning("The %s lost the database: %s", companion.name, run_log.cause(error))
+    except Exception:
+        run_log.logger.exception("The %s failed, and will be started again", companion.name)
+
+
+def _die_with_supervisor(lifeline: int) -> None:
+    os.read(lifeline, 1)  # Returns only when the supervisor is gone.
+    os._exit(1)
