@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from background.actors import Actor
 from background.models import Run
@@ -14,7 +15,7 @@ from background.process import Mode
 from background.runs import submit
 from background.selection import Selection
 from billing.calc.terms import DAY, add_months
-from billing.catalogue.records import save_records
+from billing.catalogue.records import save_records, save_settings
 from billing.contracts.drafts import save_drafts
 from billing.contracts.loading import line_of
 from billing.db.contracts import DraftContract
@@ -111,6 +112,7 @@ class Story:
         draft_sale(sale, Actor.of_command())
 
     def _leave_work_to_do(self) -> None:
+        save_settings({"archive_until": timezone.now()}, Actor.of_command())  # The demo mails nothing.
         self._run("expire_contract", self.today)
         ending = Contract.objects.filter(status="active").exclude(end_date=None).order_by("end_date", "id")
         self._run("renew_contracts", self.today, selection=Selection.named([ending[0].pk]), params={"percent": 5})

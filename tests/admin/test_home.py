@@ -110,7 +110,7 @@ def test_failed_records_count_until_they_are_tried_again(viewer):
     office.attempt("activate_contracts", TODAY, how={"preview": True})
     for _ in range(2):
         failed = office.attempt("activate_contracts", TODAY)
-    assert "Records that failed 1 C1 Activate Contracts: Line 1" in text(viewer.get("/admin/"), "attention")
+    assert "Records that failed 1 C1 · Activate Contracts: Line 1" in text(viewer.get("/admin/"), "attention")
     office.tax("VAT", 20)
     runs.retry(failed)
     drain()

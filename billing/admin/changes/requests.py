@@ -46,7 +46,7 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
         *("reason", "prepared_by", "approved_by", "created"),
     )
     list_prefetch = ("contract__account",)
-    list_filter = ("status", filters.Unapproved, filters.OfContract, filters.CreatedRun)
+    list_filter = ("status", filters.Unapproved, filters.OfContract, filters.CreatedRun, filters.NeedsAttention)
     search_fields = ["contract__reference"]
     search_help_text = "Contract, or account name or reference"
     actions = [process_action("apply_change_requests", to_records=_their_contracts), export_action("changes")]

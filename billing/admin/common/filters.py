@@ -14,6 +14,8 @@ from unfold.contrib.filters.admin import RangeDateFilter, TextFilter
 from billing.admin.common.base import today
 from billing.admin.common.lists import MOST_SORTED
 from billing.admin.common.widgets import CodeField
+from billing.attention import KINDS
+from billing.attention.base import Horizon, Kind
 from billing.changes.renewing import unrenewed
 from billing.invoicing.finding import documents_of
 from billing.models import Account, ChangeRequest, Company, Contract, Document, Event
@@ -58,6 +60,20 @@ class LinkFilter(Filter):
 class OfAccount(LinkFilter):
     title, parameter_name, index_order = "account", "account", "account_id"
     field = forms.ModelChoiceField(Account.objects.all())
+
+
+class NeedsAttention(LinkFilter):
+    title, parameter_name = "needs attention", "attention"
+    field = forms.TypedChoiceField(choices=[(name, name) for name in KINDS], coerce=KINDS.__getitem__)
+
+    def label(self, value: Kind) -> str:
+        return value.title
+
+    def narrow(self, records: QuerySet[Any], value: Kind) -> QuerySet[Any]:
+        found = value.find(Horizon.of())
+        if isinstance(found, list) or found.model is not records.model:
+            return records.none()
+        return records.filter(pk__in=found.order_by().values("pk"))
 
 
 class OfContract(LinkFilter):

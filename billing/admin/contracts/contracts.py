@@ -26,6 +26,7 @@ from billing.changes.renewing import renewals, why_not_renewable
 from billing.changes.requests import can_be_applied, open_requests
 from billing.contracts.drafts import check_deletable, delete_drafts, save_drafts, why_fixed
 from billing.contracts.loading import load_contracts
+from billing.db.contracts import RENEWAL_TERMS
 from billing.invoicing.holds import set_hold
 from billing.models import Company, Contract, Document, Event
 from billing.models.contracts import SALE
@@ -75,7 +76,7 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
     list_prefetch = ("account",)
     list_filter = (
         *("status", filters.Due, filters.Ending, filters.Renewal, filters.OfCompany, filters.InCurrency),
-        *(filters.OfAccount, filters.ChangedRun),
+        *(filters.OfAccount, filters.ChangedRun, filters.NeedsAttention),
     )
     search_fields = ["reference"]
     search_help_text = "Contract, or account name or reference"
@@ -102,7 +103,7 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
     form = ContractForm
     fieldsets = [
         (None, {"fields": ["reference", "account", "company", "currency", "purchase_order"]}),
-        ("Renewal", {"fields": ["auto_renew", ("renewal_term", "renewal_percent", "notice_days"), "do_not_renew"]}),
+        ("Renewal", {"fields": [*RENEWAL_TERMS, "do_not_renew"], "classes": ["collapse"]}),
     ]
     autocomplete_fields = ("account",)
     inlines = [ContractLineInline]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from django.conf import settings
 from django.contrib import admin
 from django.db.models import Model
 from django.http import Http404, HttpRequest, HttpResponse
@@ -17,8 +18,11 @@ from background.process import get_process
 from billing.admin.common.sections import section
 from billing.attention import KINDS
 from billing.attention.base import Entry, Horizon, Kind
+from billing.models.changes import ChangeRequest
+from billing.models.contracts import Contract
+from billing.models.documents import Document
 
-SHOWN_ON_HOME = 3
+SHOWN_ON_HOME = 2
 A_PAGE = 50
 
 
@@ -47,6 +51,12 @@ def _release(request: HttpRequest, line: Any) -> Mend | None:
     return Mend("Release", url, ("release", line.number)) if request.user.has_perm("billing.change_contract") else None
 
 
+def _send(request: HttpRequest, document: Model) -> Mend | None:
+    if settings.EMAIL_CONFIGURED:
+        return _button("Send", "send_documents", "send")(request, document)
+    return Mend("Open", _page(document))
+
+
 def _routine_page(stopped: Any) -> str:
     return _page(stopped.routine_run) if stopped.routine_run else list_url(Routine)
 
@@ -64,7 +74,7 @@ _MENDS: dict[str, Callable[[HttpRequest, Any], Mend | None]] = {
     "line_ending": lambda _, contract: Mend("Decide", f"{_page(contract)}#lines"),
     "change_waiting": lambda _, change: Mend("Review", _page(change)),
     "draft_waiting": _button("Complete", "complete_billing_document", "complete"),
-    "not_sent": _button("Send", "send_documents", "send"),
+    "not_sent": _send,
 }
 # Where an entry's reference leads, unless that is the page of its subject.
 _LINKS: dict[str, Callable[[Any], str]] = {
@@ -109,6 +119,8 @@ def kind_view(request: HttpRequest, name: str) -> HttpResponse:
         raise Http404("Needs attention has no such kind.")
     require(may_view(request, kind.reveals))
     horizon = Horizon.of()
-    page = section(request, "page", kind.find(horizon), A_PAGE)
+    page = section(request, "page", found := kind.find(horizon), A_PAGE)
     context = {"title": kind.title, "page": page, "rows": _rows(request, kind, page.rows, horizon)}
+    if page.rows and getattr(found, "model", None) in (Contract, Document, ChangeRequest):
+        context["as_list"] = list_url(kind.reveals, f"attention={name}")
     return TemplateResponse(request, "billing/attention.html", admin.site.each_context(request) | context)

@@ -55,7 +55,13 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
     list_filter = (
         *(("status", filters.DocumentStatus), "type", ("date", filters.DocumentDate)),
         *(DocumentsPaid, DeliveryFilter, filters.DocumentsOfCompany, filters.DocumentsInCurrency),
-        *(filters.OfAccount, filters.DocumentsOfContract, filters.CreatedRun, filters.ClosedRun),
+        *(
+            filters.OfAccount,
+            filters.DocumentsOfContract,
+            filters.CreatedRun,
+            filters.ClosedRun,
+            filters.NeedsAttention,
+        ),
     )
     search_fields = ["number"]
     search_help_text = "Number, contract or account"

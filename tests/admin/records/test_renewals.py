@@ -3,7 +3,7 @@
 from billing.attention import KINDS
 from billing.models import ChangeRequest, Usage
 from tests import calendar
-from tests.admin.records.pages import rows, said, save, url
+from tests.admin.records.pages import listed, rows, said, save, url
 from tests.admin.visitors import find, landed_on, send, sign_in, text
 from tests.billing import office
 from tests.billing.changes.desk import days, subscribe, term, terms
@@ -87,7 +87,7 @@ def test_each_entry_on_home_has_the_button_that_mends_it(clerk):
     office.do("renew_contracts", "2026-12-01")
     with calendar.on("2026-12-01"):
         home = clerk.get("/admin/")
-        assert "C1 Line 1, Plan, is on hold. 1 Jul 2026 €600.00 Release" in text(home, "attention")
+        assert "C1 · Line 1, Plan, is on hold. 1 Jul 2026 €600.00 Release" in text(home, "attention")
         assert "released" in said(send(home, "//*[@id='attention']//form", release=1))
         assert "does not renew" in said(clerk.post(url(term("C1"), "line-renewal"), {"end": 2}))
         for label in ("Activate", "Bill"):
@@ -101,3 +101,11 @@ def test_each_entry_on_home_has_the_button_that_mends_it(clerk):
 def test_every_kind_has_its_page_for_those_who_may_see_its_records(administrator):
     assert {administrator.get(f"/admin/attention/{name}/").status_code for name in KINDS} == {200}
     assert sign_in(permissions=["view_contract"]).get("/admin/attention/not_sent/").status_code == 403
+
+
+def test_a_kind_opens_as_a_list_of_just_its_records(clerk):
+    office.contract("BEGUN"), office.contract("LATER", start_date="2199-01-01")
+    (link,) = find(clerk.get("/admin/attention/draft_contract_started/"), "//a[contains(., 'as a list')]/@href")
+    assert link == "/admin/billing/contract/?attention=draft_contract_started"
+    assert listed(clerk, "contract", attention="draft_contract_started") == ["BEGUN"]
+    assert listed(clerk, "document", attention="draft_contract_started") == []
