@@ -5,7 +5,7 @@ from datetime import date
 from decimal import Decimal
 
 from billing.calc.elsewhere import changed_periods, gap_to_imported
-from billing.calc.lines import BillingType, Line, span
+from billing.calc.lines import BillingType, Line, Price, span
 from billing.calc.money import ZERO, round_money
 from billing.calc.periods import periods_starting
 from billing.calc.terms import DAY, parse_term
@@ -28,6 +28,12 @@ def total_contract_value(lines: Sequence[Line], kept: KeptPolicies) -> Decimal |
     return total
 
 
+def monthly_value(price: Price, charge_term: str, places: int) -> Decimal:
+    term = parse_term(charge_term)
+    times, over = (1, term.months) if term.months else (365, 12 * term.days)
+    return round_money(price.of(price.quantity)[0], places, times, over)
+
+
 def monthly_recurring_revenue(lines: Sequence[Line], day: date) -> tuple[Decimal, date | None]:
     """The monthly value of the recurring lines in force on this day, and the next day on which it can change.
 
@@ -36,9 +42,7 @@ def monthly_recurring_revenue(lines: Sequence[Line], day: date) -> tuple[Decimal
     day, total = max(day, min(line.start for line in lines)), ZERO
     for line in lines:
         if line.billing_type == BillingType.RECURRING and line.start <= day <= (line.end or day):
-            price, term = line.version_on(day).price, parse_term(line.charge_term or line.billing_term)
-            times, over = (1, term.months) if term.months else (365, 12 * term.days)
-            total += round_money(price.of(price.quantity)[0], line.places, times, over)
+            total += monthly_value(line.version_on(day).price, line.charge_term or line.billing_term, line.places)
     return total, next_change_of_mrr(lines, day)
 
 

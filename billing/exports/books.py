@@ -1,7 +1,6 @@
 """Exports of what has been scheduled, billed and logged."""
 
 import json
-from collections import defaultdict
 from decimal import Decimal
 
 from django.db.models import F, Func, OuterRef, Subquery, TextField
@@ -13,9 +12,9 @@ from billing.calc.workings import Working
 from billing.catalogue.parties import currency_of
 from billing.db.sql import as_array, fetch, use_indexes
 from billing.exports.base import Export, Out, Rows, money, number, text, yes_or_no
-from billing.exports.receivables import posting_rows
+from billing.exports.journal import JOURNAL
 from billing.invoicing.breakdown import load_shares
-from billing.models import BillingSettings, Contract, Document, DocumentLine, Schedule
+from billing.models import Contract, Document, DocumentLine, Schedule
 from billing.text.workings import working_text
 
 _DOCUMENTS = """
@@ -37,21 +36,6 @@ _LINES_TO_TAX = """
     JOIN billing_contractline l ON l.id = e.line_id JOIN billing_contract c ON c.id = l.contract_id
     JOIN billing_company s ON s.id = d.company_id ORDER BY position, e.id
 """
-_DOCUMENTS_TO_POST = """
-    SELECT d.id, date, number, currency, total, seller ->> 'reference', buyer ->> 'reference'
-    FROM unnest(%s::bigint[]) WITH ORDINALITY wanted (id, position) JOIN billing_document d USING (id)
-    ORDER BY position
-"""
-_REVENUE = """
-    SELECT document_id, e.product, revenue_account, sum(net)
-    FROM billing_documentline e
-    JOIN billing_contractline l ON l.id = line_id JOIN billing_product p ON p.id = l.product_id
-    WHERE document_id = ANY (%s::bigint[]) GROUP BY 1, 2, 3 ORDER BY 1, 2
-"""
-_TAX = """
-    SELECT document_id, code, ledger_account, sum(tax) FROM billing_documenttax LEFT JOIN billing_taxcode USING (code)
-    WHERE document_id = ANY (%s::bigint[]) GROUP BY 1, 2, 3 ORDER BY 1, 2
-"""
 
 
 def _document_rows(document_ids: list[int]) -> Rows:
@@ -70,23 +54,6 @@ def _tax_rows(document_ids: list[int]) -> Rows:
         (*line, *tax, net, share, company)
         for entry_id, net, company, *line in fetch(_LINES_TO_TAX, as_array(document_ids))
         for tax, share in sorted(shares[entry_id].items())
-    ]
-
-
-def _journal_rows(document_ids: list[int]) -> Rows:
-    """Each document debits its total, and credits revenue per product and tax per code. A negative changes sides."""
-    use_indexes()
-    settings, ids = BillingSettings.current(), as_array(document_ids)
-    credits: dict[int, list[tuple[str, Decimal, str, str]]] = defaultdict(list)
-    for document_id, product, ledger_account, net in fetch(_REVENUE, ids):
-        credits[document_id].append((ledger_account or settings.revenue_account, -net, product, ""))
-    for document_id, code, ledger_account, tax in fetch(_TAX, ids):
-        if tax:
-            credits[document_id].append((ledger_account or settings.tax_account, -tax, "", code))
-    return [
-        (day, name, ledger_account, max(ZERO, amount), max(ZERO, -amount), currency, *parties, *detail)
-        for document_id, day, name, currency, total, *parties in fetch(_DOCUMENTS_TO_POST, ids)
-        for ledger_account, amount, *detail in [(settings.receivable_account, total, "", ""), *credits[document_id]]
     ]
 
 
@@ -192,22 +159,7 @@ BOOKS = [
             Out("company"),
         ],
     ),
-    Export(
-        name="journal",
-        description="Balanced ledger entries for complete documents, payments and write-offs, by date",
-        model=Document,
-        only={"status": Document.Status.COMPLETE},
-        dated_by="date",
-        status_by="status",
-        order=["date", "series_id", "serial"],
-        rows_of=_journal_rows,
-        further=posting_rows,
-        columns=[
-            *map(Out, ["date", "number", "ledger_account"]),
-            *_amounts("debit", "credit"),
-            *map(Out, ["currency", "company", "account", "product", "tax_code"]),
-        ],
-    ),
+    JOURNAL,
     Export(
         name="log",
         description="What runs have logged, by day",

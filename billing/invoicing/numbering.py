@@ -11,13 +11,15 @@ from billing.calc.errors import RuleError
 from billing.calc.numbering import document_number
 from billing.db.sql import as_array, execute
 from billing.invoicing.checking import CheckedDraft
+from billing.invoicing.ledger_accounts import ledger_accounts_for
 from billing.invoicing.series import lock_series, series_for
 from billing.models import Account, Company
 
 _COMPLETE = """
     UPDATE billing_document d
     SET status = 'complete', series_id = %s, serial = %s + taken.position - 1, number = taken.number,
-        closed_at = now(), closed_by = %s, closed_run = %s, seller = %s::jsonb, buyer = taken.buyer
+        closed_at = now(), closed_by = %s, closed_run = %s, ledger_accounts_id = %s,
+        seller = %s::jsonb, buyer = taken.buyer
     FROM ROWS FROM (unnest(%s::bigint[]), jsonb_array_elements(%s::jsonb), string_to_table(%s, E'\\n'))
          WITH ORDINALITY taken (id, buyer, number, position)
     WHERE d.id = taken.id
@@ -35,13 +37,14 @@ def number_and_freeze(drafts: Sequence[CheckedDraft], actor: Actor) -> None:
     if not blocks:
         return
     copies = {key: _copies(block) for key, block in blocks.items()}
+    accounts_id = ledger_accounts_for([draft.header.id for draft in drafts])
     current = lock_series(company_id for company_id, _, _ in blocks)
     for key, block in blocks.items():
         series, (_, _, year) = series_for(current, *key, actor), key
         serials = range(series.next_number, series.next_number + len(block))
         numbers = "\n".join([document_number(series.format, serial, year) for serial in serials])
         try:
-            execute(_COMPLETE, series.pk, serials.start, str(actor), actor.run_id, *copies[key], numbers)
+            execute(_COMPLETE, series.pk, serials.start, str(actor), actor.run_id, accounts_id, *copies[key], numbers)
         except IntegrityError as error:
             if error.__cause__.diag.constraint_name != "number_unique":  # type: ignore[union-attr]
                 raise

@@ -8,11 +8,13 @@ from billing.models.delivery import Delivery
 from billing.models.documents import Document, DocumentLine, DocumentTax, LineTax
 from billing.models.exchange import ExchangeRate
 from billing.models.history import Event
+from billing.models.ledger_accounts import LedgerAccounts
 from billing.models.open_items import Allocation, DueTotal, OpenItem
 from billing.models.parties import Account, Company, Logo
 from billing.models.payments import BankStatement, PayerRule, Payment
 from billing.models.series import NumberSeries
 from billing.models.settings import BillingSettings
+from billing.models.summaries import DailyTotal
 from billing.models.uploads import Upload, UploadPiece
 
 __all__ = [
@@ -26,6 +28,7 @@ __all__ = [
     "Company",
     "Contract",
     "ContractLine",
+    "DailyTotal",
     "Delivery",
     "DirectDebit",
     "Document",
@@ -34,6 +37,7 @@ __all__ = [
     "DueTotal",
     "Event",
     "ExchangeRate",
+    "LedgerAccounts",
     "LineTax",
     "LineVersion",
     "Logo",

@@ -8,7 +8,9 @@ from billing.models.catalogue import TaxCategory
 from billing.models.contracts import Contract, ContractLine
 from billing.models.fields import LONGEST_REASON, MONEY, PERCENT, POLICIES, PRECISE, REFERENCE, one_of
 from billing.models.guards import content_is_final, document_is_final
+from billing.models.ledger_accounts import LedgerAccounts
 from billing.models.parties import Account, Company
+from billing.models.payments import UNCHECKED
 from billing.models.series import DocumentType, NumberSeries
 
 
@@ -59,6 +61,7 @@ class Document(models.Model):
     serial = models.BigIntegerField(null=True)
     seller = models.JSONField(null=True)
     buyer = models.JSONField(null=True)
+    ledger_accounts = models.ForeignKey(LedgerAccounts, models.PROTECT, null=True, related_name="+", **UNCHECKED)
     # Only where its currency is not the company's, and a rate was known.
     exchange_rate = models.JSONField(null=True)
     home_tax = models.DecimalField(**MONEY, null=True)

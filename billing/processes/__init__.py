@@ -6,7 +6,6 @@ from billing.processes import (  # noqa: F401
     apply_changes,
     assign_proration,
     bill,
-    charts,
     collect,
     complete,
     convert,

@@ -1,13 +1,17 @@
 """Audits the books. Work that is merely due, or still running, is no fault."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from decimal import Decimal
+from functools import partial
 
 from django.db.models import Model
 
+from billing.contracts.daily_totals import Amounts
 from billing.db.capacity import ScopeTooLarge, limited
 from billing.db.sql import fetch, snapshot, use_indexes
 from billing.models import Contract, Document
-from billing.verify import contracts, documents, receivables, runs, series
+from billing.verify import contracts, daily_totals, documents, receivables, runs, series
 
 _SCOPE = 500
 
@@ -18,8 +22,11 @@ def find_faults() -> Iterator[str]:
         yield from series.faults()
         yield from runs.faults()
         yield from receivables.faults()
+        yield from daily_totals.billed_faults()
         use_indexes()
-        yield from _by_scope(Contract, contracts.faults)
+        mrr: Amounts = defaultdict(Decimal)
+        yield from _by_scope(Contract, partial(contracts.faults, mrr=mrr))
+        yield from daily_totals.mrr_faults(mrr)
         yield from _by_scope(Document, documents.faults)
 
 

@@ -14,6 +14,7 @@ from billing.calc.money import ZERO, currency_places, plain
 from billing.calc.periods import periods_due
 from billing.calc.terms import DAY
 from billing.contracts.billed import BillingHistory
+from billing.contracts.daily_totals import Amounts, mrr_by_day
 from billing.contracts.loading import load_contracts
 from billing.contracts.reopening import billing_date_of
 from billing.db.contracts import LoadedContract
@@ -28,7 +29,8 @@ class _Totals(NamedTuple):
     entries: int
 
 
-def faults(contract_ids: list[int]) -> Iterator[str]:
+def faults(contract_ids: list[int], mrr: Amounts) -> Iterator[str]:
+    """Adds the contracts' changes of MRR to `mrr`."""
     contracts = load_contracts(contract_ids).values()
     records = BillingHistory([(line, date.min, date.max) for contract in contracts for line in contract.lines])
     stored = _stored_totals(contract_ids)
@@ -40,6 +42,8 @@ def faults(contract_ids: list[int]) -> Iterator[str]:
                     yield f"Contract {contract.reference}, line {line.number}: {fault}"
         yield from (f"Contract {contract.reference}{fault}" for fault in _total_faults(contract, records, stored))
     yield from figure_faults([contract for contract in contracts if not contract.is_draft], records.histories)
+    for key, change in mrr_by_day(contracts).items():
+        mrr[key] += change
 
 
 def _period_faults(contract: LoadedContract, line: Line, records: BillingHistory) -> Iterator[str]:

@@ -6,9 +6,7 @@ from django.utils import timezone
 from background import runs
 from background.admin import counting
 from background.models import Run
-from billing.admin.home import charts
 from billing.admin.home import page as home
-from billing.processes.charts import BilledPerMonth, RecurringRevenue
 from tests.admin.visitors import find, sign_in, text
 from tests.billing import office
 from tests.engine import drain
@@ -19,11 +17,6 @@ TODAY = datetime.date(2026, 4, 10)
 @pytest.fixture(autouse=True)
 def calendar(monkeypatch):
     monkeypatch.setattr(timezone, "localdate", lambda: TODAY)
-
-
-@pytest.fixture(autouse=True)
-def this_process_is_the_worker(monkeypatch):
-    monkeypatch.setattr(runs, "workers_alive", lambda: True)
 
 
 @pytest.fixture
@@ -72,37 +65,18 @@ def test_a_count_that_is_not_had_at_once_follows(business, viewer, monkeypatch):
     assert not find(later, "//*[@id='content']//*[@hx-get]")
 
 
-@pytest.mark.parametrize("big", [False, True])
-def test_charts_are_the_same_measured_on_the_spot_or_in_the_background(business, viewer, monkeypatch, big):
-    if big:
-        monkeypatch.setattr(BilledPerMonth, "small", 0)
-        monkeypatch.setattr(RecurringRevenue, "small", 0)
-        for _ in range(2):
-            assert "Being worked out" in text(viewer.get("/admin/"), "chart_mrr")
-        assert Run.objects.unfinished().count() == 2
-        drain()
-    page = viewer.get("/admin/")
+def test_the_charts_follow_the_books_with_no_run_of_their_own(business, viewer):
+    runs_before, page = Run.objects.count(), viewer.get("/admin/")
     assert amounts(page, "chart_billed", "EUR") == ["€1,300.00", "-€40.00", "€0.00", "€0.00"]
     assert amounts(page, "chart_mrr", "EUR") == ["€200.00", "€230.00", "€250.00", "€250.00"]
     assert amounts(page, "chart_mrr", "JPY") == ["¥0", "¥0", "¥5,000", "¥5,000"]
-    assert ("As of" in text(page, "chart_mrr")) == big
-    assert not Run.objects.unfinished().exists()
+    assert Run.objects.count() == runs_before
 
-
-def test_a_big_books_chart_is_measured_again_when_it_has_changed_and_workers_are_free(business, viewer, monkeypatch):
-    monkeypatch.setattr(BilledPerMonth, "small", 0)
-    monkeypatch.setattr(charts, "REST_PER_SECOND_OF_WORK", 0)
-    viewer.get("/admin/")
     office.complete("2026-03-01")
-    busy = runs.submit("update_total_billed", date=TODAY)
-    assert "newer figures follow" in text(viewer.get("/admin/"), "chart_billed")
-    assert list(Run.objects.unfinished()) == [busy]
-    for _ in range(2):
-        drain()
-        page = viewer.get("/admin/?part=chart_billed")
+    office.change(office.Contract.objects.get(reference="rising"), TODAY, end_date="2026-04-05")
+    page = viewer.get("/admin/")
     assert amounts(page, "chart_billed", "JPY") == ["¥0", "¥0", "¥5,000", "¥0"]
-    assert "newer figures" not in text(page)
-    assert "Billed per month" not in text(viewer.get("/admin/"), "runs")
+    assert amounts(page, "chart_mrr", "EUR") == ["€200.00", "€230.00", "€250.00", "€100.00"]
 
 
 def test_failed_records_count_until_they_are_tried_again(viewer):

@@ -154,7 +154,7 @@ def test_each_process_needs_its_own_permission_on_the_server(clerk):
     assert not Run.objects.exists()
 
 
-@pytest.mark.parametrize("name", ["convert_invoice", "chart_mrr", "nothing"])
+@pytest.mark.parametrize("name", ["convert_invoice", "check_upload", "nothing"])
 def test_only_public_processes_that_need_no_selection_start_over_everything(administrator, name):
     assert administrator.get(f"/admin/background/run/start/{name}/").status_code == 404
 

@@ -1,98 +1,68 @@
-"""The home page's charts: measured on the spot for a small book, and by a background run for a big one."""
+"""The home page's charts. They read daily totals, so they cost the same for any size of book."""
 
-import datetime
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from datetime import date
 from decimal import Decimal
+from typing import NamedTuple
 
-from django.utils import timezone
+from django.db.models import DateField, Model, Sum
+from django.db.models.functions import Cast, TruncMonth
 
-from background import runs
-from background.admin.counting import count_up_to
-from background.admin.run_list import listed_runs
-from background.context import Totals
-from background.models import Run, Status
+from billing.admin.common.bars import Bar, bars
 from billing.calc.money import ZERO
-from billing.processes.charts import Chart, month_ends, month_name
-from billing.text.money import money_text
+from billing.calc.months import month_end, month_ends
+from billing.models import Contract, DailyTotal, Document
 
-# Measuring a big book takes at most a twentieth of one worker's time.
-REST_PER_SECOND_OF_WORK = 20
-REST_AFTER_FAILURE = datetime.timedelta(minutes=10)
+MONTHS = 13
 
-
-@dataclass(frozen=True)
-class Bar:
-    month: datetime.date
-    text: str
-    bottom: float
-    height: float
-    negative: bool
-    latest: bool
-    """The last month that has an amount."""
+ByMonth = Mapping[str, Mapping[date, Decimal]]  # by currency first
 
 
-@dataclass(frozen=True)
-class Drawing:
-    chart: Chart
-    bars: dict[str, list[Bar]]
-    """By currency. Each has a scale of its own."""
-    live: bool = True
-    measured_at: datetime.datetime | None = None
-    outdated: bool = False
+def _by_month(figure: str, since: date, through: date) -> ByMonth:
+    totals = DailyTotal.objects.filter(figure=figure, day__range=(since, through))
+    found: dict[str, dict[date, Decimal]] = defaultdict(dict)
+    month = Cast(TruncMonth("day"), DateField())
+    for currency, first_day, amount in totals.values_list("currency", month).annotate(Sum("amount")):
+        found[currency][month_end(first_day)] = amount
+    return found
 
 
-def draw(chart: Chart, today: datetime.date) -> Drawing:
-    if count_up_to(chart.source.objects.all(), chart.small + 1) <= chart.small:
-        return Drawing(chart, _bars(chart.measure_now(today), today))
-    measured = Run.objects.filter(process=chart.name, status=Status.COMPLETED, failed=0).first()
-    outdated = measured is None or measured.date != today or _changed_since(chart, measured)
-    if outdated:
-        _measure_again(chart, today)
-    bars = _bars(measured.totals, measured.date) if measured else {}
-    return Drawing(chart, bars, live=False, measured_at=measured.started_at if measured else None, outdated=outdated)
+def _billed(months: list[date], today: date) -> ByMonth:
+    return _by_month(DailyTotal.Figure.BILLED, months[0].replace(day=1), months[-1])
 
 
-def _changed_since(chart: Chart, measured: Run) -> bool:
-    changes = Run.objects.filter(process__in=chart.changed_by, preview=False, succeeded__gt=0)
-    return changes.exclude(finished_at__lt=measured.started_at).exists()
-
-
-def _measure_again(chart: Chart, today: datetime.date) -> None:
-    """Unless that is under way, was done a moment ago, would only wait, or would slow down real work."""
-    last = Run.objects.filter(process=chart.name).first()
-    if last:
-        rest = datetime.timedelta(seconds=last.seconds * REST_PER_SECOND_OF_WORK)
-        rest = max(rest, REST_AFTER_FAILURE) if last.has_errors else rest
-        if last.finished_at is None or timezone.now() < last.finished_at + rest:
-            return
-    if runs.workers_alive() and not listed_runs().unfinished().exists():
-        runs.submit(chart.name, date=today, token=f"{chart.name} after {last and last.pk}")
-
-
-def _bars(totals: Totals, today: datetime.date) -> dict[str, list[Bar]]:
-    months = month_ends(today)
-    currencies = sorted({currency for amounts in totals.values() for currency in amounts})
+def _mrr(months: list[date], today: date) -> ByMonth:
     return {
-        currency: _scaled({day: totals.get(month_name(day), {}).get(currency, ZERO) for day in months}, currency)
-        for currency in currencies
+        currency: {month: sum((change for day, change in changes.items() if day <= month), ZERO) for month in months}
+        for currency, changes in _by_month(DailyTotal.Figure.MRR, date.min, today).items()
     }
 
 
-def _scaled(amounts: dict[datetime.date, Decimal], currency: str) -> list[Bar]:
-    low, high = min(ZERO, *amounts.values()), max(ZERO, *amounts.values())
-    latest = max((month for month, amount in amounts.items() if amount), default=max(amounts))
+class Chart(NamedTuple):
+    name: str
+    label: str
+    description: str
+    reveals: type[Model]
+    amounts: Callable[[list[date], date], ByMonth]
 
-    def percent(amount: Decimal) -> float:
-        return round(float(100 * amount / (high - low or 1)), 1)
+    def draw(self, today: date) -> dict[str, list[Bar]]:
+        """By currency. Each has a scale of its own."""
+        months = month_ends(month_end(today, 1 - MONTHS), today)
+        return {
+            currency: bars({month: amounts.get(month, ZERO) for month in months}, currency)
+            for currency, amounts in sorted(self.amounts(months, today).items())
+            if any(amounts.values())
+        }
 
-    return [
-        Bar(
-            month,
-            money_text(amount, currency),
-            bottom=percent(min(amount, ZERO) - low),
-            height=percent(abs(amount)),
-            negative=amount < 0,
-            latest=month == latest,
-        )
-        for month, amount in amounts.items()
-    ]
+
+CHARTS = (
+    Chart("chart_billed", "Billed per month", "Net of complete invoices, less credit notes.", Document, _billed),
+    Chart(
+        "chart_mrr",
+        "Monthly recurring revenue",
+        "Of the lines in force at each month's end, and today.",
+        Contract,
+        _mrr,
+    ),
+)

@@ -17,10 +17,9 @@ from background.admin.links import list_url
 from background.admin.run_list import listed_runs
 from background.models import Run
 from billing.admin.home.attention import groups
-from billing.admin.home.charts import draw
+from billing.admin.home.charts import CHARTS
 from billing.changes.renewing import unrenewed
 from billing.models import Account, ChangeRequest, Company, Contract, Document, OpenItem, TaxRate
-from billing.processes.charts import BilledPerMonth, RecurringRevenue
 from billing.receivables.balances import owed_by_age
 
 admin.site.index_template = "billing/home.html"
@@ -28,7 +27,6 @@ admin.site.index_template = "billing/home.html"
 ENDING_DAYS = 30
 RUNS_SHOWN = 6
 TILE_SECONDS = 0.02
-CHARTS = ((BilledPerMonth, Document), (RecurringRevenue, Contract))  # each with the records that it reveals
 
 
 @dataclass(frozen=True)
@@ -75,10 +73,9 @@ def home(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     if part in (None, "attention"):
         context["attention"] = found = groups(request, PATIENT_SECONDS if part else TILE_SECONDS)
         context["attention_unsettled"] = not part and any(group.size is None for group in found)
-    charts = [chart for chart, model in CHARTS if may_view(request, model) and part in (None, chart.name)]
-    context["drawings"] = [draw(chart(), today) for chart in charts]
     if part:
         return context
+    context["drawings"] = [(chart, chart.draw(today)) for chart in CHARTS if may_view(request, chart.reveals)]
     if may_view(request, OpenItem):
         context["owed"] = owed_by_age(today)
     if may_view(request, Document) and not Document.objects.exists():
