@@ -18,11 +18,12 @@ LOST = f"""
 
 @contextmanager
 def losses() -> Iterator[list[str]]:
-    """Around a restore. Afterwards the list names the document numbers that the backup does not know."""
+    """Around a restore. Afterwards the list names the numbers and debit files that the backup does not know."""
     lost: list[str] = []
     if "billing_document" not in connection.introspection.table_names():
         yield lost
         return
+    fetched = _fetched_collections()
     with TemporaryFile() as issued:
         with connection.cursor() as cursor, cursor.copy(f"COPY ({ISSUED}) TO STDOUT") as rows:
             issued.writelines(rows)
@@ -40,3 +41,14 @@ def losses() -> Iterator[list[str]]:
         for company, count, first, last in ranges:
             lost.append(f"  {company}: {first}" + (f" to {last} ({count:,} documents)" if count > 1 else ""))
         lost.append("Before completing anything, start new number series past them, or they will be issued again.")
+    if unknown := sorted(fetched - _fetched_collections()):
+        lost.append(f"The bank may have these collections, of which the backup knows no file: {', '.join(unknown)}.")
+        lost.append("Match the bank's entries for them before collecting again, or customers will be debited twice.")
+
+
+def _fetched_collections() -> set[str]:
+    if "billing_collection" not in connection.introspection.table_names():
+        return set()
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT reference FROM billing_collection WHERE fetched_at IS NOT NULL")
+        return {reference for (reference,) in cursor.fetchall()}

@@ -3,10 +3,12 @@
 Nothing is stored. Each kind is a query over the records as they are, so an entry goes when its cause does.
 """
 
-from billing.attention import contracts, documents, runs
+from billing.attention import contracts, documents, receivables, runs
 from billing.attention.base import Horizon, Kind
 
-KINDS: dict[str, Kind] = {kind.name: kind for module in (runs, contracts, documents) for kind in module.KINDS}
+KINDS: dict[str, Kind] = {
+    kind.name: kind for module in (runs, contracts, documents, receivables) for kind in module.KINDS
+}
 
 
 def headline() -> str:

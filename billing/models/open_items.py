@@ -109,6 +109,10 @@ class OpenItem(models.Model):
                 condition=~Q(open=0) & (Q(held=True) | ~Q(open=F("total"))),
                 name="item_held_or_part_paid",
             ),
+            # For the lists' filters. A bill run's invoices enter none of these.
+            models.Index(fields=["id"], condition=Q(open=0, total__gt=F("elsewhere")), name="item_settled_here"),
+            models.Index(fields=["id"], condition=~Q(elsewhere=0), name="item_settled_elsewhere"),
+            models.Index(fields=["id"], condition=Q(open__gt=0, payment__isnull=False), name="item_paid_back"),
         ]
         triggers = [*guards.item_is_history(), *guards.due_totals_follow()]
 

@@ -45,7 +45,7 @@ class SendPaymentReminders(SendingProcess, AccountProcess):
 
     def start(self, ctx: Context) -> QuerySet[Account]:
         day = sending_day(ctx)
-        behind = reminders.behind_with_the_bank(day)
+        behind = reminders.behind_with_the_bank(day, Company.objects.values_list("pk", flat=True))
         due = reminders.newly_at_a_level(day, ctx.params["days"])
         for company in Company.objects.filter(pk__in=behind):
             if due.filter(company=company).exists():
@@ -61,12 +61,12 @@ class SendPaymentReminders(SendingProcess, AccountProcess):
 
     def letters(self, ctx: Context, keys: list[int]) -> Iterator[Letter]:
         day, levels = sending_day(ctx), sorted(set(ctx.params["days"]))
-        behind = reminders.behind_with_the_bank(day)
         # `start` has looked at the earlier payments, unless the accounts were named.
         may_have_paid = reminders.may_have_paid(None if ctx.named else asked_at(ctx))
         overdue, told = defaultdict(list), reminders.told(keys)
         for item in reminders.to_remind_of(day).filter(account__in=keys).select_related("company"):
             overdue[item.account_id].append(item)
+        behind = reminders.behind_with_the_bank(day, {item.company_id for items in overdue.values() for item in items})
         for account in eligible(ctx, keys, Account.objects.in_bulk(keys), otherwise=""):
             items = [item for item in overdue[account.pk] if item.company_id not in behind]
             days = {str(item.pk): (day - item.due_date).days for item in items}

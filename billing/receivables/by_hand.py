@@ -61,7 +61,10 @@ def match_by_hand(
             raise RuleError(f"{item.number} is in another currency, or of another company, than the payment.")
     try:
         if debits:
-            books.collect(payment, [debit for debit in books.current(debits) if debit.status == "pending"])
+            pending = [debit for debit in books.current(debits) if debit.status == "pending"]
+            if sum(debit.amount for debit in pending) != payment.amount:
+                raise Waits(Reason.LUMP_DIFFERS)
+            books.collect(payment, pending)
         elif payment.amount > 0 and items:
             books.pay_named(payment, items)
         elif invoices := [item for item in items if item.total > 0]:

@@ -16,7 +16,7 @@ from billing.models import OpenItem
 from billing.receivables.clues import known_by_key
 from billing.receivables.ledger import Kind, Ledger
 from billing.receivables.numbers import key_of
-from billing.receivables.payments import check_amount, lock_recording
+from billing.receivables.payments import check_amount
 from billing.results import Effect, OperationResult, Saved
 
 
@@ -37,7 +37,6 @@ def bring_in(given: Sequence[Item], actor: Actor) -> OperationResult[Saved]:
     A known number may come again to correct that. So may that of a document from before open items were kept.
     """
     check_may(actor, "add", OpenItem)
-    lock_recording()
     same_keys = known_by_key({key_of(item.number) for item in given})
     ids = {(each.company_id, each.number): each.id for found in same_keys.values() for each in found}
     ledger = Ledger({item.account_id for item in given}, actor)

@@ -126,7 +126,9 @@ class _Matcher:
             # The bank collects what its file held, though a clerk has cancelled some of it since.
             debits = self._debits(payment, clues, "pending", "cancelled")
             if any(debit.status not in ("pending", "cancelled") for debit in debits):
-                raise Waits(Reason.NOTHING_OPEN)
+                # It may be a transfer that quotes the debit which came back.
+                self.books.pay_named(payment, [self.books.items[debit.item_id] for debit in debits])
+                return Reason.BY_DOCUMENT
             self.books.collect(payment, debits)
             return Reason.BY_DEBIT
         if named := self._named(payment, clues):

@@ -8,7 +8,7 @@ from django.db.models.functions import Cast
 from django.utils import timezone
 
 from background.keys import batched
-from billing.models import BankStatement, Company, Delivery, OpenItem, Payment
+from billing.models import BankStatement, Delivery, OpenItem, Payment
 from billing.models.parties import SendAs
 from billing.receivables.debits import to_be_collected
 from billing.receivables.payments import load_payments
@@ -17,22 +17,21 @@ from billing.receivables.suggestions import likely_payers, suggest
 BANK_DATA_LASTS = timedelta(days=7)
 
 
-def newest_bank_data(today: date) -> dict[int, date | None]:
-    """By company. A date that lies ahead is a slip, and says nothing."""
-    statements = BankStatement.objects.filter(last_day__lte=today + timedelta(days=1))
-    of_statements = dict(statements.values_list("company").annotate(Max("last_day")))
-    found = {}
-    for key in Company.objects.values_list("pk", flat=True):
-        payments = Payment.objects.filter(Q(company=key) | Q(company=None), date__lte=today + timedelta(days=1))
-        days = (of_statements.get(key), payments.order_by("-date").values_list("date", flat=True).first())
-        found[key] = max(filter(None, days), default=None)
-    return found
-
-
-def behind_with_the_bank(day: date) -> dict[int, date | None]:
-    """The companies that cannot tell who has paid by `day`, with their newest bank data."""
-    newest = newest_bank_data(max(day, timezone.localdate()))
-    return {key: last for key, last in newest.items() if not last or last < day - BANK_DATA_LASTS}
+def behind_with_the_bank(day: date, company_ids: Iterable[int]) -> dict[int, date | None]:
+    """Those of the companies that cannot tell who has paid by `day`, with the date of their newest bank data."""
+    latest = max(day, timezone.localdate()) + timedelta(days=1)  # A date beyond it is a slip, and says nothing.
+    of_statements = dict(
+        BankStatement.objects.filter(last_day__lte=latest).values_list("company").annotate(Max("last_day"))
+    )
+    behind = {}
+    for key in company_ids:
+        payments = Payment.objects.filter(Q(company=key) | Q(company=None), date__lte=latest).order_by("-date")
+        newest = of_statements.get(key)
+        if not newest or newest < day - BANK_DATA_LASTS:
+            newest = max(filter(None, [newest, payments.values_list("date", flat=True).first()]), default=None)
+        if not newest or newest < day - BANK_DATA_LASTS:
+            behind[key] = newest
+    return behind
 
 
 def to_remind_of(day: date) -> QuerySet[OpenItem]:

@@ -47,6 +47,10 @@ def test_format_1_opens_unchanged_and_goes_on(books):
     waiting = {(row["kind"], row["record"]) for row in exported(books, "attention")}
     assert ("renewal_waiting", "C3-R1") in waiting
     assert "not_sent" not in dict(waiting)
+    assert exported(books, "open_items") == []
+    books.run("run_process", "reopen_documents", "--document", "INV-000001")
+    # 637.13, less its credit notes of 178.50 and 11.90.
+    assert [(row["number"], row["open"]) for row in exported(books, "open_items")] == [("INV-000001", "446.73")]
 
     for process in ("apply_change_requests", "billing", "complete_billing_document"):
         books.run("run_process", process, "--date", "2026-07-01")

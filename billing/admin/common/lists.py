@@ -83,12 +83,13 @@ class BigList(ChangeList):
             getattr(spec, "index_order", None) for spec in self.filter_specs if any(spec.used_parameters.values())
         )
         order = self.search.index_order or next(filter(None, by_filter), None)
-        self.queryset = self.queryset.order_by(order or "-pk")
+        self.queryset = self.queryset.order_by(order or self.model_admin.index_order)
         super().get_results(request)
 
 
 class BigListAdmin(RecordAdmin):
     ordering = ["-id"]
+    index_order = "-pk"  # of a long list that no search or filter orders
     list_filter_submit = True
     list_select_related = ()
     # Fetched for the rows of a page, so that the query that finds them reads one table.

@@ -57,6 +57,16 @@ def _send(request: HttpRequest, document: Model) -> Mend | None:
     return Mend("Open", _page(document))
 
 
+def _import_statement(request: HttpRequest, record: Any) -> Mend | None:
+    url = f"{reverse('admin:billing_upload_add')}?kind=statements"
+    return Mend("Import", url) if request.user.has_perm("billing.add_payment") else None
+
+
+def _collect(request: HttpRequest, item: Any) -> Mend | None:
+    url = reverse("admin:background_run_start", args=["collect_direct_debits"])
+    return Mend("Collect", url) if may_run(request, "collect_direct_debits") else None
+
+
 def _routine_page(stopped: Any) -> str:
     return _page(stopped.routine_run) if stopped.routine_run else list_url(Routine)
 
@@ -75,6 +85,14 @@ _MENDS: dict[str, Callable[[HttpRequest, Any], Mend | None]] = {
     "change_waiting": lambda _, change: Mend("Review", _page(change)),
     "draft_waiting": _button("Complete", "complete_billing_document", "complete"),
     "not_sent": _send,
+    "payment_unmatched": lambda _, payment: Mend("Decide", _page(payment)),
+    "debit_returned": lambda _, account: Mend("Decide", f"{_page(account)}#items"),
+    "collection_waiting": lambda _, collection: Mend("Fetch", _page(collection)),
+    "collection_unconfirmed": _import_statement,
+    "debit_not_collected": _collect,
+    "item_held": lambda _, item: Mend("Decide", _page(item)),
+    "charge_open": _button("Write off", "write_off", "write_off"),
+    "bank_data_old": _import_statement,
 }
 # Where an entry's reference leads, unless that is the page of its subject.
 _LINKS: dict[str, Callable[[Any], str]] = {

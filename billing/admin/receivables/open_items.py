@@ -14,7 +14,7 @@ from billing.admin.common.lists import BigListAdmin
 from billing.admin.common.search import Search
 from billing.admin.common.sections import event_section
 from billing.admin.receivables.panels import allocation_section, item_section
-from billing.admin.receivables.states import Age, Paid, state_badge, with_state
+from billing.admin.receivables.states import Age, ItemsPaid, state_badge, with_state
 from billing.calc.errors import RuleError
 from billing.db.sql import lock_rows
 from billing.models import Account, Allocation, OpenItem
@@ -47,13 +47,6 @@ class ReadOnlyRecords(ReadFirstAdmin):
         return f"{self.opts.verbose_name_plural.capitalize()} are not edited or deleted."
 
 
-class Unsettled(Paid):
-    """With nothing chosen, the list is of what is not settled."""
-
-    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        return super().queryset(request, queryset) if self.value() else queryset.exclude(open=0)
-
-
 @admin.register(OpenItem)
 class OpenItemAdmin(ReadOnlyRecords, BigListAdmin):
     list_display = (
@@ -61,8 +54,9 @@ class OpenItemAdmin(ReadOnlyRecords, BigListAdmin):
         *(day_column("date", "date"), day_column("due_date", "due")),
         *(money_column("total", "total"), money_column("open", "open"), "state"),
     )
+    index_order = "-open"
     list_prefetch = ("account",)
-    list_filter = (Unsettled, Age, filters.OfCompany, filters.InCurrency, filters.OfAccount)
+    list_filter = (ItemsPaid, Age, filters.OfCompany, filters.InCurrency, filters.OfAccount)
     search_fields = ["number"]
     search_help_text = "Number or account"
     actions = [process_action("collect_direct_debits"), process_action("write_off")]

@@ -51,6 +51,7 @@ class PaymentAdmin(ReadOnlyRecords, BigListAdmin):
         *(link_column("account", ordering="account__name"), "state"),
     )
     ordering = ["-date", "-id"]
+    index_order = "-date"
     list_prefetch = ("account",)
     list_filter = ("status", ("date", filters.DocumentDate), filters.OfCompany)
     search_fields = ["reference"]

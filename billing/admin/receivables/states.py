@@ -4,6 +4,8 @@ from typing import Any
 
 from django import forms
 from django.db.models import F, Func, OuterRef, Q, QuerySet, Subquery
+from django.db.models.lookups import Exact
+from django.http import HttpRequest
 from django.utils.html import format_html
 
 from billing.admin.common.base import today
@@ -52,39 +54,49 @@ def state_badge(item: Any) -> str:
     return format_html('<span class="tr-badge {}">{}</span>', tone, label)
 
 
-def _conditions() -> dict[str, tuple[str, Q]]:
-    """Each spells what its index does."""
-    unsettled = ~Q(open=0)
-    owed = unsettled & Q(open__gt=0)
+def _conditions(at: str = "") -> dict[str, tuple[str, Q, str]]:
+    """A label, the condition as its index spells it, and that index's order. `at` leads to the item."""
+
+    def where(**lookups: Any) -> Q:
+        return Q(**{at + lookup: value for lookup, value in lookups.items()})
+
+    def differs(name: str, value: Any) -> Q:
+        # On a join, Django would make a subquery of a negated lookup.
+        return ~Q(Exact(F(at + name), value))
+
+    owed, total = differs("open", 0) & where(open__gt=0), F(f"{at}total")
     return {
-        "open": ("Open", owed),
-        "part_paid": ("Part paid", owed & ~Q(open=F("total"))),
-        "overdue": ("Overdue", owed & Q(due_date__lt=today())),
-        "disputed": ("Disputed", owed & Q(held=True)),
-        "credit": ("Credit", unsettled & Q(open__lt=0)),
-        "paid": ("Paid or credited", Q(open=0, total__gt=F("elsewhere"))),
-        "elsewhere": ("Settled elsewhere", ~Q(elsewhere=0)),
+        "open": ("Open", owed, f"{at}due_date"),
+        "part_paid": ("Part paid", owed & differs("open", total), f"-{at}id"),
+        "overdue": ("Overdue", owed & where(due_date__lt=today()), f"{at}due_date"),
+        "disputed": ("Disputed", owed & where(held=True), f"-{at}id"),
+        "credit": ("Credit", differs("open", 0) & where(open__lt=0), f"{at}open"),
+        "paid": ("Paid or settled", where(open=0, total__gt=F(f"{at}elsewhere")), f"-{at}id"),
+        "elsewhere": ("Settled elsewhere", differs("elsewhere", 0), f"-{at}id"),
     }
 
 
-class Paid(Filter):
+class DocumentsPaid(Filter):
     title, parameter_name = "payment", "paid"
-    options = [(name, label) for name, (label, _) in _conditions().items()]
+    options = [(name, label) for name, (label, _, _) in _conditions().items()]
     field = forms.ChoiceField(choices=options)
+    at = "open_items__"
 
     def narrow(self, records: QuerySet[Any], value: str) -> QuerySet[Any]:
-        return records.filter(_conditions()[value][1])
+        return records.filter(_conditions(self.at)[value][1])
 
     @property
-    def index_order(self) -> str | None:
-        return {"open": "due_date", "overdue": "due_date", "credit": "open"}.get(str(self.value()))
+    def index_order(self) -> str:
+        return _conditions(self.at)[self.cleaned()][2]
 
 
-class DocumentsPaid(Paid):
-    def narrow(self, records: QuerySet[Any], value: str) -> QuerySet[Any]:
-        return records.filter(pk__in=super().narrow(OpenItem.objects.all(), value).values("document"))
+class ItemsPaid(DocumentsPaid):
+    """With nothing chosen, the list is of what is not settled: if it is long, the largest first."""
 
-    index_order = None
+    at = ""
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return super().queryset(request, queryset) if self.value() else queryset.exclude(open=0)
 
 
 class Age(Filter):

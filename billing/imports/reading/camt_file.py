@@ -218,6 +218,8 @@ def _describe(payment: Money, details: list[Parts], own_account: str) -> None:
             texts.append("".join([f"\n{e.text}" if e.tag[-1] == "d" else f"; {e.text};" for e in lines if e.text]))
         elif "AddtlTxInf" in detail:
             texts.append(_text(detail["AddtlTxInf"]))
+        if reason := "RtrInf" in detail and _text(detail["RtrInf"], "Rsn"):
+            texts.append(f"Returned: {reason} {_text(detail['RtrInf'], 'AddtlInf')}")
         if "Refs" in detail:
             references.append(real_reference(_text(_parts(detail["Refs"]).get("EndToEndId"))))
         if "RltdPties" in detail:

@@ -120,6 +120,7 @@ def test_an_item_is_allocated_disputed_and_undone_on_its_page(clerk):
     send(page, "//form[@id='hold']", held="true", note="Wrong seats")
     match()
     assert (still_open(), listed(clerk, "openitem", paid="disputed")) == ({"INV-1": 70, "CN-1": -40}, ["INV-1"])
+    assert "disputes it. Wrong seats" in text(clerk.get("/admin/"), "attention")
     page = clerk.get(url(invoice))
     send(page, "//*[@id='allocations']//form", allocation=find(page, "//button[@name='allocation']/@value")[0])
     assert still_open() == {"INV-1": 100, "CN-1": -70}
@@ -132,6 +133,7 @@ def test_a_collection_is_fetched_and_cancelled_by_a_clerk_alone(clerk, viewer):
         [item(f"INV-00000{n}").pk for n in "12"], on=office.day("2026-02-17"), prenotice_days=14, actor=office.COMMAND
     )
     collection = Collection.objects.get()
+    assert find(clerk.get("/admin/"), "//*[@id='attention']//a[.='Fetch']/@href") == [url(collection)]
     assert listed(clerk, "collection", state="to_fetch") == [str(collection)]
     assert {viewer.post(url(collection, page)).status_code for page in ("file", "cancel")} == {403}
     clerk.post(url(collection, "cancel"), {"debit": collection.debits.earliest("id").pk})

@@ -16,9 +16,10 @@ from billing.models import Account, Collection, Delivery, DirectDebit
 from billing.receivables import waiting
 from billing.receivables.allocating import set_held
 from billing.receivables.banking_days import banking_days_after, is_banking_day
-from billing.receivables.by_hand import undo_match
+from billing.receivables.by_hand import match_by_hand, undo_match
 from billing.receivables.debits import cancel_debits, resume_collection
 from billing.receivables.sepa import fetch_file
+from billing.restoring import losses
 from tests.billing import office
 from tests.billing.office import COMMAND, day
 from tests.billing.receivables.bank import camt, detail, entry
@@ -50,6 +51,10 @@ def debits():
     return exported("direct_debits", "number", "amount", "status")
 
 
+def attention():
+    return [row for row in exported("attention", "kind", "record", "amount") if not row.startswith("not_")]
+
+
 def test_banking_days_are_those_of_target():
     closed = ["2027-01-01", "2027-03-26", "2027-03-29", "2026-05-01", "2026-12-25", "2028-12-26", "2027-01-09"]
     assert [text for text in [*closed, "2026-12-24"] if is_banking_day(day(text))] == ["2026-12-24"]
@@ -63,7 +68,8 @@ def test_the_file_is_valid_and_the_same_each_time(tmp_path):
     Account.objects.filter(reference="A2").update(**swiss)
     pay(30, "INV-000002"), match()
     assert collect().succeeded == 2
-    [collection] = waiting.files_to_fetch()
+    [collection] = Collection.objects.all()
+    assert attention() == [f"collection_waiting {collection} 170.00"]
     call_command("collection_file", "--folder", tmp_path, stdout=io.StringIO())
     file = etree.parse(tmp_path / f"{collection}.xml")
     etree.XMLSchema(file=str(files("sepaxml") / "schemas" / "pain.008.001.08.xsd")).assertValid(file)
@@ -72,7 +78,7 @@ def test_the_file_is_valid_and_the_same_each_time(tmp_path):
     ] == [*(["100.00", "70.00"], ["170.00"], ["M-1", "M-2"], [str(ON)], ["CH"])]
     assert texts(file, "Dbtr/Nm")[0] == ("Muller + Sohne Sud " + "x" * 80)[:70]
     assert etree.tostring(file) == etree.tostring(fetched())
-    assert (collect().selected, list(waiting.files_to_fetch())) == (0, [])
+    assert (collect().selected, attention()) == (0, [])
     assert [waiting.unconfirmed_collections(ON + timedelta(days)).count() for days in (5, 6)] == [0, 1]
 
 
@@ -93,7 +99,7 @@ def test_only_what_announced_it_in_time_and_is_due_and_undisputed_is_taken():
     assert sorted(DirectDebit.objects.values_list("item__number", "collection__scheme")) == [
         *[("INV-000001", "CORE"), ("INV-000006", "B2B")]
     ]
-    assert [each.number for each in waiting.debits_not_collected(TODAY)] == ["INV-000003"]
+    assert attention()[2:] == ["debit_not_collected INV-000003 100.00", "item_held INV-000002 100.00"]
     assert (collect(prenotice_days=13).succeeded, Collection.objects.count()) == (1, 2)
     assert office.errors(office.attempt("collect_direct_debits", TODAY, item("INV-000001"))) == [
         ("INV-000001", "It is already in a collection.")
@@ -146,7 +152,12 @@ def test_the_banks_entry_settles_it_and_a_return_stops_collection(booked):
     assert (still_open()["INV-000001"], sorted(still_open().values())) == (100, [3, 3, 100])
     office.bill("2026-02-01")
     mark_as_sent()
-    assert (collect().succeeded, waiting.returned_debits().count(), waiting.charges_to_recover().count()) == (1, 2, 2)
+    assert collect().succeeded == 1
+    assert [row.split()[0] for row in attention()] == [
+        *["debit_returned"] * 2,
+        "collection_waiting",
+        *["charge_open"] * 2,
+    ]
     resume_collection(Account.objects.get(reference="A1").pk, COMMAND)
     assert collect().succeeded == 2
 
@@ -157,12 +168,22 @@ def test_a_lump_sum_that_differs_waits_until_the_refused_debit_is_cancelled():
     collection, [batch] = Collection.objects.get(), texts(fetched(), "PmtInfId")
     lump = pay(200, f"KREF {batch[:9]}\n{batch[9:]} 2 ITEMS", on=ON)
     match(ON)
-    assert reason(lump) == "lump_differs"
+    assert (reason(lump), attention()) == ("lump_differs", [f"payment_unmatched {lump} 200.00"])
+    with pytest.raises(RuleError, match="not that of the debits"):
+        match_by_hand(lump.pk, collection_id=collection.pk, actor=COMMAND)
     cancel_debits(collection.pk, [collection.debits.earliest("id").pk], actor=COMMAND)
     match(ON)
     assert still_open() == {"INV-000001": 100}
     undo_match(lump.pk, day=ON, actor=COMMAND)
     assert [row.split()[-1] for row in debits()] == ["cancelled", "pending", "pending"]
+
+
+def test_a_restore_names_the_files_that_it_forgets():
+    mandated(1)
+    collect(), fetched()
+    with losses() as lost:
+        Collection.objects.update(fetched_at=None)
+    assert str(Collection.objects.get()) in lost[0]
 
 
 def test_a_return_by_invoice_stops_collection_too_and_undoing_it_does_not():

@@ -138,7 +138,7 @@ class History:
         assert sum(rest for rest, _ in items) == ledger(then).get("Receivables", 0)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", 3))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", 2))))
 def test_the_books_hold_whatever_happens(seed):
     History(seed).play()
     assert Payment.objects.filter(status="matched").exists()

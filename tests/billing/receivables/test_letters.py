@@ -5,12 +5,12 @@ import subprocess
 import pytest
 from django.db.models import Q
 
-from background.models import ProcessSettings
+from background.models import ProcessSettings, Routine
 from billing.models import Account, Company
 from billing.receivables.allocating import set_held
 from tests.billing import office
 from tests.billing.office import COMMAND
-from tests.billing.receivables.desk import item, mandated, mark_as_sent, match, owes, pay
+from tests.billing.receivables.desk import exported, item, mandated, mark_as_sent, match, owes, pay
 
 pytestmark = pytest.mark.usefixtures("books")
 
@@ -91,6 +91,8 @@ def test_never_on_old_bank_data(inbox):
     assert run.log.filter(Q(level="warning", message__contains="newest bank data is of 2026-02-02")).exists()
     assert remind(inbox, "2026-02-10", Account.objects.get(), bank=False) == []
     assert remind(inbox, "2026-02-09", bank=False) == ["a"]
+    Routine.objects.update(enabled=True)
+    assert "bank_data_old MAIN 2026-02-02" in exported("attention", "kind", "record", "since", through="2026-02-10")
 
 
 def test_a_reminder_that_failed_goes_with_the_next_run_and_only_to_whom_it_failed(inbox):

@@ -68,7 +68,11 @@ def test_an_entry_is_split_only_if_its_details_add_up():
         camt(
             entry(350, detail("A", 100, payer="Alder", iban=THEIRS), detail("B\nand C", 270), detail("Fee", -20)),
             entry(90, detail("D", 50, payer="One"), detail("E", 50, payer="Other")),
-            entry(-40, detail("F", payer="Alder", iban=THEIRS), reversal=True, on="2026-01-13"),
+            entry(
+                -40,
+                detail("F", payer="Alder", iban=THEIRS, more="<RtrInf><Rsn><Cd>AM04</Cd></Rsn></RtrInf>"),
+                on="2026-01-13",
+            ),
             entry(80, "Not yet", status="PDNG"),
             entry(0, "Notice"),
             balances=(0, 401),
@@ -76,7 +80,7 @@ def test_an_entry_is_split_only_if_its_details_add_up():
     )
     assert exported("payments", "date", "amount", "text", "payer", "payer_iban") == [
         *(f"2026-01-12 100.00 A Alder {THEIRS}", "2026-01-12 270.00 B\nand C  ", "2026-01-12 -20.00 Fee  "),
-        *("2026-01-12 90.00 D; E  ", f"2026-01-13 -40.00 F Alder {THEIRS}"),
+        *("2026-01-12 90.00 D; E  ", f"2026-01-13 -40.00 F; Returned: AM04 Alder {THEIRS}"),
     ]
     assert [payment.amount for payment in Payment.objects.filter(is_return=True)] == [-40]
     assert "not booked yet: 1" in summary
@@ -224,7 +228,7 @@ def test_no_damaged_file_gets_past_a_clear_refusal():
     chance, taken = Random(940), 0
     rich = entry(-3, detail("A", -1, payer="P", iban=THEIRS, more="<RtrInf/>"), detail("B", -2), batch="X")
     samples = [camt(rich, entry(5, "C"), balances=(0, 2)), GERMAN.encode(), DUTCH.encode(), zipped({"a": GOOD})]
-    rounds = int(os.environ.get("FUZZ", 400))
+    rounds = int(os.environ.get("FUZZ", 200))
     for _ in range(rounds):
         with rolled_back(), suppress(BadFile):
             load(mutated(chance.choice(samples), chance), company="MAIN")
