@@ -25,6 +25,7 @@ from billing.receivables.numbers import (
 # A collection's reference, perhaps with a debit's position and check letter, once spaces and punctuation are gone.
 _DEBIT_ID = re.compile(r"(DD[0-9]{6}[A-Z]{6})(?:([0-9]{1,6})X)?")
 _MAY_HOLD_DEBIT_ID = re.compile(r"[Dd]\s?[Dd]\s?[0-9]")
+_MOST_RIVALS = 20  # More come only from a text of nothing but small numbers, and are not worth weighing.
 # Jumps from each prefix to the next in the index: “:” sorts after every digit and before every letter.
 _PREFIXES = """
     WITH RECURSIVE found (prefix) AS (
@@ -128,9 +129,13 @@ def _add_mentions(
 ) -> None:
     stretches: list[list[tuple[Reading, Mention]]] = []
     reach, foreign = 0, []
+    next_to = defaultdict(list)  # by the position of the character before or after
+    for hit in hits if len(hits) > 1 else ():
+        next_to[hit.start - 1].append(hit)
+        next_to[hit.end].append(hit)
     for hit in sorted(hits, key=lambda hit: hit.start) if len(hits) > 1 else hits:
         for each in known[hit.key]:
-            trust = trust_in(text, hit, each.number, hits)
+            trust = trust_in(text, hit, each.number, next_to[hit.start - 1] + next_to[hit.end])
             if trust and payment.invoice:
                 trust = Trust.FULL
             elif trust and payment.bank_references and hit.start > text.rindex(";;"):
@@ -156,8 +161,8 @@ def _add_mentions(
 
 def _rivals(text: str, stretch: list[tuple[Reading, Mention]]) -> list[Mention]:
     """Of readings that overlap, those between which only the payer or the amount can decide."""
-    if len(stretch) == 1:
-        return [stretch[0][1]]
+    if not 1 < len(stretch) <= _MOST_RIVALS:
+        return [mention for _, mention in stretch]
     stretch = [pair for pair in stretch if pair[0].is_checked] or stretch
     written = [pair for pair in stretch if is_as_written(text, pair[0], pair[1].known.number)]
     sure = [hit for hit, mention in written if mention.trust == Trust.FULL]
@@ -211,9 +216,10 @@ def _find_slips(payments: Sequence[Money], all_clues: Sequence[Clues], name_of: 
         (payment, clues, mention)
         for payment, clues in zip(payments, all_clues, strict=True)
         if clues.payer_id or payment.payer
+        for of_all in [sum(rivals[0].known.total for rivals in clues.mentions)]
         for rivals in clues.mentions
         for mention in rivals
-        if mention.trust == Trust.FULL or abs(payment.amount) in _sums_with(mention, clues)
+        if mention.trust == Trust.FULL or abs(payment.amount) in (mention.known.total, of_all)
         if not is_the_payers(payment, clues, mention.known)
     ]
     near = known_by_key({key for _, _, mention in suspects for key, _ in slips(mention.known.key)})
@@ -224,18 +230,12 @@ def _find_slips(payments: Sequence[Money], all_clues: Sequence[Clues], name_of: 
     for payment, clues, (named, trust, _) in suspects:
         if trust < Trust.FULL and not clues.payer_id and payment.payer in customers:
             clues.mistyped.add(named.id)
-        all_named = clues.item_ids()
         for key, is_swap in slips(named.key):
             for each in near.get(key, ()):
                 is_likely = is_swap or _is_likely_meant(each, named, abs(payment.amount))
-                if is_likely and each.id not in all_named and is_the_payers(payment, clues, each):
+                if is_likely and is_the_payers(payment, clues, each) and each.id not in clues.item_ids():
                     clues.mistyped.add(named.id)
                     clues.hints.append(each)
-
-
-def _sums_with(mention: Mention, clues: Clues) -> tuple[Decimal, Decimal]:
-    """The amounts that would make a doubtful mention count: its own, and that of all."""
-    return mention.known.total, sum((rivals[0].known.total for rivals in clues.mentions), Decimal(0))
 
 
 def _is_likely_meant(near: Known, named: Known, amount: Decimal) -> bool:

@@ -121,7 +121,7 @@ def _splits(text: str, reading: Reading, number: str) -> list[str]:
 
 
 def trust_in(text: str, reading: Reading, number: str, others: Collection[Reading]) -> Trust:
-    """How far a reading that spells this number's key can be taken for it. `others` spell numbers too."""
+    """How far a reading that spells this number's key can be taken for it. `others` next to it do too."""
     if reading.is_checked:
         return Trust.FULL
     trust = min(_by_what_precedes(text, reading, others), _by_what_follows(text, reading, others))
