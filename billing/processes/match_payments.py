@@ -15,7 +15,8 @@ from billing.processes.base import reported
 from billing.processes.receivables import AccountProcess, ReceivablesProcess, add_money
 from billing.receivables.allocating import usable_credit, use_credit
 from billing.receivables.balances import compact_due_totals
-from billing.receivables.matching import kept_together, match_payments, to_match
+from billing.receivables.grouping import kept_together
+from billing.receivables.matching import match_payments, to_match
 
 _GROUP = "(%s::jsonb ->> billing_payment.id::text)::bigint"
 

@@ -243,22 +243,3 @@ def _is_likely_meant(near: Known, named: Known, amount: Decimal) -> bool:
         return amount == near.total
     # Among a series' first numbers, nearly any two are one digit apart.
     return len(serial_of(named.number)) >= 3
-
-
-def tangles(accounts_of_payments: Iterable[tuple[int, Collection[int]]]) -> dict[int, int]:
-    """For each payment that shares an account with another, directly or through others, a number for their group."""
-    parent: dict[int, int] = {}
-
-    def root(account: int) -> int:
-        while (above := parent.setdefault(account, account)) != account:
-            parent[account], account = parent[above], parent[above]
-        return account
-
-    first_account: dict[int, int] = {}
-    for payment_id, accounts in accounts_of_payments:
-        for account in accounts:
-            parent[root(account)] = root(first_account.setdefault(payment_id, account))
-    groups = defaultdict(list)
-    for payment_id, account in first_account.items():
-        groups[root(account)].append(payment_id)
-    return {payment_id: group for group, ids in groups.items() if len(ids) > 1 for payment_id in ids}

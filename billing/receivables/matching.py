@@ -1,29 +1,27 @@
 """Match Payments: by the documents that a payment names, or else by its payer, or else not at all."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from datetime import date
 
 from django.db import transaction
 from django.db.models import QuerySet
 
 from background.actors import Actor
-from background.keys import batched
 from billing.calc.errors import NotEligible, NothingToDo
 from billing.db.receivables import PAYMENTS, Book, Debit, Item, Money
-from billing.db.sql import as_array, fetch, use_indexes
+from billing.db.sql import as_array, fetch
 from billing.history.trail import record_many
 from billing.models import Payment
 from billing.receivables.applying import Cashbook
-from billing.receivables.clues import Clues, find_clues, tangles
+from billing.receivables.clues import Clues, find_clues
 from billing.receivables.naming import Reason, Waits, named_items, open_sum
 from billing.receivables.numbers import Trust
 from billing.receivables.payers import IgnoringRules
-from billing.receivables.payments import load_payments, lock_payments
+from billing.receivables.payments import lock_payments
 from billing.results import OperationResult
 
 Status = Payment.Status
-_READ_AT_ONCE = 5000
 _BOOKS = """
     SELECT DISTINCT account_id, company_id, currency FROM billing_openitem WHERE account_id = ANY (%s::bigint[])
     UNION SELECT account_id, company_id, currency FROM billing_contract WHERE account_id = ANY (%s::bigint[])
@@ -32,19 +30,6 @@ _BOOKS = """
 
 def to_match(day: date) -> QuerySet[Payment]:
     return Payment.objects.filter(status=Status.UNMATCHED, date__lte=day).exclude(reason=Reason.UNDONE)
-
-
-def kept_together(payments: QuerySet[Payment]) -> dict[int, int]:
-    """The group of each payment that could touch an account which another could touch too."""
-    ids = list(payments.values_list("pk", flat=True))
-    use_indexes()
-
-    def accounts() -> Iterator[tuple[int, set[int]]]:
-        for batch in batched(ids, _READ_AT_ONCE):
-            found = load_payments(batch)
-            yield from ((each.id, clues.account_ids()) for each, clues in zip(found, find_clues(found), strict=True))
-
-    return tangles(accounts())
 
 
 @transaction.atomic

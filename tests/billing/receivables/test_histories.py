@@ -16,7 +16,8 @@ from billing.models import Account, Allocation, Contract, Document, OpenItem, Pa
 from billing.receivables.allocating import allocate, set_held, undo_allocation, use_credit, write_off
 from billing.receivables.by_hand import match_by_hand, undo_match
 from billing.receivables.documents import complete_documents
-from billing.receivables.matching import kept_together, match_payments, to_match
+from billing.receivables.grouping import kept_together
+from billing.receivables.matching import match_payments, to_match
 from tests.billing import office
 from tests.billing.office import COMMAND
 from tests.billing.receivables.desk import exported, ledger, pay, rolled_back

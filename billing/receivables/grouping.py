@@ -1,0 +1,46 @@
+"""Which payments must be matched together, since the outcome of one can depend on another."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+
+from django.db.models import QuerySet
+
+from background.keys import batched
+from billing.db.sql import use_indexes
+from billing.models import Payment
+from billing.receivables.clues import find_clues
+from billing.receivables.payments import load_payments
+
+_READ_AT_ONCE = 5000
+
+
+def kept_together(payments: QuerySet[Payment]) -> dict[int, int]:
+    """The group of each payment that could touch an account which another could touch too."""
+    ids = list(payments.values_list("pk", flat=True))
+    use_indexes()
+
+    def accounts() -> Iterator[tuple[int, set[int]]]:
+        for batch in batched(ids, _READ_AT_ONCE):
+            found = load_payments(batch)
+            yield from ((each.id, clues.account_ids()) for each, clues in zip(found, find_clues(found), strict=True))
+
+    return _groups(accounts())
+
+
+def _groups(accounts_of_payments: Iterable[tuple[int, Collection[int]]]) -> dict[int, int]:
+    """For each payment that shares an account with another, directly or through others, a number for their group."""
+    parent: dict[int, int] = {}
+
+    def root(account: int) -> int:
+        while (above := parent.setdefault(account, account)) != account:
+            parent[account], account = parent[above], parent[above]
+        return account
+
+    first_account: dict[int, int] = {}
+    for payment_id, accounts in accounts_of_payments:
+        for account in accounts:
+            parent[root(account)] = root(first_account.setdefault(payment_id, account))
+    groups = defaultdict(list)
+    for payment_id, account in first_account.items():
+        groups[root(account)].append(payment_id)
+    return {payment_id: group for group, ids in groups.items() if len(ids) > 1 for payment_id in ids}
