@@ -1,6 +1,7 @@
 """The periods of a contract line, and the day on which each is billed."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from datetime import date
 from functools import lru_cache
 from itertools import dropwhile, takewhile
@@ -9,6 +10,8 @@ from typing import NamedTuple
 from billing.calc.terms import DAY, LATEST_DATE, Calendar, Term, add_months, days_in
 
 MOST_PERIODS = 4000
+MOST_REMEMBERED = 40_000  # periods, which take about 10 MB
+_periods_remembered = 0
 
 
 class Period(NamedTuple):
@@ -109,7 +112,7 @@ timeline = lru_cache(maxsize=4096)(Timeline)
 @lru_cache(maxsize=512)
 def periods_starting(line: Timeline, since: date = date.min, through: date = date.max) -> tuple[Period, ...]:
     periods = dropwhile(lambda period: period.start < since, map(line.period, line.numbers_from(since)))
-    return tuple(takewhile(lambda period: period.start <= through, periods))
+    return _remembered(takewhile(lambda period: period.start <= through, periods))
 
 
 @lru_cache(maxsize=512)
@@ -120,6 +123,18 @@ def periods_due(line: Timeline, since: date, through: date) -> tuple[tuple[Perio
         if period.billing_date < since:
             continue
         if period.billing_date > through:
-            return tuple(due), period.billing_date
+            return _remembered(due), period.billing_date
         due.append(period)
-    return tuple(due), None
+    return _remembered(due), None
+
+
+def _remembered(periods: Iterable[Period]) -> tuple[Period, ...]:
+    """The two caches above count answers, but one for a daily line holds thousands of periods. So these count too."""
+    global _periods_remembered
+    answer = tuple(periods)
+    _periods_remembered += len(answer)
+    if _periods_remembered > MOST_REMEMBERED:
+        periods_starting.cache_clear()
+        periods_due.cache_clear()
+        _periods_remembered = len(answer)
+    return answer

@@ -14,6 +14,7 @@ from billing.calc.lines import Line, check_line, is_opening
 from billing.calc.periods import MOST_PERIODS
 from billing.calc.prices import with_later_prices
 from billing.calc.terms import days_in
+from billing.catalogue.currencies import check_in_use
 from billing.catalogue.default_tax import default_tax_codes
 from billing.catalogue.deleting import check_unused
 from billing.catalogue.tax_table import known_tax_codes
@@ -132,6 +133,8 @@ def _errors(
 ) -> Iterator[RuleError]:
     try:
         check_may(actor, "change" if old else "add", Contract)
+        if not old or old.currency != draft.currency:
+            check_in_use(draft.currency, today)
     except RuleError as error:
         yield error
     for line in draft.lines:

@@ -88,6 +88,7 @@ IMPORTABLE = [
             pricing="pricing__reference",
             tax_code=Func(F("tax_codes"), Value("+"), function="array_to_string", output_field=models.TextField()),
             tax_rate=False,
+            next_bill_date=False,
             billed_to="billed_elsewhere_through",
             do_not_renew="contract__do_not_renew",
             **{name: f"contract__{name}" for name in ("purchase_order", *RENEWAL_TERMS)},

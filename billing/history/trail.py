@@ -1,7 +1,9 @@
 """Writing the trail. An operation records what it did in its own transaction."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from decimal import Decimal
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -39,6 +41,7 @@ _EVENTS = Table(
     old=Column("old", encode=lambda fact: _as_json(fact.old) if fact.old else None),
     new=Column("new", encode=lambda fact: _as_json(fact.new) if fact.new else None),
 )
+_watcher: ContextVar[Callable[[Fact], None] | None] = ContextVar("watcher", default=None)
 
 
 def subject_of(model: type[Model]) -> str:
@@ -46,10 +49,21 @@ def subject_of(model: type[Model]) -> str:
 
 
 def record(actor: Actor, facts: Iterable[Fact | None]) -> None:
-    run_id = actor.run_id and str(actor.run_id)
-    _EVENTS.insert(
-        list(filter(None, facts)), actor_kind=repeat(actor.kind), actor_name=repeat(actor.name), run_id=repeat(run_id)
-    )
+    run_id, recorded = actor.run_id and str(actor.run_id), list(filter(None, facts))
+    _EVENTS.insert(recorded, actor_kind=repeat(actor.kind), actor_name=repeat(actor.name), run_id=repeat(run_id))
+    if watcher := _watcher.get():
+        for fact in recorded:
+            watcher(fact)
+
+
+@contextmanager
+def watching(watcher: Callable[[Fact], None]) -> Iterator[None]:
+    """Tell the watcher each fact that is recorded meanwhile, whichever operation records it."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
 
 
 def record_many(actor: Actor, subject: str, action: str, record_ids: Collection[int]) -> None:

@@ -5,19 +5,21 @@ from typing import NamedTuple
 
 MOST_FAULTS = 1000
 _ADVICE = {
-    "decimal": "Say which with {}.",
-    "date_order": "Say which with {}.",
-    "encoding": "Save it as CSV UTF-8 or xlsx, or name its encoding with {}.",
-    "sheet": "Choose one with {}.",
-    "ignored_columns": "To leave it out, name it with {}.",
-    "company": "Say whose it is with {}.",
+    "decimal": "Say which with {decimal}.",
+    "date_order": "Say which with {date_order}.",
+    "encoding": "Save it as CSV UTF-8 or xlsx, or name its encoding with {encoding}.",
+    "sheet": "Choose one with {sheet}.",
+    "titles": "If the file has other titles, match them with {titles}.",
+    "ignored_columns": "Match a title with {titles}, or leave it out with {ignored_columns}.",
+    "company": "Say whose it is with {company}.",
 }
 FLAGS = {
     "decimal": "--decimal dot or --decimal comma",
     "date_order": "--date-order dmy or --date-order mdy",
     "encoding": "--encoding",
     "sheet": "--sheet",
-    "ignored_columns": "--ignore-column",
+    "titles": "--column THEIRS=OURS",
+    "ignored_columns": "--ignore-column or --ignore-other-columns",
     "company": "--company",
 }
 
@@ -32,9 +34,7 @@ class Fault(NamedTuple):
 
     def explained(self, option_names: Mapping[str, str]) -> str:
         """Each door has its own names for the options."""
-        return (
-            f"{self.message} {_ADVICE[self.option].format(option_names[self.option])}" if self.option else self.message
-        )
+        return f"{self.message} {_ADVICE[self.option].format_map(option_names)}" if self.option else self.message
 
     def __str__(self) -> str:
         place = [f"{name} {value}" for name, value in (("row", self.row), ("column", self.column)) if value]

@@ -1,6 +1,6 @@
 """Importing a file: all of it or nothing, in flat memory."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import date
 from functools import partial
 from itertools import groupby
@@ -12,12 +12,13 @@ from django.db import IntegrityError, connection, transaction
 from background.actors import Actor
 from billing.db.sql import execute, use_indexes
 from billing.history.permissions import NotPermitted
+from billing.history.trail import watching
 from billing.imports import staging
-from billing.imports.faults import BadFile, Faults, quoted
+from billing.imports.edits import summarise_edit
+from billing.imports.faults import BadFile, Fault, Faults, quoted
 from billing.imports.importers import IMPORTERS
 from billing.imports.importers.base import Importer, Record, Row, WholeFileImporter
 from billing.imports.reading.cells import Cells
-from billing.imports.reading.header import Table
 from billing.imports.reading.options import Options
 from billing.imports.summary import Summary
 
@@ -60,12 +61,19 @@ def import_file(
                 execute(f"ANALYZE (SKIP_LOCKED) {', '.join(model._meta.db_table for model in importer.tables)}")
             return importer.summary
     except BadFile as refusal:
-        raise BadFile(dict.fromkeys([*refusal.faults, *faults])) from refusal.__cause__
+        found = dict.fromkeys([*refusal.faults, *faults])
+        raise BadFile(_as_titled(fault, options) for fault in found) from refusal.__cause__
     except NotPermitted as error:
         raise BadFile.because(str(error)) from error
     except IntegrityError as error:
         reason = " ".join(str(error).split())
         raise BadFile.because(f"A record changed while the file was being imported. Try again. ({reason})") from error
+
+
+def _as_titled(fault: Fault, options: Options) -> Fault:
+    """The user looks for the column under the title that their file gives it."""
+    title = options.titles.get(fault.column)
+    return fault._replace(column=f"{quoted(title)} ({fault.column})") if title else fault
 
 
 def _import_table(
@@ -89,15 +97,18 @@ def _import_table(
     if importer.locks:
         staging.lock_named(importer.locks)
     use_indexes()
-    for batch, done in _batches(_records(importer, cells, faults)):
-        importer.take(batch)
-        if not dry_run and not faults:
-            connection.check_constraints()  # now, or millions of checks would queue up for the commit
-        progress(done, total)
-    importer.take_rest()
+    silent = () if options.clear_empty else [name for name in cells.names if name in kind.kept_if_empty]
+    with watching(partial(summarise_edit, importer)):
+        for batch, done in _batches(_records(importer, cells, faults, silent)):
+            importer.take(batch)
+            if not dry_run and not faults:
+                connection.check_constraints()  # now, or millions of checks would queue up for the commit
+            progress(done, total)
+        importer.take_rest()
     if faults:
         raise BadFile(faults)
-    _conclude(importer, table, options, total)
+    importer.finish()
+    importer.summary.notes += [f"Read {total} {'row' if total == 1 else 'rows'} from {table.read_as}.", *cells.notes()]
     return importer
 
 
@@ -108,7 +119,7 @@ def _reported(rows: Iterable[Item], progress: Progress) -> Iterator[Item]:
         yield row
 
 
-def _records(importer: Importer, cells: Cells, faults: Faults) -> Iterator[Record]:
+def _records(importer: Importer, cells: Cells, faults: Faults, silent: Collection[str]) -> Iterator[Record]:
     """Rows with faults are left out, and so is a whole record that cannot be judged without them."""
     staged = staging.staged_rows()
     for key, group in groupby(staged, itemgetter(1 if importer.row_by_row else 0)):
@@ -117,7 +128,7 @@ def _records(importer: Importer, cells: Cells, faults: Faults) -> Iterator[Recor
             if position > MOST_ROWS_A_RECORD:
                 faults.add(number, importer.key, f"{quoted(str(key))} has more than {MOST_ROWS_A_RECORD:,} rows.")
                 break
-            if values := cells.values(number, texts):
+            if values := cells.values(number, texts, silent):
                 rows.append(Row(number, position, values))
         if rows and (len(rows) == position or not importer.judged_whole):
             yield rows
@@ -135,11 +146,3 @@ def _batches(records: Iterable[Record]) -> Iterator[tuple[list[Record], int]]:
             batch, size = [], 0
     if batch:
         yield batch, done + size
-
-
-def _conclude(importer: Importer, table: Table, options: Options, total: int) -> None:
-    importer.finish()
-    importer.summary.notes.append(f"Read {total} {'row' if total == 1 else 'rows'} from {table.read_as}.")
-    importer.summary.notes += table.notes
-    if options.ignored_columns:
-        importer.summary.notes.append(f"Columns left out: {', '.join(options.ignored_columns)}.")

@@ -35,7 +35,7 @@ def lock_named(model: type[Model]) -> None:
 
 
 def staged_rows() -> Iterator[tuple[str, int, list[str]]]:
-    """Key, number and cells. BillingHistory come in the order of their first rows, each with all its rows."""
+    """Key, number and cells. Records come in the order of their first rows, each with all its rows."""
     execute(
         "DECLARE staged_rows NO SCROLL CURSOR FOR "
         "SELECT key, number, cells FROM staged_row ORDER BY min(number) OVER (PARTITION BY key), number"

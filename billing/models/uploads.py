@@ -35,6 +35,7 @@ class Upload(models.Model):
     run_id = models.UUIDField(null=True)
     rows_done = models.BigIntegerField(default=0)
     rows_in_all = models.BigIntegerField(null=True, help_text="Empty while the file is being read.")
+    heading = models.JSONField(default=dict, help_text="The file's titles and, while it is stored, its first values.")
     summary = models.JSONField(default=list)
     faults = models.JSONField(default=list, help_text="A list of [row, column, message, option].")
 

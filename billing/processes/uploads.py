@@ -60,8 +60,13 @@ def confirm(upload: Upload, *, checked_in: str, user: Any, today: date) -> None:
 def discard(upload: Upload) -> None:
     _lock(upload, *Upload.WAITING)
     upload.status = Status.DISCARDED
+    _forget_file(upload)
     upload.save()
+
+
+def _forget_file(upload: Upload) -> None:
     upload.pieces.all().delete()
+    upload.heading.pop("values", None)
 
 
 def _lock(upload: Upload, *allowed: str) -> None:
@@ -108,17 +113,21 @@ class UploadProcess(Process):
                 ctx.ineligible(key, "This run no longer has the file. Start again from the file's own page.")
 
     def _work_on(self, ctx: Context, upload: Upload) -> None:
+        from billing.imports.heading import read_heading
         from billing.imports.importing import import_file
 
+        options, is_check = Options(**upload.options), self.done != Status.IMPORTED
         try:
             with _stored_file(upload) as file, _progress_of(upload, ctx) as progress:
+                if is_check:
+                    upload.heading = read_heading(upload.kind, file, options)
                 summary = import_file(
                     upload.kind,
                     file,
                     today=ctx.date,
-                    options=Options(**upload.options),
+                    options=options,
                     actor=ctx.actor,
-                    dry_run=self.done != Status.IMPORTED,
+                    dry_run=is_check,
                     progress=progress,
                 )
         except Aborted:
@@ -131,8 +140,8 @@ class UploadProcess(Process):
             upload.status, upload.summary = self.done, summary.lines()
         if upload.status == Status.IMPORTED:
             upload.imported_by = ctx.user_name
-            upload.pieces.all().delete()
-        upload.save(update_fields=["status", "summary", "faults", "imported_by"])
+            _forget_file(upload)
+        upload.save(update_fields=["status", "heading", "summary", "faults", "imported_by"])
 
     def finish(self, ctx: Context, summary: Summary) -> None:
         self.start(ctx).update(status=Status.STOPPED)

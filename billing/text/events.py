@@ -1,10 +1,12 @@
 """Events as sentences."""
 
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from django.utils.text import capfirst
 
+from billing.calc.money import plain
 from billing.models import Event
 
 # Any other event reads as its action, followed by the values that it changed.
@@ -81,6 +83,8 @@ def _quoted(value: Any) -> str:
 def _value_text(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, list):
+    if isinstance(value, Decimal):
+        return plain(value)
+    if isinstance(value, list | tuple):
         return ", ".join(map(str, value))
     return "" if value is None else str(value)

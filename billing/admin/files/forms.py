@@ -1,6 +1,5 @@
 """The forms of the import and export pages."""
 
-import csv
 from collections.abc import Iterable
 from typing import Any
 
@@ -25,9 +24,6 @@ def _forms_field(label: str, described: dict[str, str]) -> forms.ChoiceField:
 class OptionsForm(forms.Form):
     decimal = _forms_field("Numbers", DECIMAL_MARKS)
     date_order = _forms_field("Dates", DATE_ORDERS)
-    ignored_columns = forms.CharField(
-        label="Columns to leave out", required=False, max_length=2000, help_text="Separated by commas."
-    )
     sheet = forms.CharField(label="Sheet", required=False, max_length=100, help_text="If a workbook has several.")
     encoding = forms.CharField(
         label="Encoding", required=False, max_length=40, help_text="If not UTF-8, UTF-16 or Windows-1252: cp1251, say."
@@ -35,20 +31,19 @@ class OptionsForm(forms.Form):
     company = forms.CharField(
         label="Company", required=False, max_length=100, help_text="Its reference, if a bank's file does not tell it."
     )
-
-    @classmethod
-    def showing(cls, options: Options) -> "OptionsForm":
-        names = (f'"{name}"' if "," in name else name for name in options.ignored_columns)
-        return cls(initial={**options._asdict(), "ignored_columns": ", ".join(names)})
+    clear_empty = forms.BooleanField(
+        label="Empty cells clear fields",
+        required=False,
+        help_text="Otherwise an account, company, product or tax code keeps what it has there.",
+    )
 
     @classmethod
     def option_names(cls) -> dict[str, str]:
-        return {name: f"the option “{field.label}”" for name, field in cls.base_fields.items()}
+        names = {name: f"the option “{field.label}”" for name, field in cls.base_fields.items()}
+        return names | {"titles": "“The file’s columns” below", "ignored_columns": "the choice “Leave it out”"}
 
     def options(self) -> Options:
-        given = dict(self.cleaned_data)
-        names = next(csv.reader([" ".join(given.pop("ignored_columns").split())], skipinitialspace=True))
-        return Options(**given, ignored_columns=[name.strip() for name in names if name.strip()])
+        return Options(**self.cleaned_data, ignored_columns=[])
 
 
 class UploadForm(forms.Form):

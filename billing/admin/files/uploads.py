@@ -20,6 +20,7 @@ from background.admin.widgets import with_admin_widgets
 from background.errors import Refused
 from background.models import Run
 from billing.admin.files.forms import ExportForm, OptionsForm, UploadForm, kind_label
+from billing.admin.files.mapping import MappingForm
 from billing.exports import EXPORTS
 from billing.exports.writing import BYTE_ORDER_MARK, csv_text, download_headers, export_response
 from billing.imports.faults import Fault
@@ -112,13 +113,17 @@ class UploadAdmin(FastModelAdmin):
         require(self.has_view_permission(request))
         if not (upload := self.get_object(request, object_id)):
             raise Http404
-        options = OptionsForm.showing(Options(**upload.options))
-        if request.method == "POST" and (options := OptionsForm(request.POST)).is_valid():
+        act = request.POST.get("act")
+        posted = request.POST if act in ("check", "import") else None
+        options, mapping = OptionsForm(posted, initial=upload.options), MappingForm(posted, upload)
+        if request.method == "POST" and not (options.errors or mapping.errors):
             try:
-                self._act(request, upload, options.options())
+                self._act(request, upload, mapping.applied_to(options.options()) if posted else Options())
             except Refused as refusal:
                 messages.warning(request, str(refusal))
             return redirect(request.path)
+        if request.headers.get("HX-Request") and upload.status not in Upload.BUSY:
+            return HttpResponse(headers={"HX-Refresh": "true"})
         faults = [Fault(*stored) for stored in upload.faults]
         return self.page(
             request,
@@ -130,7 +135,9 @@ class UploadAdmin(FastModelAdmin):
             state=self.state(upload),
             faults=[(fault.row, fault.column, fault.explained(OptionsForm.option_names())) for fault in faults],
             options=with_admin_widgets(options),
-            options_matter=options.errors or any(fault.option for fault in faults),
+            options_matter=options.errors or any(fault.option in options.fields for fault in faults),
+            mapping=mapping,
+            mapping_matters=mapping.errors or any(fault.option in ("titles", "ignored_columns") for fault in faults),
             records_url=list_url(IMPORTERS[upload.kind].tables[0]),
             days_kept=uploads.KEPT_FOR.days,
         )
@@ -146,6 +153,8 @@ class UploadAdmin(FastModelAdmin):
                 uploads.check_again(upload, options=options, user=user, today=today)
             case "discard":
                 uploads.discard(upload)
+            case "stop" if upload.status not in Upload.BUSY:
+                raise Refused("It had finished already.")
             case "stop":
                 runs.abort(Run.objects.get(pk=str(upload.run_id)), actor=Actor.of_user(user))
             case _:

@@ -26,7 +26,7 @@ from billing.results import OperationResult, Saved
 class Row(NamedTuple):
     number: int
     position: int  # among the rows of its record, from 1
-    cells: dict[str, Any]  # of the columns that the file has
+    cells: dict[str, Any]  # of the columns that the file has, less empty ones that are `kept_if_empty`
 
 
 Record = list[Row]
@@ -45,6 +45,7 @@ class Importer:
     row_by_row = False  # each row is a record, though several have one key
     judged_whole = True  # a record with an unreadable row is not looked at further
     takes_company = False  # whether the option of that name applies
+    kept_if_empty: Collection[str] = ()  # columns whose empty cell says nothing, unless the user asks for it to clear
 
     def __init__(self, *, given: Collection[str], today: date, actor: Actor, faults: Faults) -> None:
         self.given, self.today, self.actor, self.faults = given, today, actor, faults
@@ -74,8 +75,8 @@ class Importer:
             row.number, error.column if isinstance(error, BadCell) else self.column_of(error.field, row), str(error)
         )
 
-    def column_of(self, field: str, row: Row) -> str:
-        """The column in which the row gives a model's field."""
+    def column_of(self, field: str, row: Row | None = None) -> str:
+        """The column in which the file, or this row of it, gives a model's field."""
         if field in self.defaults:
             return field
         return next((column.name for column in self.columns if column.field.name == field), "")
@@ -88,15 +89,15 @@ class Importer:
 
     def agreed(self, record: Record, *names: str) -> dict[str, Any]:
         """The values of columns that describe the whole record. Its rows may leave them empty, but not differ."""
-        agreed = {}
+        agreed: dict[str, Any] = {}
         for name in names:
-            if name not in self.given:
-                continue
-            first, agreed[name] = None, self.defaults[name]
+            first = None
             for row in record:
-                if (value := row.cells[name]) is None or value == "":
+                if name not in row.cells:
                     continue
-                if not first:
+                if (value := row.cells[name]) is None or value == "":
+                    agreed.setdefault(name, self.defaults[name])
+                elif not first:
                     first, agreed[name] = row, value
                 elif value != agreed[name]:
                     message = f"Row {first.number} gives {quoted(row.cells[self.key])} another {name}. They must agree."

@@ -16,6 +16,7 @@ from billing.imports.reading import words
 from billing.imports.reading.columns import Column, Date, Number
 from billing.imports.reading.header import Table
 from billing.imports.reading.options import Options
+from billing.imports.reading.titles import Titles
 from billing.models import ExchangeRate
 
 LARGEST_UNPACKED = 50 * 2**20  # The ECB's whole history has 2 MB.
@@ -36,7 +37,8 @@ class ExchangeRates(Importer):
     @contextmanager
     def open(cls, file: IO[bytes], options: Options) -> Iterator[Table]:
         with super().open(_unpacked(file), options) as table:
-            yield _one_rate_a_row(table) if _is_the_ecbs(table.header) else table
+            dated = Titles(cls.columns, options).places(table.header).get(cls.columns[0], [])
+            yield _one_rate_a_row(table, *dated) if _is_the_ecbs(table.header, dated) else table
 
     def take(self, records: list[Record]) -> None:
         rows: dict[tuple[object, ...], tuple[GivenRate, Row]] = {}
@@ -62,14 +64,12 @@ def _unpacked(file: IO[bytes]) -> IO[bytes]:
         raise BadFile.because(f"The zip file cannot be read ({error}). Download it again.") from error
 
 
-def _is_the_ecbs(header: list[str]) -> bool:
-    others = [title.strip() for title in header if title.strip() and words.folded(title) != "date"]
-    has_one_date = sum(words.folded(title) == "date" for title in header) == 1
-    return has_one_date and bool(others) and all(len(title) == 3 for title in others)
+def _is_the_ecbs(header: list[str], dated: list[int]) -> bool:
+    others = [title.strip() for position, title in enumerate(header) if title.strip() and position not in dated]
+    return len(dated) == 1 and bool(others) and all(len(title) == 3 for title in others)
 
 
-def _one_rate_a_row(table: Table) -> Table:
-    dated = [words.folded(title) for title in table.header].index("date")
+def _one_rate_a_row(table: Table, dated: int) -> Table:
     rows = (
         (number, ["".join(cells[dated : dated + 1]), currency, rate])
         for number, cells in table.rows
@@ -77,4 +77,4 @@ def _one_rate_a_row(table: Table) -> Table:
         if position != dated and rate.strip() not in ("", "N/A")
     )
     read_as = f"{table.read_as}, with a column of euro rates for each currency"
-    return replace(table, header=["date", "currency", "rate"], rows=rows, read_as=read_as)
+    return replace(table, header=[table.header[dated], "currency", "rate"], rows=rows, read_as=read_as)

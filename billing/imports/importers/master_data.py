@@ -12,7 +12,7 @@ from billing.models import Account, Company, Product
 
 
 class MasterData(Importer):
-    """Columns are named as the model's fields. One that the file lacks stays as it is."""
+    """Columns are named as the model's fields. One that a row lacks stays as it is."""
 
     def take(self, records: list[Record]) -> None:
         wanted = []
@@ -27,7 +27,7 @@ class MasterData(Importer):
 
 
 def first_difference(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:
-    return next((name for name, value in one.items() if value != other[name]), "")
+    return next((name for name in {**one, **other} if one.get(name) != other.get(name)), "")
 
 
 def _default_tax(model: type[Account | Company | Product]) -> Column:
@@ -67,6 +67,7 @@ class Companies(MasterData):
         *_further_columns(Company),
         Column("creditor_id", Company.creditor_id),
     ]
+    kept_if_empty = [column.name for column in columns]
 
 
 class Accounts(MasterData):
@@ -85,6 +86,8 @@ class Accounts(MasterData):
         Date("mandate_date", Account.mandate_date),
         Choice("mandate_scheme", Account.mandate_scheme),
     ]
+    # A mandate that the file no longer has was revoked, and must not be debited.
+    kept_if_empty = [column.name for column in columns if not column.name.startswith("mandate")]
 
 
 class Products(MasterData):
@@ -96,3 +99,4 @@ class Products(MasterData):
         Column("revenue_account", Product.revenue_account),
         _default_tax(Product),
     ]
+    kept_if_empty = [column.name for column in columns]

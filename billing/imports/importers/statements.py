@@ -68,6 +68,7 @@ class Statements(WholeFileImporter):
                     f"{_money(before.closing, before)}, but {after.first_day} opens at {_money(after.opening, after)}."
                 )
         self.summary.notes.append(f"Read {count:,} {'statement' if count == 1 else 'statements'}.")
+        self.summary.notes += source.notes
 
     def _take(self, statement: ReadStatement, company: str) -> None:
         header, summary = statement.header, self.summary

@@ -22,6 +22,7 @@ class TaxCodes(Importer):
         Column("exemption_reason", TaxCode.exemption_reason),
         Column("ledger_account", TaxCode.ledger_account),
     ]
+    kept_if_empty = ["category", *DETAILS]
 
     def take(self, records: list[Record]) -> None:
         codes = TaxCode.objects.filter(code__in=values_in(records, "tax_code")).prefetch_related("rates")
@@ -51,5 +52,5 @@ class TaxCodes(Importer):
 
     def _rate(self, row: Row, old: Rate | None) -> Rate:
         percent = row.cells["rate"]
-        kept = old.category if old and "category" not in self.given and bool(old.rate) == bool(percent) else ""
+        kept = old.category if old and "category" not in row.cells and bool(old.rate) == bool(percent) else ""
         return Rate(percent, row.cells.get("category") or kept or usual_category(percent))

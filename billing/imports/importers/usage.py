@@ -3,9 +3,11 @@
 from typing import Any
 
 from billing.contracts.usage import GivenUsage, record_usage
+from billing.db.sql import by_reference
 from billing.imports.faults import BadCell
 from billing.imports.importers.base import Importer, Record, contract_ids
-from billing.imports.reading.columns import Date, Number, Reference
+from billing.imports.reading.columns import Date, Measure, Number, Reference
+from billing.imports.reading.dates import MovedDay
 from billing.models import Contract, ContractLine, Usage
 
 
@@ -18,7 +20,7 @@ class UsageRecords(Importer):
         Reference("contract", Contract.reference, required=True),
         Number("line", ContractLine.number, required=True),
         Date("date", Usage.date, required=True),
-        Number("quantity", Usage.quantity, required=True),
+        Measure("quantity", Usage.quantity, required=True),
     ]
 
     def __init__(self, **arguments: Any) -> None:
@@ -36,6 +38,7 @@ class UsageRecords(Importer):
 
     def _record(self, records: list[Record]) -> None:
         contracts, given, rows = contract_ids(records), [], []
+        _keep_recorded_days(records)
         for (row,) in records:
             cells = row.cells
             try:
@@ -46,3 +49,12 @@ class UsageRecords(Importer):
             given.append(GivenUsage(cells["usage_id"], contract_id, cells["line"], cells["date"], cells["quantity"]))
             rows.append({None: row})
         self.report(record_usage(given, self.actor), rows)
+
+
+def _keep_recorded_days(records: list[Record]) -> None:
+    """A timestamp that was recorded under its own zone's day, as release 0.1 did it, is still the same measurement."""
+    moved = [row.cells for (row,) in records if isinstance(row.cells["date"], MovedDay)]
+    recorded = by_reference(Usage, (cells["usage_id"] for cells in moved), "date") if moved else {}
+    for cells in moved:
+        if recorded.get(cells["usage_id"]) == (cells["date"].written,):
+            cells["date"] = cells["date"].written

@@ -14,8 +14,8 @@ from zipfile import BadZipFile, ZipFile
 
 from billing.imports.faults import BadFile
 from billing.imports.reading.bank_entries import ReadStatement
-from billing.imports.reading.csv_file import open_lines
 from billing.imports.reading.tables import LARGEST_FILE, check_size
+from billing.imports.reading.text_file import open_text
 
 MOST_FILES = 10_000
 _HEAD = 4096
@@ -34,33 +34,34 @@ def _is_statement(head: bytes) -> bool:
     return b"camt.05" in head if head.startswith(b"<") else bool(_MT940.search(head))
 
 
-def _read(file: IO[bytes], encoding: str) -> Iterator[ReadStatement]:
-    if _head(file).startswith(b"<"):
-        from billing.imports.reading.camt_file import read_camt
-
-        start = file.read(_HEAD)
-        file.seek(len(start) - len(start.lstrip()))  # Nothing may stand before an XML declaration.
-        yield from read_camt(file)
-    else:
-        from billing.imports.reading.mt940_file import read_mt940
-
-        with open_lines(file, encoding) as lines:
-            yield from read_mt940(lines)
-
-
 class BankFile:
     def __init__(self, file: IO[bytes], encoding: str) -> None:
         check_size(file.seek(0, os.SEEK_END))
         file.seek(0)
         self._file, self._encoding = file, encoding
         self.left_out: list[str] = []
+        self.notes: list[str] = []
         self.member = ""  # the file of a zip that is being read
 
     def statements(self) -> Iterator[ReadStatement]:
         if _head(self._file).startswith(b"PK"):
             yield from self._of_zip()
         elif _is_statement(_head(self._file)):
-            yield from _read(self._file, self._encoding)
+            yield from self._read(self._file)
+
+    def _read(self, file: IO[bytes]) -> Iterator[ReadStatement]:
+        if _head(file).startswith(b"<"):
+            from billing.imports.reading.camt_file import read_camt
+
+            start = file.read(_HEAD)
+            file.seek(len(start) - len(start.lstrip()))  # Nothing may stand before an XML declaration.
+            yield from read_camt(file)
+        else:
+            from billing.imports.reading.mt940_file import read_mt940
+
+            with open_text(file, self._encoding) as text:
+                yield from read_mt940(text.lines)
+            self.notes = self.notes or text.notes
 
     def _of_zip(self) -> Iterator[ReadStatement]:
         with _unzipping():
@@ -83,7 +84,7 @@ class BankFile:
                 with _unzipping(), archive.open(member) as file:
                     shutil.copyfileobj(file, copy)
                 copy.seek(0)
-                yield from _read(copy, self._encoding)
+                yield from self._read(copy)
 
 
 @contextmanager

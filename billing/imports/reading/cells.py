@@ -3,14 +3,15 @@
 import operator
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 from billing.imports.faults import BadCell, Faults, quoted
 from billing.imports.reading.columns import Ambiguous, Column, Number, TwoForms, spreadsheet_error
-from billing.imports.reading.header import ErrorCell, Table, locate_columns
+from billing.imports.reading.header import ErrorCell, Table
 from billing.imports.reading.options import Options
+from billing.imports.reading.titles import Titles
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _ODD_SPACES = str.maketrans("\xa0\u202f\u2009\v\r", "   \n\n")
@@ -30,13 +31,19 @@ def has_control_character(text: str) -> bool:
 class Cells:
     def __init__(self, table: Table, columns: Sequence[Column], options: Options, faults: Faults) -> None:
         self._table, self._options, self._faults = table, options, faults
-        positions = locate_columns(table, columns, options.ignored_columns)
+        self._titles = Titles(columns, options)
+        positions = self._titles.locate(table.header, table.header_row)
         self.columns, self._positions = list(positions), list(positions.values())
         self.names = [column.name for column in self.columns]
         self._last_titled = max(position for position, title in enumerate(table.header) if title.strip())
         self._forms: dict[TwoForms, str] = {}
         self._reported: set[Column] = set()
         self._readers: list[Callable[[str], Any]] = []
+        self._remarks: dict[Column, str] = {}
+
+    def notes(self) -> list[str]:
+        """For the summary, after both passes."""
+        return [*self._table.notes, *self._titles.notes(self._table.header), *self._remarks.values()]
 
     def tidied(self) -> Iterator[tuple[int, list[str]]]:
         """The first pass: each row that is not empty, with the text of the columns that are read."""
@@ -65,7 +72,7 @@ class Cells:
                     self._forms[self.columns[index]] = next(iter(found))  # type: ignore[index]
                     watched = {other: watched[other] for other in watched if other != index}
             yield number, texts
-        self._readers = [lru_cache(_REMEMBERED)(self._reader(column)) for column in self.columns]
+        self._readers = [lru_cache(_REMEMBERED)(self._remarking(column)) for column in self.columns]
 
     def _fits(self, number: int, cells: list[str], untitled: list[int]) -> bool:
         width = len(self._table.header)
@@ -73,7 +80,7 @@ class Cells:
             hint = f" Put quotes around a value that holds a {self._table.delimiter!r}." if len(cells) > width else ""
             self._faults.add(number, "", f"The header has {width} cells, but this row has {len(cells)}.{hint}")
             return False
-        for position in (*untitled, *range(width, len(cells))):
+        for position in () if self._options.ignore_other_columns else (*untitled, *range(width, len(cells))):
             if position < len(cells) and cells[position].strip():
                 self._faults.add(number, str(position + 1), f"{quoted(cells[position])} is in a column with no name.")
                 return False
@@ -92,6 +99,17 @@ class Cells:
             self._faults.add(number, name, f"{quoted(text)} holds a control character.")
         return not odd
 
+    def _remarking(self, column: Column) -> Callable[[str], Any]:
+        read = self._reader(column)
+
+        def value_of(text: str) -> Any:
+            value = read(text)
+            if column not in self._remarks and (remark := column.remark(text, value)):
+                self._remarks[column] = remark
+            return value
+
+        return value_of
+
     def _reader(self, column: Column) -> Callable[[str], Any]:
         """The user's word counts first, then what the column shows, then what the rest of the file agrees on."""
         if not isinstance(column, TwoForms):
@@ -105,10 +123,10 @@ class Cells:
         elsewhere = {form for form in self._forms.values() if form in column.forms}
         return partial(column.value, form=elsewhere.pop() if len(elsewhere) == 1 else "")
 
-    def values(self, number: int, texts: list[str]) -> dict[str, Any] | None:
-        """The second pass: a row's values by column, or None if it has faults."""
+    def values(self, number: int, texts: list[str], silent: Collection[str] = ()) -> dict[str, Any] | None:
+        """The second pass: a row's values by column, or None if it has faults. `silent` columns have none if empty."""
         try:
-            return dict(zip(self.names, map(operator.call, self._readers, texts), strict=True))
+            values = dict(zip(self.names, map(operator.call, self._readers, texts), strict=True))
         except BadCell:
             for column, reader, text in zip(self.columns, self._readers, texts, strict=True):
                 try:
@@ -116,6 +134,9 @@ class Cells:
                 except BadCell as error:
                     self._report(number, column, error)
             return None
+        if not silent:
+            return values
+        return {name: values[name] for name, text in zip(self.names, texts, strict=True) if text or name not in silent}
 
     def _report(self, number: int, column: Column, error: BadCell) -> None:
         if isinstance(error, Ambiguous):

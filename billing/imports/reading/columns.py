@@ -5,9 +5,11 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models
 
+from billing.calc.money import EXACT, PRICE_PLACES, round_money
 from billing.imports.faults import BadCell, quoted
 from billing.imports.reading import dates, numbers, words
 from billing.imports.reading.options import DATE_ORDERS, DECIMAL_MARKS
@@ -64,6 +66,10 @@ class Column:
 
     def read(self, text: str, form: str) -> Any:
         return self.convert(text)
+
+    def remark(self, text: str, value: Any) -> str:
+        """For the summary, where a value is not quite what its cell says."""
+        return ""
 
     def shown(self, value: Any) -> str:
         return quoted(f"{value:f}" if isinstance(value, Decimal) else str(value))
@@ -129,15 +135,32 @@ class Number(TwoForms):
     def read(self, text: str, form: str) -> Decimal | int:
         number: Decimal = super().read(text, form)
         if isinstance(self.field, models.DecimalField):
-            too_fine = -int(number.as_tuple().exponent) > self.field.decimal_places
-            return numbers.without_float_noise(number) if too_fine else number
+            places = self.field.decimal_places
+            return self.fitted(number, places) if -int(number.as_tuple().exponent) > places else number
         if number != int(number) or number < self.least:
             raise BadCell(f"{self.shown(number)} is not a whole number of {self.least} or more.")
         return int(number)
 
+    def fitted(self, number: Decimal, places: int) -> Decimal:
+        """For a number with too many places. If it still has, it is refused."""
+        return numbers.without_float_noise(number)
+
 
 class Days(Number):
     least = 0
+
+
+class Measure(Number):
+    """Rounded to its field's places, since meters give more than any price needs."""
+
+    def fitted(self, number: Decimal, places: int) -> Decimal:
+        return round_money(number, places).normalize(EXACT)
+
+    def remark(self, text: str, value: Any) -> str:
+        is_short = len(text) <= PRICE_PLACES and "e" not in text.lower()
+        if is_short or value in self.readings(text).values():
+            return ""
+        return f"Quantities are rounded to {PRICE_PLACES} decimal places: {self.shown(value)} is the first."
 
 
 class Price(Number):
@@ -153,6 +176,14 @@ class Date(TwoForms):
 
     def readings(self, text: str) -> Mapping[str, date]:
         return dates.readings(text)
+
+    def value(self, text: str, form: str = "") -> Any:
+        return super().value("" if dates.is_zero(text) and not self.required else text, form)
+
+    def remark(self, text: str, value: Any) -> str:
+        if not isinstance(value, dates.MovedDay):
+            return ""
+        return f"Timestamps count for their day in {settings.TIME_ZONE}: {quoted(text)} is {value}."
 
     def by_custom(self, text: str) -> str:
         # Wherever dates are written with dots, the day comes first.

@@ -1,12 +1,9 @@
-"""Finding the row of column names, and matching them with a kind's columns."""
+"""A file as a table, and finding its row of column names."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 
-from billing.imports.faults import BadFile, Fault, quoted
-from billing.imports.reading.columns import Column
-from billing.imports.reading.words import folded
+from billing.imports.reading.titles import Titles
 
 ROWS_SEARCHED = 50
 
@@ -27,44 +24,17 @@ class ErrorCell(str):
     """What a workbook's cell shows whose type is error, such as #CALC!."""
 
 
-def column_named(title: str, columns: Sequence[Column]) -> Column | None:
-    spellings = (folded(title[:100]), folded(title[:100].replace("%", "percent")))
-    return next((column for column in columns if folded(column.name) in spellings), None)
+def filled(cells: Sequence[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
 
 
-def likeness(cells: Sequence[str], columns: Sequence[Column]) -> int:
-    """How many of the columns this row names. The header is the row that names the most."""
-    return len({column_named(cell, columns) for cell in cells[:200] if cell} - {None})
+def find_header(rows: Sequence[Sequence[str]], titles: Titles) -> int:
+    """The position of the row that names the most columns.
 
-
-def no_header(columns: Sequence[Column]) -> BadFile:
-    required = ", ".join(column.name for column in columns if column.required)
-    return BadFile.because(
-        f"No row of column names was found in the first {ROWS_SEARCHED} rows. "
-        f"This kind needs a CSV or xlsx file with the columns {required}."
-    )
-
-
-def locate_columns(table: Table, columns: Sequence[Column], ignored: Sequence[str]) -> dict[Column, int]:
-    """The position of each column that the file has, in the kind's own order."""
-    positions: dict[Column, int] = {}
-    faults = []
-    for position, title in enumerate(title.strip() for title in table.header):
-        if not title or folded(title) in map(folded, ignored):
-            continue
-        if not (column := column_named(title, columns)):
-            faults.append(Fault(table.header_row, quoted(title), _unknown(title, columns), "ignored_columns"))
-        elif positions.setdefault(column, position) != position:
-            faults.append(Fault(table.header_row, column.name, "The file has this column twice."))
-    missing = [column.name for column in columns if column.required and column not in positions]
-    faults += [Fault(table.header_row, name, "This column is required, and missing.") for name in missing]
-    if faults:
-        raise BadFile(faults)
-    return {column: positions[column] for column in columns if column in positions}
-
-
-def _unknown(title: str, columns: Sequence[Column]) -> str:
-    names = [column.name for column in columns]
-    close = get_close_matches(title[:100].lower(), names, n=1)
-    hint = f"Did you mean {close[0]}?" if close else f"The columns are {', '.join(names)}."
-    return f"There is no such column. {hint}"
+    Another system's file may name none, or one by chance. Its header is the first row too wide to be a caption.
+    """
+    likeness = [titles.likeness(cells) for cells in rows]
+    if max(likeness) > 1:
+        return likeness.index(max(likeness))
+    widths = [filled(cells) for cells in rows]
+    return next((position for position, width in enumerate(widths) if 2 * width > max(widths)), 0)

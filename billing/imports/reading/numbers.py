@@ -57,3 +57,8 @@ def unmistakable(number: Decimal) -> str:
     """The number as text with no decimal mark, which reads the same in any column."""
     places = max(-int(number.as_tuple().exponent), 0)
     return f"{number.scaleb(places, _EXACT):f}e-{places}" if places else f"{number:f}"
+
+
+def as_shown(text: str) -> str:
+    """Any text, but an `unmistakable` number as people write it."""
+    return re.sub(r"^-?\d+e-\d\d?(?=%?$)", lambda number: f"{Decimal(number[0]):f}", text)

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 DECIMAL_MARKS = {"dot": "a decimal dot (1,234.5)", "comma": "a decimal comma (1.234,5)"}
@@ -14,3 +14,6 @@ class Options(NamedTuple):
     sheet: str = ""
     ignored_columns: Sequence[str] = ()
     company: str = ""
+    titles: Mapping[str, str] = {}  # what the file calls some of the kind's columns, by their names
+    ignore_other_columns: bool = False
+    clear_empty: bool = False

@@ -10,6 +10,7 @@ from billing.imports.reading.columns import Column
 from billing.imports.reading.csv_file import open_csv
 from billing.imports.reading.header import Table
 from billing.imports.reading.options import Options
+from billing.imports.reading.titles import Titles
 
 LARGEST_FILE = 2**30
 _ZIP, _OLD_OR_ENCRYPTED_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -27,10 +28,11 @@ def open_table(
     file.seek(0)
     signature = file.read(4)
     file.seek(0)
+    titles = Titles(columns, options)
     if signature == _OLD_OR_ENCRYPTED_EXCEL:
         raise BadFile.because("This is an xls workbook, or one with a password. Save it as xlsx or CSV, without one.")
     if signature == _ZIP:
         from billing.imports.reading.xlsx_file import open_xlsx
 
-        return open_xlsx(file, columns, sheet_name=options.sheet, kind=kind)
-    return open_csv(file, columns, encoding=options.encoding)
+        return open_xlsx(file, titles, sheet_name=options.sheet, kind=kind)
+    return open_csv(file, titles, encoding=options.encoding)

@@ -21,6 +21,13 @@ _TERMS = {
     "+12M": "yearly year annual annually",
 }
 _TERM_OF_WORD = {word: term for term, words in _TERMS.items() for word in words.split()}
+_FILLERS = re.compile(r"\b(?:due|payable|on|upon|at|of|the|invoice)\b", re.IGNORECASE)
+_PAYMENT_TERMS = {
+    **dict.fromkeys(["receipt", "immediate", "immediately", "immediatepayment", "sofort"], "+0d"),
+    **dict.fromkeys(["endmonth", "eom"], "ME"),
+    "endnextmonth": "ME+1M",
+    "15thnextmonth": "MB+1M+14d",
+}
 _ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d(?:[.,]\d+)?E\+\d\d")
 
 
@@ -63,6 +70,8 @@ def term(text: str) -> str:
 
 
 def payment_terms(text: str) -> str:
+    if named := _PAYMENT_TERMS.get(folded(_FILLERS.sub("", text.replace("_", " ")))):
+        return named
     match = re.fullmatch(r"(?:net|\+)? ?([0-9]+) ?(?:d|days?)?(?: net)?(,? (?:eom|end of month))?", text, re.I)
     return f"+{match[1]}d{'+ME' if match[2] else ''}" if match else term(text)
 

@@ -3,7 +3,7 @@
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import date
 from decimal import Decimal
@@ -21,8 +21,9 @@ from openpyxl.utils.escape import unescape
 
 from billing.imports.faults import BadFile, Fault, quoted
 from billing.imports.reading.columns import Column, Date, Number
-from billing.imports.reading.header import ROWS_SEARCHED, ErrorCell, Table, column_named, likeness, no_header
+from billing.imports.reading.header import ROWS_SEARCHED, ErrorCell, Table, filled, find_header
 from billing.imports.reading.numbers import unmistakable, without_float_noise
+from billing.imports.reading.titles import Titles
 from billing.imports.reading.words import folded
 from billing.imports.reading.xlsx_layout import Layout, read_layout
 
@@ -36,7 +37,7 @@ _DAY_NUMBERS = range(30_000, 100_000)  # Any other number in a date's column is 
 
 
 @contextmanager
-def open_xlsx(file: IO[bytes], columns: Sequence[Column], *, sheet_name: str, kind: str) -> Iterator[Table]:
+def open_xlsx(file: IO[bytes], titles: Titles, *, sheet_name: str, kind: str) -> Iterator[Table]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # of features that it would lose on saving
         with _as_bad_file():
@@ -45,11 +46,12 @@ def open_xlsx(file: IO[bytes], columns: Sequence[Column], *, sheet_name: str, ki
             reader.read()
         with closing(reader.wb) as workbook:
             with _as_bad_file():
-                sheet, number, header = _find_header(workbook, columns, sheet_name, kind)
+                sheet, number, header = _find_header(workbook, titles, sheet_name, kind)
                 parts = {listed.name: link.target for listed, link in reader.parser.find_sheets()}
                 with reader.archive.open(parts[sheet.title]) as source:
                     layout = read_layout(source, after=number)
-            named = [column_named(title, columns) for title in header]
+            read_as = {at: column for column, positions in titles.places(header).items() for at in positions}
+            named = [read_as.get(position) for position in range(len(header))]
             rows = _rows(sheet, named, _formulas(file, sheet.title), after=number)
             notes: list[str] = []
             rows = _noting_hidden(rows, header, layout, notes)
@@ -81,7 +83,7 @@ def _check_archive(file: IO[bytes]) -> None:
             raise BadFile.because(f"{what} to more than the limit of {limit >> 20} MB. Save the sheet as CSV.")
 
 
-def _find_header(workbook: Any, columns: Sequence[Column], sheet_name: str, kind: str) -> tuple[Any, int, list[str]]:
+def _find_header(workbook: Any, titles: Titles, sheet_name: str, kind: str) -> tuple[Any, int, list[str]]:
     sheets = [sheet for sheet in workbook.worksheets if folded(sheet.title) == folded(sheet_name or kind)]
     if sheet_name and not sheets:
         raise BadFile.because(f"There is no sheet {quoted(sheet_name)}. There are {', '.join(workbook.sheetnames)}.")
@@ -89,17 +91,17 @@ def _find_header(workbook: Any, columns: Sequence[Column], sheet_name: str, kind
     for sheet in sheets or [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]:
         sheet.reset_dimensions()  # Some programs state too small a size, which would cut rows off.
         head = [[_shown(cell) for cell in cells] for cells in islice(sheet.iter_rows(), ROWS_SEARCHED)]
-        header = max(head, key=lambda cells: likeness(cells, columns), default=[])
-        if likeness(header, columns):
-            found.append((sheet, head.index(header) + 1, header))
+        if any(map(any, head)):
+            position = find_header(head, titles)
+            found.append((sheet, position + 1, head[position]))
     if not found:
-        raise no_header(columns)
-    required = [column for column in columns if column.required]
-    complete = [candidate for candidate in found if likeness(candidate[2], required) == len(required)]
+        raise BadFile.because("The sheet is empty." if sheet_name else "The workbook is empty.")
+    required = {column for column in titles.columns if column.required}
+    complete = [candidate for candidate in found if required <= titles.places(candidate[2]).keys()]
     if len(complete) > 1:
         names = ", ".join(quoted(sheet.title) for sheet, _, _ in complete)
         raise BadFile.because(f"Several sheets have these columns: {names}.", option="sheet")
-    return complete[0] if complete else max(found, key=lambda candidate: likeness(candidate[2], columns))
+    return complete[0] if complete else max(found, key=lambda each: (titles.likeness(each[2]), filled(each[2])))
 
 
 def _noting_hidden(

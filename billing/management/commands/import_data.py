@@ -1,7 +1,7 @@
 import shutil
 import sys
 from argparse import ArgumentParser
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -13,7 +13,9 @@ from background.management.base import RefusingCommand
 from billing.imports.faults import BadFile
 from billing.imports.importers import IMPORTERS
 from billing.imports.importing import Progress, import_file
+from billing.imports.reading.columns import Column
 from billing.imports.reading.options import DATE_ORDERS, DECIMAL_MARKS, Options
+from billing.imports.reading.titles import column_named
 
 
 class Command(RefusingCommand):
@@ -30,6 +32,14 @@ class Command(RefusingCommand):
         parser.add_argument("--sheet", default="", help="the sheet of a workbook")
         parser.add_argument("--company", default="", metavar="REF", help="whose statements, payments or open items")
         parser.add_argument(
+            "--column",
+            action="append",
+            default=[],
+            dest="titles",
+            metavar="THEIRS=OURS",
+            help="read the file's column THEIRS as OURS (may be repeated)",
+        )
+        parser.add_argument(
             "--ignore-column",
             action="append",
             default=[],
@@ -37,8 +47,11 @@ class Command(RefusingCommand):
             metavar="NAME",
             help="leave this column out (may be repeated)",
         )
+        parser.add_argument("--ignore-other-columns", action="store_true", help="leave out every unknown column")
+        parser.add_argument("--clear-empty", action="store_true", help="let an empty cell clear what a record has")
 
     def handle(self, *, kind: str, file: str, dry_run: bool, **given: Any) -> None:
+        given["titles"] = _titles(given["titles"], IMPORTERS[kind].columns)
         options = Options(*(given[name] for name in Options._fields))
         try:
             with _opened(file) as stream, _progress_bar() as progress:
@@ -52,6 +65,18 @@ class Command(RefusingCommand):
         self.stdout.write("\n".join(summary.lines()))
         if dry_run:
             self.stdout.write("This was a dry run: nothing changed.")
+
+
+def _titles(pairs: list[str], columns: Sequence[Column]) -> dict[str, str]:
+    titles: dict[str, str] = {}
+    for pair in pairs:
+        title, _, name = pair.rpartition("=")
+        if not title.strip():
+            raise Refused(f"--column takes the file's title and a column, as in Customer=account, and not {pair}.")
+        name = column.name if (column := column_named(name, columns)) else name
+        if titles.setdefault(name, title) != title:
+            raise Refused(f"--column gives both {titles[name]} and {title} for {name}.")
+    return titles
 
 
 @contextmanager

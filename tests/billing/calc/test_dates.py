@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from billing.calc import periods
 from billing.calc.errors import RuleError
 from billing.calc.lines import Timing
 from billing.calc.periods import Timeline, periods_due, periods_starting
@@ -169,3 +170,11 @@ def test_the_short_cuts_find_the_same_periods_as_a_look_at_all_of_them(term, tim
     due, following = periods_due(line, since, through)
     assert list(due) == [p for p in every if since <= p.billing_date <= through]
     assert following == next((p.billing_date for p in every if p.billing_date > through), None)
+
+
+def test_long_timelines_are_not_all_remembered(monkeypatch):
+    monkeypatch.setattr(periods, "MOST_REMEMBERED", 1000)
+    for day in range(1, 11):
+        line = periods.timeline(parse_term("+1d"), date(2026, 1, day), date(2026, 12, 31), None, None, "", False, None)
+        assert len(periods.periods_starting(line)) == 366 - day
+    assert periods.periods_starting.cache_info().currsize <= 3

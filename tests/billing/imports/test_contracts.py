@@ -155,3 +155,12 @@ def test_queries_do_not_grow_with_the_rows():
         return len(captured)
 
     assert queries("few", 2) == queries("many", 60)
+
+
+def test_no_contract_is_made_in_a_withdrawn_currency_but_a_stored_one_goes_on():
+    (fault,) = faults("contracts", f"{HEADER}\nC1,A,DEM,2026-01-01,P,1")
+    assert (fault.column, fault.message[:17]) == ("currency", "DEM was withdrawn")
+    load("contracts", f"{HEADER}\nC1,A,EUR,2026-01-01,P,1")
+    assert places("contracts", f"{HEADER}\nC1,A,HRK,2026-01-01,P,1") == [(2, "currency")]
+    Contract.objects.update(currency="HRK")
+    assert counts(load("contracts", f"{HEADER}\nC1,A,HRK,2026-01-01,P,2")) == (0, 1, 0)

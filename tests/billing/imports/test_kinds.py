@@ -19,14 +19,53 @@ def active():
     run("activate_contracts")
 
 
-def test_a_missing_column_keeps_its_field_and_an_empty_cell_resets_it():
+def test_a_missing_column_keeps_its_field_and_so_does_an_empty_cell_unless_it_is_to_clear():
     full = "account,name,E-mail,country,payment terms,consolidate\n007,Acme,a@example.com,Germany,net 14,Yes"
     columns = "account name email country payment_terms consolidate"
     assert (counts(load("accounts", full)), counts(load("accounts", full))) == ((1, 0, 0), (0, 0, 1))
     assert counts(load("accounts", "account,name\n007,Acme Ltd")) == (0, 1, 0)
     assert exported("accounts", columns) == ["007,Acme Ltd,a@example.com,DE,'+14d,yes"]
-    load("accounts", "account,name,payment_terms,consolidate\n007,Acme Ltd,,")
+    empty = "account,name,payment_terms,consolidate\n007,Acme Ltd,,"
+    assert counts(load("accounts", empty)) == (0, 0, 1)
+    load("accounts", empty, clear_empty=True)
     assert exported("accounts", columns) == ["007,Acme Ltd,a@example.com,DE,'+30d,no"]
+
+
+def test_empty_cells_keep_what_companies_products_and_tax_codes_have():
+    for kind, header, full, empty in [
+        ("companies", "company,name,city,footer", "MAIN,Main,Bonn,Thanks", "MAIN,Main,,"),
+        ("products", "product,name,revenue_account", "P,Plan,4400", "P,Plan,"),
+        ("tax_codes", "tax_code,rate,valid_from,category,exemption_reason", "E,0,2020-01-01,E,§ 4", "E,0,2020-01-01,,"),
+    ]:
+        load(kind, f"{header}\n{full}")
+        assert counts(load(kind, f"{header}\n{empty}")) == (0, 0, 1)
+        assert counts(load(kind, f"{header}\n{empty}", clear_empty=True)) == (0, 1, 0)
+
+
+def test_an_empty_mandate_is_revoked():
+    header = "account,name,iban,mandate,mandate_date\n"
+    load("accounts", header + "A,Acme,DE89370400440532013000,M-1,2026-01-01")
+    assert "Cleared mandate: 1 (A had “M-1”)" in load("accounts", header + "A,Acme,,,").lines()
+    assert exported("accounts", "iban mandate mandate_date") == ["DE89370400440532013000,,"]
+
+
+def test_the_check_names_the_fields_that_change():
+    header = "account,name,email,city\n"
+    load("accounts", header + "A,Acme,a@example.com,\nB,Bolt,b@example.com,Bonn")
+    summary = load("accounts", header + "A,Acme Ltd,,Ulm\nB,Bolt,,Bonn\nC,New,,Rome", clear_empty=True, dry_run=True)
+    assert summary.lines()[:-1] == [
+        "Accounts: 1 created, 2 updated, 0 unchanged",
+        "Filled in city: 1 (A with “Ulm”)",
+        "Cleared email: 2 (A had “a@example.com”, B had “b@example.com”)",
+        "Changed name: 1 (A from “Acme” to “Acme Ltd”)",
+    ]
+    load("contracts", f"{HEADER},billed_to\nC1,A,EUR,2026-01-01,P,10,2026-01-31")
+    summary = load("contracts", f"{HEADER},billed_to\nC1,A,EUR,2026-01-01,P,12.5,\nC1,A,EUR,2026-01-01,P,1,")
+    assert summary.lines()[1:4] == [
+        "Added: 1 (C1 line 2)",
+        "Cleared billed_to: 1 (C1 line 1 had “2026-01-31”)",
+        "Changed unit_price: 1 (C1 line 1 from “10” to “12.5”)",
+    ]
 
 
 def test_faults_of_accounts():

@@ -72,6 +72,24 @@ def test_the_first_accent_may_come_late():
     assert exported("accounts", "name") == ["Müller"]
 
 
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("cp1251", "Ромашка,Москва"), ("shift_jis", "株式会社さくら,東京"), ("euc_kr", "삼성전자,서울")],
+)
+def test_text_in_another_script_is_not_read_as_windows_1252_however_rare_it_is(encoding, name):
+    plain = "".join(f"K{number},Plain Name,Town\n" for number in range(900))
+    for rows in (f"A,{name}\n", f"{plain}A,{name}\n{plain}"):
+        assert faults("accounts", f"account,name,city\n{rows}".encode(encoding))[0].option == "encoding"
+
+
+def test_windows_1250_is_given_away_by_the_words_in_the_summary():
+    alike = "".join(f"{letter},Name {letter}x\n" for letter in "äöüéáíó")
+    content = f"account,name\n{alike}C,Dvořák a syn\n".encode("cp1250")
+    assert "as they were read: “Dvoøák”, " in load("accounts", content, dry_run=True).lines()[-1]
+    assert "as they were read" not in load("accounts", content, encoding="cp1250").lines()[-1]
+    assert exported("accounts", "name")[-1] == "Dvořák a syn"
+
+
 def test_another_encoding_can_be_named():
     content = "account,name\nA,Ромашка\n".encode("cp1251")
     assert "not utf-8 throughout" in faults("accounts", content, encoding="utf-8")[0].message
@@ -108,7 +126,7 @@ def test_a_column_keeps_to_one_form():
 def test_an_unknown_column_is_never_dropped_unasked():
     content = f"{HEADER},quantitiy\nC1,A,EUR,2026-01-01,P,10,5"
     assert "Did you mean quantity?" in faults("contracts", content)[0].message
-    assert "Columns left out: Quantitiy." in load("contracts", content, ignored_columns=["Quantitiy"]).lines()
+    assert "Columns left out: quantitiy." in load("contracts", content, ignored_columns=["Quantitiy"]).lines()
 
 
 @pytest.mark.parametrize(

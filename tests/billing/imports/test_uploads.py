@@ -19,6 +19,7 @@ from billing.imports import importing
 from billing.imports.importers import IMPORTERS
 from billing.models import Account, Contract, Upload, UploadPiece
 from billing.processes import uploads
+from tests.admin.visitors import find, text
 from tests.billing.imports.helpers import HEADER, counts, exported, load
 from tests.engine import drain
 
@@ -44,7 +45,8 @@ def send(client, kind, content):
 
 
 def press(client, page, act, **options):
-    return client.post(page, {"act": act, "run": Upload.objects.first().run_id, **options}, follow=True)
+    (form,) = find(client.get(page), "//form[@id='upload']")
+    return client.post(page, dict(form.form_values()) | {"act": act, **options}, follow=True)
 
 
 def test_a_file_is_checked_settled_and_imported_by_a_worker(company, client, idle_workers, monkeypatch):
@@ -75,6 +77,34 @@ def test_a_file_is_checked_settled_and_imported_by_a_worker(company, client, idl
     assert Upload.objects.values_list("status", "rows_done", "rows_in_all").get() == ("imported", 1, 1)
     assert not UploadPiece.objects.exists()
     assert "Contracts: 1 created" in client.get(reverse("admin:billing_upload_changelist")).text
+
+
+def test_columns_are_matched_on_the_page_and_remembered_for_the_next_such_file(company, client):
+    sign_in(client, "add_account", "change_account")
+    theirs = "Id,name,Firm,Phone\n7,Jo Bloggs,Acme,555\n"
+    page = send(client, "accounts", theirs).url
+    drain()
+    refused = client.get(page)
+    assert "Firm Acme" in text(refused, "mapping")
+    assert find(refused, "//*[@id='mapping']/details[@open]")
+    assert "--" not in text(refused, "faults")
+
+    matched = {"column_0": "account", "column_2": "name"}
+    assert "“name” is name already" in text(press(client, page, "check", **matched), "mapping")
+    press(client, page, "check", **matched, column_1="-", ignore_other_columns="on")
+    drain()
+    assert "Columns left out: Phone, name." in text(client.get(page), "summary")
+    assert "options have changed" in press(client, page, "import", column_3="city").text
+    press(client, page, "import")
+    drain()
+    assert Upload.objects.get().heading == {"titles": ["Id", "name", "Firm", "Phone"]}
+
+    page = send(client, "accounts", theirs.replace("7,", "8,")).url
+    for act in ("check", "import"):
+        drain()
+        press(client, page, act)
+    drain()
+    assert exported("accounts", "account name") == ["7,Acme", "8,Acme"]
 
 
 def test_stopping_an_import_halfway_keeps_nothing(company, client, monkeypatch):
@@ -116,7 +146,7 @@ def test_importing_needs_permission_to_add_and_change_the_kind(db, client):
     assert send(client, "accounts", ACCOUNTS).status_code == client.get(page).status_code == 403
     sign_in(client, "add_product", "change_product")
     assert "Select a valid choice" in send(client, "accounts", ACCOUNTS).text
-    assert press(client, page, "stop").status_code == 404
+    assert client.post(page, {"act": "stop"}).status_code == 404
     assert Upload.objects.count() == 1
 
 

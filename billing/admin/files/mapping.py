@@ -1,0 +1,75 @@
+"""The step in which a user matches a file's columns with those of its kind."""
+
+from typing import Any
+
+from django import forms
+from unfold.widgets import UnfoldAdminSelectWidget
+
+from billing.imports.importers import IMPORTERS
+from billing.imports.reading.options import Options
+from billing.imports.reading.titles import column_named
+from billing.models import Upload
+
+LEFT_OUT = "-"
+
+
+class MappingForm(forms.Form):
+    """A choice for each title in the file."""
+
+    ignore_other_columns = forms.BooleanField(label="Leave out every column that is not matched", required=False)
+
+    def __init__(self, data: Any, upload: Upload) -> None:
+        super().__init__(data)
+        columns, options = IMPORTERS[upload.kind].columns, Options(**upload.options)
+        if earlier := _options_of_the_last_like(upload, options):
+            options = earlier
+        self.is_remembered, self._values = bool(earlier), upload.heading.get("values", {})
+        self._titles = {f"column_{position}": title for position, title in enumerate(upload.heading.get("titles", []))}
+        self._by_name = {title: getattr(column_named(title, columns), "name", "") for title in self._titles.values()}
+        chosen = self._by_name | dict.fromkeys(options.ignored_columns, LEFT_OUT)
+        chosen |= {title: name for name, title in options.titles.items()}
+        choices = [
+            (LEFT_OUT, "Leave it out"),
+            ("Required", [(column.name, column.name) for column in columns if column.required]),
+            ("Optional", [(column.name, column.name) for column in columns if not column.required]),
+        ]
+        self.initial = {"ignore_other_columns": options.ignore_other_columns}
+        for key, title in self._titles.items():
+            self.fields[key] = forms.ChoiceField(
+                label=title,
+                choices=choices if self._by_name[title] else [("", "Not matched"), *choices],
+                required=False,
+                initial=chosen[title],
+                widget=UnfoldAdminSelectWidget,
+            )
+
+    def rows(self) -> list[tuple[forms.BoundField, list[str]]]:
+        return [(self[key], self._values.get(title, [])) for key, title in self._titles.items()]
+
+    def clean(self) -> None:
+        taken: dict[str, str] = {}
+        for key, title in self._titles.items():
+            name = self.cleaned_data.get(key)
+            if name and name != LEFT_OUT and taken.setdefault(name, title) != title:
+                self.add_error(key, f"“{taken[name]}” is {name} already. Leave one of the two out.")
+
+    def applied_to(self, options: Options) -> Options:
+        chosen = {title: self.cleaned_data[key] for key, title in self._titles.items()}
+        return options._replace(
+            titles={name: title for title, name in chosen.items() if name not in ("", LEFT_OUT, self._by_name[title])},
+            ignored_columns=[title for title, name in chosen.items() if name == LEFT_OUT],
+            ignore_other_columns=self.cleaned_data["ignore_other_columns"],
+        )
+
+
+def _is_mapped(options: Options) -> bool:
+    return bool(options.titles or options.ignored_columns or options.ignore_other_columns)
+
+
+def _options_of_the_last_like(upload: Upload, options: Options) -> Options | None:
+    """Another system's export comes again next month, with the same columns."""
+    if upload.status != Upload.Status.REFUSED or not upload.heading or _is_mapped(options):
+        return None
+    like = Upload.objects.filter(kind=upload.kind, heading__titles=upload.heading["titles"])
+    stored = like.filter(status=Upload.Status.IMPORTED).values_list("options", flat=True).first()
+    return earlier if stored and _is_mapped(earlier := Options(**stored)) else None
