@@ -1,5 +1,6 @@
 """What the rows of a contracts file refer to."""
 
+import unicodedata
 from decimal import Decimal
 from typing import Any
 
@@ -44,11 +45,15 @@ class Catalogue:
         """The id and name of each."""
         references = values_in(records, column)
         found = by_reference(model, references, "id", "name")
-        if (missing := sorted(references - found.keys())) and self._actor.may(permission("add", model)):
-            made = save_records(model, [{"reference": name, "name": name} for name in missing], self._actor)
-            found |= {missing[saved.position]: (saved.id, missing[saved.position]) for saved in made.required()}
-            self._summary.remark(f"Unknown {model._meta.verbose_name_plural} created", missing)
-        return Named(column, found, "You may not add one.")
+        missing = sorted(references - found.keys())
+        if not missing or not self._actor.may(permission("add", model)):
+            return Named(column, found, "You may not add one.")
+        if model is Product:
+            missing = _without_slips(missing)
+        made = save_records(model, [{"reference": name, "name": name} for name in missing], self._actor)
+        found |= {missing[saved.position]: (saved.id, missing[saved.position]) for saved in made.required()}
+        self._summary.remark(f"Unknown {model._meta.verbose_name_plural} created", missing)
+        return Named(column, found, "Another is spelt almost the same. Use that one, or import this one first.")
 
     def company_id(self, reference: str | None) -> int:
         if reference in self._companies:
@@ -71,3 +76,13 @@ class Catalogue:
             self._summary.remark("Tax codes created", [code] if made else [])
             self._codes_of_rates[rate] = (code,)
         return self._codes_of_rates[rate]
+
+
+def _without_slips(new_products: list[str]) -> list[str]:
+    """“support” or “Support.” beside “Support” would be a second product, with no tax code or ledger account."""
+
+    def plainly(reference: str) -> str:
+        return unicodedata.normalize("NFKC", reference).casefold().rstrip(".")
+
+    known = {plainly(each): each for each in Product.objects.values_list("reference", flat=True)}
+    return [each for each in new_products if known.setdefault(plainly(each), each) == each]

@@ -33,7 +33,7 @@ class UsageRecords(Importer):
         self._record([record for record in records if record[0].cells["quantity"] >= 0])
 
     def take_rest(self) -> None:
-        if self._corrections:
+        if self._corrections and not self.faults:  # What they correct may be among the faults.
             self._record(self._corrections)
 
     def _record(self, records: list[Record]) -> None:

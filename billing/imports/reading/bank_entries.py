@@ -33,7 +33,7 @@ class ReadStatement:
 def shortened(text: str, longest: int = LONGEST_TEXT) -> str:
     """Plain text, cut between two words: half a number would name another invoice."""
     if not text.isprintable():
-        text = _CONTROL.sub(" ", text)
+        text = _CONTROL.sub(" ", text).replace("\xa0", " ")
     if len(text) > longest:
         text = text[:longest].rpartition(" ")[0]
     return text.strip()

@@ -181,3 +181,13 @@ def test_an_old_changes_file_does_not_undo_a_later_change(active):
 def test_faults_of_changes(active, rows, message):
     load("contracts", f"{HEADER}\nDRAFT,A,EUR,2026-01-01,Plan,1")
     assert message in faults("changes", CHANGES + rows)[0].message
+
+
+def test_a_slip_in_a_products_name_makes_no_second_product(active):
+    rows = [f"C1,2026-02-01,{product},1" for product in ("plan", "Plan.", "Ｐｌａｎ", "Extra", "extra")]
+    content = "\n".join(["contract,effective_date,product,unit_price", *rows])
+    assert places("changes", content) == [(2, "product"), (3, "product"), (4, "product"), (6, "product")]
+
+
+def test_a_correction_is_not_blamed_for_a_fault_in_what_it_corrects(active):
+    assert places("usage", USAGE + "u1,C1,2,2026-01-05,about 50\nu2,C1,2,2026-01-06,-10") == [(2, "quantity")]
