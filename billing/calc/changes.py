@@ -1,7 +1,6 @@
 """What a change request makes of one contract's lines."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -33,7 +32,7 @@ def ended(line: Line, end: date) -> Line:
         return line
     renew = None if line.renew and end < (line.last_day or date.max) else line.renew
     original = line.original_end or line.last_day or LATEST_DATE
-    return replace(line, end=end, original_end=original, kept_through=None, renew=renew)
+    return line.but(end=end, original_end=original, kept_through=None, renew=renew)
 
 
 def ended_by(lines: Sequence[Line], end: date) -> list[Line]:
@@ -99,7 +98,7 @@ def with_new_term(line: Line, change: Change, numbers: Iterator[int]) -> tuple[L
     successor = carried_over(line, day, line.end, series)
     successor.number, successor.succeeds, successor.held = next(numbers), line.succeeds or line.number, line.held
     successor.billing_term, successor.charge_term, successor.anchor = change.billing_term, charge_term, None
-    return replace(ended(line, day - DAY), renew=None if line.renew else line.renew), successor
+    return ended(line, day - DAY).but(renew=None if line.renew else line.renew), successor
 
 
 def changes_term(line: Line, change: Change) -> bool:
@@ -126,7 +125,7 @@ def fitted(added: Line, lines: Sequence[Line], bounds: Bounds) -> Line:
     """An added line takes what it lacks from the contract's leading line, and ends with the contract."""
     model = min(lines, key=lambda line: (line.one_off, (line.end or date.max) < added.start, line.metered, line.number))
     end = added.end or (None if added.one_off or bounds.service == date.max else bounds.service)
-    added = replace(added, end=end, tax_codes=added.tax_codes or model.tax_codes)
+    added = added.but(end=end, tax_codes=added.tax_codes or model.tax_codes)
     added.billing_term = added.billing_term or model.billing_term
     if not added.one_off and not model.one_off:
         added.anchor = added.anchor or model.anchor or model.start
@@ -148,4 +147,4 @@ def without_refund(line: Line, old: Line, histories: Mapping[date, History]) -> 
         and (covered := days_covered(entry, history))
     ]
     billed = min(max([*days, old.elsewhere_through or date.min]), old.billed_until or date.max)
-    return replace(line, kept_through=billed) if billed > line.end else line
+    return line.but(kept_through=billed) if billed > line.end else line

@@ -3,7 +3,6 @@
 A change may reach into it. No invoice here stands for that time, so one entry bills or credits the difference.
 """
 
-from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 
@@ -21,9 +20,7 @@ def as_imported(line: Line) -> Line:
     """The line as the other system had it, with all its time to bill."""
     end = line.end if line.original_end is None else None if line.original_end == LATEST_DATE else line.original_end
     opening = in_force([version for version in (*line.versions, *line.superseded) if is_opening(line, version)])
-    return replace(
-        line, end=end, kept_through=None, billed_elsewhere_through=None, first_bill_date=None, versions=opening
-    )
+    return line.but(end=end, kept_through=None, billed_elsewhere_through=None, first_bill_date=None, versions=opening)
 
 
 def is_elsewhere(line: Line, day: date) -> bool:
@@ -79,7 +76,7 @@ def _parts_now(line: Line, period: Period) -> list[Part]:
         return []
     if end < period.end and not line.one_off:
         period = _until(period, end)
-    return fixed_parts(replace(as_imported(line), versions=line.versions), period, line.proration)
+    return fixed_parts(as_imported(line).but(versions=line.versions), period, line.proration)
 
 
 def imported_amount(line: Line, period: Period) -> Decimal:

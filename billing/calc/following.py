@@ -5,7 +5,6 @@ the first, it becomes the second. Wherever it has not, that is its own from then
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
@@ -45,7 +44,7 @@ def followed(
         elif base:
             line = ended(line, line.start - DAY)
         elif theirs and line.cancelled and line.start == theirs.start:
-            line = _merged(replace(line, end=theirs.end), replace(line, end=theirs.end), theirs, is_draft=is_draft)
+            line = _merged(line.but(end=theirs.end), line.but(end=theirs.end), theirs, is_draft=is_draft)
         if amendment and not line.cancelled:
             own_from = (line.own_terms or {}).get("price") if base and theirs else line.start
             line = _amended(line, own_from or date.max, amendment, is_draft=is_draft)
@@ -53,7 +52,7 @@ def followed(
     known, usual_end, own_end = {line.number for line in lines} | old.keys(), service_end(after), service_end(result)
     for line in (line for line in after if line.number not in known):
         if line.end and own_end and own_end < date.max and line.end == usual_end and not _keeps_its_length(result, new):
-            line = replace(line, end=own_end)
+            line = line.but(end=own_end)
         result += [] if line.cancelled else [line]
     return sorted(result, key=lambda line: line.number)
 
@@ -64,7 +63,7 @@ def _keeps_its_length(lines: Sequence[Line], usual: dict[int, Line]) -> bool:
 
 def _merged(line: Line, base: Line, theirs: Line, *, is_draft: bool) -> Line:
     own = dict(line.own_terms or {})
-    line = replace(line)
+    line = line.but()
     # An active line's start is fixed, and its end then follows only while the two still start together.
     dates = ("start", "end") if is_draft else ("end",) if line.start == theirs.start else ()
     for name in ("tax_codes", "renew", *dates):

@@ -1,11 +1,12 @@
 """A contract line as the rules see it: fixed dates and terms, and effective-dated versions of its price."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from billing.calc import periods
 from billing.calc.errors import RuleError
@@ -91,8 +92,15 @@ class Line:
     places: int = 2
     versions: tuple[Version, ...] = ()  # those in force, by date; the first starts with the line
     superseded: tuple[Version, ...] = ()  # by later ones of the same day
-    # What `valuation.amounts` has worked out. Prices change only on a fresh copy, which `replace` starts without these.
+    # What `valuation.amounts` has worked out. Prices change only on a fresh copy, which `but` starts without these.
     known_amounts: dict[tuple[periods.Period, str], Decimal] = field(default_factory=dict, init=False, compare=False)
+
+    def but(self, **changes: Any) -> "Line":
+        """A copy with these values, which `dataclasses.replace` takes five times as long to make."""
+        line = Line(*_columns_of(self), places=self.places, versions=self.versions, superseded=self.superseded)
+        for name, value in changes.items():
+            setattr(line, name, value)
+        return line
 
     @property
     def description(self) -> str:
@@ -151,6 +159,9 @@ class Line:
 
     def version_on(self, day: date) -> Version:
         return next((version for version in reversed(self.versions) if version.starts <= day), self.versions[0])
+
+
+_columns_of = attrgetter(*(each.name for each in fields(Line) if not each.kw_only))
 
 
 def opening_versions(start: date, price: Price, discount_until: date | None) -> tuple[Version, ...]:

@@ -37,6 +37,7 @@ def round_money(amount: Decimal, places: int, times: int | Decimal = 1, over: in
 
 def plain(number: Decimal, places: int = 0) -> str:
     """The number without exponent or trailing zeros, but with at least this many places."""
-    whole, _, fraction = f"{number:f}".partition(".")
+    text = str(number)  # Quicker than a format, which only an exponent needs.
+    whole, _, fraction = (f"{number:f}" if "E" in text else text).partition(".")
     fraction = fraction.rstrip("0").ljust(places, "0")
     return f"{whole}.{fraction}" if fraction else whole

@@ -1,7 +1,6 @@
 """A line's price over time, and how a change moves it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from typing import Any
@@ -83,7 +82,7 @@ def with_prices(line: Line, series: Series) -> Line:
         if differing(wanted.price, given.price) or (agreed and not given.agreed):
             versions.append(Version(number := number + 1, day, wanted.price, agreed))
         previous = wanted.price
-    line = replace(line)
+    line = line.but()
     set_versions(line, versions)
     return line
 
@@ -91,7 +90,7 @@ def with_prices(line: Line, series: Series) -> Line:
 def afresh(line: Line, series: Series) -> Line:
     """For a line that has never been billed: it starts at the series' price of its first day."""
     opening = opening_versions(line.start, on(series, line.start).price, line.discount_until)
-    return with_prices(replace(line, versions=opening, superseded=(), original_end=None), since(series, line.start))
+    return with_prices(line.but(versions=opening, superseded=(), original_end=None), since(series, line.start))
 
 
 def first_difference(old: Line, new: Line) -> date | None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
@@ -123,7 +122,7 @@ def _uplifted(line: Line, start: date, percent: Decimal) -> list[Version]:
 def carried_over(line: Line, start: date, end: date | None, prices: Sequence[Version]) -> Line:
     """The line as it goes on in another contract, on the same anchor."""
     anchor = None if line.one_off else line.anchor or line.start
-    fresh = replace(line, id=0, contract_id=0, start=start, end=end, anchor=anchor, held=False, own_terms=None)
+    fresh = line.but(id=0, contract_id=0, start=start, end=end, anchor=anchor, held=False, own_terms=None)
     fresh.first_bill_date = fresh.billed_elsewhere_through = fresh.discount_until = fresh.kept_through = None
     return afresh(fresh, prices)
 

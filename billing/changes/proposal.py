@@ -1,7 +1,6 @@
 """One change request, carried out on a plan."""
 
 from bisect import bisect_left
-from dataclasses import replace
 from datetime import date
 from typing import Any
 
@@ -121,7 +120,7 @@ class Proposal:
         for change in self.changes:
             values: dict[str, Any] = {"tax_codes": change.tax_codes or None, "renew": change.renew}
             if given := {name: value for name, value in values.items() if value is not None}:
-                _put(term, replace(_line(term, change), **given))
+                _put(term, _line(term, change).but(**given))
         if (order := self.request.purchase_order) and not self.request.account_id:
             order, since = "" if order == NO_PURCHASE_ORDER else order, self.request.effective_date
             if since and since > self.day:
@@ -153,7 +152,7 @@ class Proposal:
             if goes_on and not bounds.holds(line):
                 self.added.append(line)
             else:
-                _put(term, _taxed(replace(fitted(line, term.lines, bounds), number=next(plan.line_numbers)), term))
+                _put(term, _taxed(fitted(line, term.lines, bounds).but(number=next(plan.line_numbers)), term))
 
     def _change_later_terms(self, plan: Plan) -> None:
         request, position, amendment = self.request, 0, None
@@ -199,7 +198,7 @@ def _put(term: LoadedContract, line: Line) -> None:
 
 def _taxed(line: Line, term: LoadedContract) -> Line:
     supply = (term.account_id, term.company_id, line.product_id)
-    return line if line.tax_codes else replace(line, tax_codes=default_tax_codes([supply])[supply])
+    return line if line.tax_codes else line.but(tax_codes=default_tax_codes([supply])[supply])
 
 
 def _leaves_on(before: LoadedContract, after: LoadedContract, end_date: date | None) -> date | None:

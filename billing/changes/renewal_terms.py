@@ -1,7 +1,6 @@
 """How an active contract renews, and notice. These need no change request."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -63,7 +62,7 @@ def _plan(given: GivenTerms, contract: LoadedContract, terms: Terms, day: date) 
     if unknown := [number for number in given.renew if not term.line(number)]:
         raise RuleError(f"{term.reference} has no line {unknown[0]}.")
     term.lines = [
-        replace(line, renew=given.renew[line.number]) if line.number in given.renew else line for line in term.lines
+        line.but(renew=given.renew[line.number]) if line.number in given.renew else line for line in term.lines
     ]
     for position, change in enumerate(plan.changes[1:], 1):
         # A term that has begun is no longer a renewal to come, so its length and its prices stay.

@@ -13,7 +13,7 @@ from billing.changes.judging import Judge, check_rows, check_takes_requests, lin
 from billing.changes.routing import GivenRequest, route
 from billing.contracts.subscriptions import Terms, lock_subscriptions
 from billing.db.contracts import LoadedContract
-from billing.db.sql import as_array, fetch, fetch_dict, references_of
+from billing.db.sql import as_array, copy_instances, fetch, fetch_dict, references_of
 from billing.history.permissions import check_may
 from billing.history.trail import Fact, Values, edit, record
 from billing.models import ChangeLine, ChangeRequest, Contract, Pricing, Product
@@ -130,7 +130,7 @@ def insert_ready(
         add_editor(request, actor)
         sound[position], busy[contract.id] = wanted[position], request
     made = list(sound.values())
-    ChangeRequest.objects.bulk_create(request for request, *_ in made)
+    copy_instances([request for request, *_ in made])
     _insert_rows(made)
     record(
         actor,
@@ -157,8 +157,8 @@ def hold_structures(rows: Iterable[ChangeLine]) -> None:
 def _insert_rows(requests: Sequence[GivenRequest]) -> None:
     for request, rows, _ in requests:
         for row in rows:
-            row.request = request
-    ChangeLine.objects.bulk_create(row for _, rows, _ in requests for row in rows)
+            row.request_id = request.pk
+    copy_instances([row for _, rows, _ in requests for row in rows])
 
 
 def _values(requests: Sequence[GivenRequest]) -> list[dict[str, Any]]:

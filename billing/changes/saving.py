@@ -1,7 +1,7 @@
 """Writing plans: the contracts and their lines, and all that follows from them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple
 
@@ -163,7 +163,7 @@ def _save_active(billed: Sequence[_Billed], day: date, actor: Actor) -> None:
             versions += [
                 (planned.request_id, line, version) for version in line.versions if version not in old.versions
             ]
-            if replace(line, versions=old.versions, superseded=old.superseded) != old:
+            if line.but(versions=old.versions, superseded=old.superseded) != old:
                 edited.append(line)
         was, now = ({name: getattr(side, name) for name in _OWN_VALUES} for side in (before, contract))
         if was != now:
@@ -185,7 +185,7 @@ def _save_drafts_and_successors(changes: Sequence[TermChange], actor: Actor) -> 
     cancelled = [line.id for change in changes for line in change.after.lines if line.cancelled and line.id]
     used = set(Usage.objects.filter(line__in=cancelled).values_list("line", flat=True).distinct())
     for term in (change.after for change in changes):
-        term.lines = [replace(line, original_end=None) if line.original_end else line for line in term.lines]
+        term.lines = [line.but(original_end=None) if line.original_end else line for line in term.lines]
         term.lines = [line for line in term.lines if not line.cancelled or line.id in used]
     remove_drafts([change.before for change in changes if change.before and not change.after.lines], actor)
     kept = [change for change in changes if change.after.lines]

@@ -1,6 +1,5 @@
 """Moving a subscription to another account. Successors bill it from that day, and the old terms end the day before."""
 
-from dataclasses import replace
 from datetime import date
 
 from billing.calc.changes import ended_by
@@ -60,9 +59,7 @@ def _split(plan: Plan, change: TermChange, day: date, previous: LoadedContract |
     successor.activated_on = term.activated_on
     for line in (line for line in term.lines if _goes_past(line, day)):
         start = max(day, line.start)
-        successor.lines.append(
-            replace(carried_over(line, start, line.end, since(line.versions, start)), held=line.held)
-        )
+        successor.lines.append(carried_over(line, start, line.end, since(line.versions, start)).but(held=line.held))
     if lost := [str(line.number) for line in renewing(term.lines) if not _goes_past(line, day)]:
         plan.warnings.append(f"Lines that stay with the old account, and so no longer renew: {', '.join(lost)}.")
     if not term.renewal_term and renewal_date(term.lines):
@@ -85,6 +82,4 @@ def _hand_to(term: LoadedContract, account_id: int, purchase_order: str) -> None
     term.next_purchase_order, term.next_purchase_order_from = "", None
     if len(set(countries)) > 1:
         codes = default_tax_codes({(account_id, term.company_id, line.product_id) for line in term.lines})
-        term.lines = [
-            replace(line, tax_codes=codes[account_id, term.company_id, line.product_id]) for line in term.lines
-        ]
+        term.lines = [line.but(tax_codes=codes[account_id, term.company_id, line.product_id]) for line in term.lines]

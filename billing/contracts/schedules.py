@@ -2,23 +2,33 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import date
+from decimal import Decimal
+from functools import lru_cache
 from itertools import groupby
-from operator import attrgetter
+
+from psycopg import Copy
 
 from billing.calc.lines import Line
-from billing.calc.periods import periods_starting
+from billing.calc.periods import Period, periods_starting
 from billing.calc.terms import DAY
 from billing.calc.valuation import KeptPolicies, amounts
 from billing.db.contracts import CONTRACTS, LoadedContract, ScheduledPeriod
-from billing.db.sql import as_array, copy_rows, execute
+from billing.db.sql import as_array, copying, execute
 from billing.models import Schedule
+
+NULL = r"\N"
+
+
+def _valued(
+    line: Line, since: date, through: date | None, kept: KeptPolicies
+) -> tuple[Sequence[Period], Sequence[Decimal | None]]:
+    """The periods that start in this range, and what each is worth."""
+    periods = periods_starting(line.timeline, since, through) if through else ()
+    return periods, [None] * len(periods) if line.metered else amounts(line, periods, kept)
 
 
 def schedule_rows(line: Line, since: date, through: date, kept: KeptPolicies) -> Iterator[ScheduledPeriod]:
-    """Of each period that starts in this range."""
-    periods = periods_starting(line.timeline, since, through)
-    worth = [None] * len(periods) if line.metered else amounts(line, periods, kept)
-    for period, amount in zip(periods, worth, strict=True):
+    for period, amount in zip(*_valued(line, since, through, kept), strict=True):
         yield ScheduledPeriod(line.id, period.start, period.end, period.billing_date, amount)
 
 
@@ -28,21 +38,35 @@ def extend_schedules(horizons: Sequence[tuple[LoadedContract, date]]) -> dict[in
         (contract, horizon) for contract, horizon in horizons if horizon > (contract.scheduled_through or date.min)
     ]
     added = dict.fromkeys((contract.id for contract, _ in short), 0)
-
-    def rows() -> Iterator[ScheduledPeriod]:
+    if not short:
+        return added
+    with copying(Schedule, ScheduledPeriod._fields) as copy:
         for contract, horizon in short:
             since = contract.scheduled_through + DAY if contract.scheduled_through else date.min
             contract.scheduled_through = horizon
-            for line in contract.lines:
-                # A period without a schedule has never been billed, so it has kept no policy.
-                for row in schedule_rows(line, since, horizon, {}):
-                    added[contract.id] += 1
-                    yield row
-
-    if short:
-        copy_rows(Schedule, ScheduledPeriod._fields, rows())
-        CONTRACTS.update([contract for contract, _ in short], "scheduled_through")
+            # A period without a schedule has never been billed, so it has kept no policy.
+            added[contract.id] = sum(_write(copy, line, *_valued(line, since, horizon, {})) for line in contract.lines)
+    CONTRACTS.update([contract for contract, _ in short], "scheduled_through")
     return added
+
+
+def _write(copy: Copy, line: Line, periods: Sequence[Period], worth: Sequence[Decimal | None]) -> int:
+    """As text, since lines share their dates and repeat their amounts: converting each cell takes ten times as long."""
+    dates, done = _dates_as_text(tuple(periods)), 0
+    for amount, count in _runs(worth):
+        before, after = f"{line.id}\t", f"\t{NULL if amount is None else amount}\n"
+        copy.write(before + (after + before).join(dates[done : (done := done + count)]) + after)
+    return done
+
+
+@lru_cache(maxsize=256)
+def _dates_as_text(periods: tuple[Period, ...]) -> list[str]:
+    return [f"{period.start}\t{period.end}\t{period.billing_date}" for period in periods]
+
+
+def _runs(worth: Sequence[Decimal | None]) -> list[tuple[Decimal | None, int]]:
+    """Each amount, with the number of periods in a row that cost it."""
+    return [(amount, len(list(same))) for amount, same in groupby(worth)]
 
 
 def remake_schedules(touched: Sequence[tuple[LoadedContract, Line, date]], kept: KeptPolicies) -> None:
@@ -53,15 +77,19 @@ def remake_schedules(touched: Sequence[tuple[LoadedContract, Line, date]], kept:
         as_array(line.id for _, line, _ in touched),
         as_array(since for _, _, since in touched),
     )
-    copy_rows(Schedule, ScheduledPeriod._fields, _rows_since(touched, kept))
+    with copying(Schedule, ScheduledPeriod._fields) as copy:
+        for contract, line, since in touched:
+            _write(copy, line, *_valued(line, since, contract.scheduled_through, kept))
 
 
 def reprice_schedules(touched: Sequence[tuple[LoadedContract, Line, date]], kept: KeptPolicies) -> None:
     """For lines whose periods stand. A run of periods that cost the same travels as one row."""
     runs = []
-    for (line_id, amount), rows in groupby(_rows_since(touched, kept), key=attrgetter("line_id", "amount")):
-        starts = [row.period_start for row in rows]
-        runs.append((line_id, starts[0], starts[-1], amount))
+    for contract, line, since in touched:
+        (periods, worth), done = _valued(line, since, contract.scheduled_through, kept), 0
+        for amount, count in _runs(worth):
+            runs.append((line.id, periods[done].start, periods[done + count - 1].start, amount))
+            done += count
     if runs:
         execute(
             """UPDATE billing_schedule s SET amount = run.amount
@@ -69,9 +97,3 @@ def reprice_schedules(touched: Sequence[tuple[LoadedContract, Line, date]], kept
                WHERE s.line_id = run.line_id AND period_start BETWEEN first AND last AND s.amount <> run.amount""",
             *map(as_array, zip(*runs, strict=True)),
         )
-
-
-def _rows_since(touched: Sequence[tuple[LoadedContract, Line, date]], kept: KeptPolicies) -> Iterator[ScheduledPeriod]:
-    for contract, line, since in touched:
-        if contract.scheduled_through:
-            yield from schedule_rows(line, since, contract.scheduled_through, kept)

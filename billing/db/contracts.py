@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, fields
 from datetime import date
 from decimal import Decimal
+from operator import attrgetter
 from typing import NamedTuple, Self
 from uuid import UUID
 
@@ -72,7 +73,7 @@ class LoadedContract(DraftContract):
         return all(line.cancelled for line in self.lines)
 
     def copy(self) -> Self:
-        return replace(self, lines=list(self.lines))
+        return type(self)(*_values_of(self), lines=list(self.lines), import_digest=self.import_digest)
 
     def purchase_order_on(self, day: date) -> str:
         since = self.next_purchase_order_from
@@ -82,6 +83,9 @@ class LoadedContract(DraftContract):
         if 0 < number <= len(self.lines) and self.lines[number - 1].number == number:
             return self.lines[number - 1]
         return next((line for line in self.lines if line.number == number), None)
+
+
+_values_of = attrgetter(*(each.name for each in fields(LoadedContract) if not each.kw_only))
 
 
 class StoredPrice(NamedTuple):
@@ -106,7 +110,7 @@ class StoredVersion(NamedTuple):
 
 
 class ScheduledPeriod(NamedTuple):
-    """Named as the columns of a schedule, and streamed to them as it is."""
+    """Named as the columns of a schedule, in the order in which they are written."""
 
     line_id: int
     period_start: date

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
+from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import connection, transaction
-from django.db.models import CharField, JSONField, Model, TextField
+from django.db.models import NOT_PROVIDED, CharField, JSONField, Model, TextField
+from psycopg import Copy
 from psycopg.sql import quote
 
 Row = tuple[Any, ...]
@@ -69,16 +71,36 @@ def new_ids(model: type[Model], count: int) -> list[int]:
     return fetch(f"SELECT ARRAY(SELECT nextval({sequence}) FROM generate_series(1, %s))", count)[0][0]
 
 
-def copy_rows(model: type[Model], columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Insert with COPY. `rows` must not query while it is read."""
+@contextmanager
+def copying(model: type[Model], columns: Sequence[str]) -> Iterator[Copy]:
+    """Nothing may query within the block."""
     names = ", ".join(map(connection.ops.quote_name, columns))
     with (
         connection.cursor() as cursor,
         connection.wrap_database_errors,
         cursor.copy(f"COPY {model._meta.db_table} ({names}) FROM STDIN") as copy,
     ):
+        yield copy
+
+
+def copy_rows(model: type[Model], columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Insert with COPY. `rows` must not query while it is read."""
+    with copying(model, columns) as copy:
         for row in rows:
             copy.write_row(row)
+
+
+def copy_instances(instances: Sequence[Model]) -> None:
+    """As `bulk_create` does, in a tenth of its time. A column that has only a database default takes that."""
+    if not instances:
+        return
+    model = type(instances[0])
+    for instance, key in zip(instances, new_ids(model, len(instances)), strict=True):
+        instance.pk = key
+    fields = [field for field in model._meta.concrete_fields if field.has_default() or field.db_default is NOT_PROVIDED]
+    copy_rows(
+        model, [str(field.column) for field in fields], map(attrgetter(*(field.attname for field in fields)), instances)
+    )
 
 
 def update_rows(model: type[Model], columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
@@ -87,29 +109,29 @@ def update_rows(model: type[Model], columns: Sequence[str], rows: Sequence[Seque
         return
     fields: dict[str | None, Any] = {field.column: field for field in model._meta.concrete_fields}
     ids, *values = zip(*rows, strict=True)
-    array: tuple[str, object]
-    arrays, settings, names = [], [], ", ".join(map(connection.ops.quote_name, columns))
-    for name, column in zip(columns, values, strict=True):
-        field, quoted = fields[name], connection.ops.quote_name(name)
-        if isinstance(field, CharField | TextField):
-            # A cast to the column's own type would cut text that is too long, where an assignment refuses it.
-            array, value = ("text", list(column)), f"new.{quoted}"
-        elif isinstance(field, JSONField):
-            array, value = ("jsonb", list(column)), f"new.{quoted}"
-        elif isinstance(field, ArrayField):
-            array = ("jsonb", [json.dumps(each) for each in column])
-            value = f"ARRAY(SELECT jsonb_array_elements_text(new.{quoted}))"
-        else:
-            array, value = (field.cast_db_type(connection), as_array(column)), f"new.{quoted}"
-        arrays.append(array)
-        settings.append(f"{quoted} = {value}")
+    names = list(map(connection.ops.quote_name, columns))
+    sources, parameters, settings = zip(*map(_as_column, map(fields.get, columns), names, values), strict=True)
     execute(
         f"UPDATE {model._meta.db_table} target SET {', '.join(settings)} "
-        f"FROM unnest(%s::bigint[], {', '.join(f'%s::{kind}[]' for kind, _ in arrays)}) new (id, {names}) "
+        f"FROM ROWS FROM (unnest(%s::bigint[]), {', '.join(sources)}) new (id, {', '.join(names)}) "
         "WHERE target.id = new.id",
         as_array(ids),
-        *(column for _, column in arrays),
+        *parameters,
     )
+
+
+def _as_column(field: Any, name: str, values: Sequence[Any]) -> tuple[str, str, str]:
+    """A function that gives these values as rows, its parameter, and their assignment. JSON is quicker than a list."""
+    if isinstance(field, CharField | TextField):
+        # A cast to the column's own type would cut text that is too long, where an assignment refuses it.
+        return "jsonb_array_elements_text(%s::jsonb)", json.dumps(values), f"{name} = new.{name}"
+    if isinstance(field, JSONField):
+        texts = ",".join([text or "null" for text in values])
+        return "jsonb_array_elements(%s::jsonb)", f"[{texts}]", f"{name} = NULLIF(new.{name}, 'null')"
+    if isinstance(field, ArrayField):
+        array = f"ARRAY(SELECT jsonb_array_elements_text(new.{name}))"
+        return "jsonb_array_elements(%s::jsonb)", json.dumps(values), f"{name} = {array}"
+    return f"unnest(%s::{field.cast_db_type(connection)}[])", as_array(values), f"{name} = new.{name}"
 
 
 def lock_rows(model: type[Model], ids: Iterable[int]) -> None:

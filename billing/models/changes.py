@@ -41,12 +41,10 @@ class ChangeRequest(models.Model):
     )
     refund = models.BooleanField(
         default=True,
-        db_default=True,
         help_text="Credit what was billed for the time after a new end. Otherwise it is kept.",
     )
     accept_late_notice = models.BooleanField(
         default=False,
-        db_default=False,
         help_text="The present end date gives notice. Accept it after the last day for that.",
     )
     account = models.ForeignKey(
@@ -62,7 +60,6 @@ class ChangeRequest(models.Model):
         "new purchase order",
         max_length=100,
         blank=True,
-        db_default="",
         help_text="A hyphen alone removes the present one.",
     )
     effective_date = models.DateField(
@@ -74,7 +71,7 @@ class ChangeRequest(models.Model):
     )
     # What Amend Prices was asked for, from the effective date.
     percent = models.DecimalField(**PRICE_MOVE, null=True, editable=False)
-    rounding = models.CharField(max_length=10, blank=True, db_default="", editable=False)
+    rounding = models.CharField(max_length=10, blank=True, editable=False)
 
     asked_on = models.DateField(null=True, editable=False)
     created_at = models.DateTimeField(db_default=Now(), editable=False)

@@ -2,10 +2,10 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from billing.models.fields import MONEY, one_of
+from billing.models.fields import MONEY, UNCHECKED, one_of
 from billing.models.open_items import OpenItem
 from billing.models.parties import Account, Company, MandateScheme
-from billing.models.payments import UNCHECKED, Payment
+from billing.models.payments import Payment
 
 
 class Collection(models.Model):

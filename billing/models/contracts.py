@@ -203,9 +203,6 @@ class ContractLine(LineTerms):
     kept_through = models.DateField(null=True, editable=False)
     own_terms = models.JSONField(null=True, editable=False)
 
-    total_billed = models.DecimalField(**MONEY, default=0, db_default=0, editable=False)
-    billed_to = models.DateField(null=True, editable=False)
-
     class Meta:
         verbose_name = "line"
         constraints = [
@@ -271,7 +268,10 @@ class Schedule(models.Model):
     """What a period is worth and when it is billed. What has been billed for it is on the documents."""
 
     pk = models.CompositePrimaryKey("line_id", "period_start")
-    line = models.ForeignKey(ContractLine, models.CASCADE, related_name="schedules", db_index=False)
+    # Only an active line has schedules, and that is never deleted. A constraint would double the cost of writing them.
+    line = models.ForeignKey(
+        ContractLine, models.CASCADE, related_name="schedules", db_index=False, db_constraint=False
+    )
     period_start = models.DateField()
     period_end = models.DateField()
     billing_date = models.DateField()

@@ -1,3 +1,4 @@
+import pgtrigger
 from django.db import models
 from django.db.models import F, Q
 from django.db.models.functions import Now
@@ -6,11 +7,10 @@ from billing.calc.entries import Kind
 from billing.calc.money import plain
 from billing.models.catalogue import TaxCategory
 from billing.models.contracts import Contract, ContractLine
-from billing.models.fields import LONGEST_REASON, MONEY, PERCENT, POLICIES, PRECISE, REFERENCE, one_of
-from billing.models.guards import content_is_final, document_is_final
+from billing.models.fields import LONGEST_REASON, MONEY, PERCENT, POLICIES, PRECISE, REFERENCE, UNCHECKED, one_of
+from billing.models.guards import content_is_final, document_is_final, points_at
 from billing.models.ledger_accounts import LedgerAccounts
 from billing.models.parties import Account, Company
-from billing.models.payments import UNCHECKED
 from billing.models.series import DocumentType, NumberSeries
 
 
@@ -39,10 +39,10 @@ class Document(models.Model):
     type = models.CharField(max_length=12, choices=Type)
     status = models.CharField(max_length=10, choices=Status, db_default="draft")
     origin = models.CharField(max_length=10, choices=Origin)
-    company = models.ForeignKey(Company, models.PROTECT, related_name="documents", db_index=False)
-    account = models.ForeignKey(Account, models.PROTECT, related_name="documents")
+    company = models.ForeignKey(Company, models.PROTECT, related_name="documents", **UNCHECKED)
+    account = models.ForeignKey(Account, models.PROTECT, related_name="documents", db_constraint=False)
     # Empty on a document that consolidates several.
-    contract = models.ForeignKey(Contract, models.PROTECT, null=True, related_name="documents")
+    contract = models.ForeignKey(Contract, models.PROTECT, null=True, related_name="documents", db_constraint=False)
     currency = models.CharField(max_length=3)
     date = models.DateField()
     due_date = models.DateField()
@@ -108,7 +108,12 @@ class Document(models.Model):
             # For the list's filters. A bill run's invoices never enter it.
             models.Index(fields=["id"], condition=Q(type="credit_note") | Q(status="discarded"), name="document_rare"),
         ]
-        triggers = [document_is_final()]
+        # Its contracts are active, so they and their parties are never deleted.
+        triggers = [
+            points_at(company_id="billing_company", account_id="billing_account", contract_id="billing_contract"),
+            pgtrigger.Protect(name="never_deleted", operation=pgtrigger.Delete),
+            document_is_final(),
+        ]
 
     def __str__(self) -> str:
         return self.number or f"{self.get_status_display()} {self.get_type_display().lower()} {self.pk}"
@@ -125,13 +130,13 @@ KINDS = [
 class DocumentLine(models.Model):
     """One signed entry for a period of a contract line. A document shows its lines in the order of their ids."""
 
-    document = models.ForeignKey(Document, models.PROTECT, related_name="lines")
-    line = models.ForeignKey(ContractLine, models.PROTECT, related_name="entries", db_index=False)
+    document = models.ForeignKey(Document, models.PROTECT, related_name="lines", db_constraint=False)
+    line = models.ForeignKey(ContractLine, models.PROTECT, related_name="entries", **UNCHECKED)
     period = models.DateField(help_text="The start of the period it belongs to, which it may cover only in part.")
     sequence = models.PositiveIntegerField()
     version = models.PositiveIntegerField()
     kind = models.CharField(max_length=10, choices=KINDS)
-    reverses = models.ForeignKey("self", models.PROTECT, null=True, related_name="reversals", db_index=False)
+    reverses = models.ForeignKey("self", models.PROTECT, null=True, related_name="reversals", **UNCHECKED)
     period_start = models.DateField()
     period_end = models.DateField()
     days = models.IntegerField()
@@ -163,7 +168,7 @@ class DocumentLine(models.Model):
             ),
         ]
         indexes = [models.Index(fields=["reverses"], condition=Q(reverses__isnull=False), name="entry_reversals")]
-        triggers = content_is_final()
+        triggers = [*content_is_final(), points_at(line_id="billing_contractline", reverses_id="billing_documentline")]
 
     def __str__(self) -> str:
         return self.description
@@ -185,7 +190,7 @@ class TaxAmount(models.Model):
 
 class DocumentTax(TaxAmount):
     pk = models.CompositePrimaryKey("document_id", "code", "rate", "category")
-    document = models.ForeignKey(Document, models.PROTECT, related_name="taxes", db_index=False)
+    document = models.ForeignKey(Document, models.PROTECT, related_name="taxes", **UNCHECKED)
     exemption_reason = models.CharField(max_length=500, blank=True)
 
     class Meta:

@@ -43,6 +43,8 @@ PRICE_MOVE: dict[str, Any] = {
     "decimal_places": 6,
     "validators": [MinValueValidator(-100), MaxValueValidator(1000)],
 }
+# A constraint would be checked for every row of a long statement or a bill run. Nothing that these name is deleted.
+UNCHECKED: dict[str, Any] = {"db_constraint": False, "db_index": False}
 NOT_NEGATIVE = [MinValueValidator(0)]
 IN_CALENDAR = [MinValueValidator(EARLIEST_DATE), MaxValueValidator(LATEST_DATE)]
 

@@ -33,6 +33,25 @@ def fixed_once_active(columns: list[str], *, status: str) -> list[pgtrigger.Trig
     ]
 
 
+def points_at(**tables: str) -> pgtrigger.Trigger:
+    """By column, in place of foreign keys to rows that are never deleted. A key costs a query and a lock a row."""
+    checks = (
+        f"""ids := ARRAY(SELECT DISTINCT {column} FROM added WHERE {column} IS NOT NULL);
+            IF cardinality(ids) > (SELECT count(*) FROM {table} WHERE id = ANY (ids))
+            THEN {REFUSE.format(f"{column} names no record.")} END IF;"""
+        for column, table in tables.items()
+    )
+    return pgtrigger.Trigger(
+        name="points_at_records",
+        level=pgtrigger.Statement,
+        when=pgtrigger.After,
+        operation=pgtrigger.Insert,
+        referencing=pgtrigger.Referencing(new="added"),
+        declare=[("ids", "bigint[]")],
+        func=f"{' '.join(checks)} RETURN NULL;",
+    )
+
+
 def document_is_final() -> pgtrigger.Trigger:
     return _row_guard(
         "final_unless_draft",
@@ -44,7 +63,7 @@ def document_is_final() -> pgtrigger.Trigger:
 
 
 def content_is_final(*, may_be_added: bool = False) -> list[pgtrigger.Trigger]:
-    """For rows that belong to a document. Checked once a statement, as a bill run writes thousands in each."""
+    """For rows that belong to a document, which must exist. Checked once a statement, not for each row."""
     checks = [
         ("not_changed", pgtrigger.Update, pgtrigger.Referencing(old="touched")),
         ("not_moved_in", pgtrigger.Update, pgtrigger.Referencing(new="touched")),
@@ -52,14 +71,21 @@ def content_is_final(*, may_be_added: bool = False) -> list[pgtrigger.Trigger]:
         *([] if may_be_added else [("not_added", pgtrigger.Insert, pgtrigger.Referencing(new="touched"))]),
     ]
     func = f"""
-        IF EXISTS (SELECT FROM billing_document
-                   WHERE id = ANY (ARRAY(SELECT DISTINCT document_id FROM touched)) AND status <> 'draft')
+        ids := ARRAY(SELECT DISTINCT document_id FROM touched);
+        IF cardinality(ids) > (SELECT count(*) FILTER (WHERE status = 'draft') FROM billing_document
+                               WHERE id = ANY (ids))
         THEN {REFUSE.format("A complete or discarded document cannot change.")} END IF;
         RETURN NULL;
     """
     return [
         pgtrigger.Trigger(
-            name=name, level=pgtrigger.Statement, when=pgtrigger.After, operation=operation, referencing=rows, func=func
+            name=name,
+            level=pgtrigger.Statement,
+            when=pgtrigger.After,
+            operation=operation,
+            referencing=rows,
+            func=func,
+            declare=[("ids", "bigint[]")],
         )
         for name, operation, rows in checks
     ]

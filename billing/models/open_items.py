@@ -4,9 +4,9 @@ from django.db.models.functions import Now
 
 from billing.models import open_item_guards as guards
 from billing.models.documents import Document
-from billing.models.fields import IN_CALENDAR, LONGEST_REASON, MONEY, REFERENCE, one_of, validate_currency
+from billing.models.fields import IN_CALENDAR, LONGEST_REASON, MONEY, REFERENCE, UNCHECKED, one_of, validate_currency
 from billing.models.parties import Account, Company
-from billing.models.payments import UNCHECKED, Payment
+from billing.models.payments import Payment
 
 
 class ItemKind(models.TextChoices):

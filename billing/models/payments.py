@@ -5,12 +5,10 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from billing.models.fields import IN_CALENDAR, MONEY, REFERENCE, one_of, validate_currency
+from billing.models.fields import IN_CALENDAR, MONEY, REFERENCE, UNCHECKED, one_of, validate_currency
 from billing.models.parties import Account, Company
 
 LONGEST_TEXT = 10_000
-# A constraint would be checked for every row of a long statement or a bill run. Nothing that these name is deleted.
-UNCHECKED: dict[str, Any] = {"db_constraint": False, "db_index": False}
 
 
 class StatementFormat(models.TextChoices):

@@ -2,8 +2,8 @@ from typing import Any
 
 from django.db import models
 
+from billing.models.fields import UNCHECKED
 from billing.models.parties import Company
-from billing.models.payments import UNCHECKED
 
 TOTAL: dict[str, Any] = {"max_digits": 32, "decimal_places": 3}
 

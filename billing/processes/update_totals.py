@@ -12,7 +12,7 @@ from billing.processes.base import ContractProcess
 class UpdateTotalBilled(ContractProcess):
     name = "update_total_billed"
     label = "Update Total Billed"
-    description = "Recomputes the net total billed and the billed-to date of lines and contracts."
+    description = "Recomputes the net total billed and the billed-to date of contracts."
     scope_size = 2000
 
     def start(self, ctx: Context) -> QuerySet[Contract]:

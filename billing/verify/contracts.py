@@ -40,7 +40,8 @@ def faults(contract_ids: list[int], mrr: Amounts) -> Iterator[str]:
             with suppress(RuleError):
                 for fault in _period_faults(contract, line, records):
                     yield f"Contract {contract.reference}, line {line.number}: {fault}"
-        yield from (f"Contract {contract.reference}{fault}" for fault in _total_faults(contract, records, stored))
+        for fault in _total_faults(contract, records, stored[contract.id]):
+            yield f"Contract {contract.reference}: {fault}"
     yield from figure_faults([contract for contract in contracts if not contract.is_draft], records.histories)
     for key, change in mrr_by_day(contracts).items():
         mrr[key] += change
@@ -75,38 +76,24 @@ def _is_billed_twice(history: History) -> bool:
     return any(one & other for one, other in combinations(covered, 2))
 
 
-def _stored_totals(contract_ids: list[int]) -> dict[tuple[int, int | None], _Totals]:
-    """By contract and line id, with None for the contract itself."""
-    sql = """
-        SELECT id, NULL, total_billed, billed_to, entries_totalled FROM billing_contract WHERE id = ANY (%s::bigint[])
-        UNION ALL
-        SELECT contract_id, id, total_billed, billed_to, 0 FROM billing_contractline
-        WHERE contract_id = ANY (%s::bigint[])
-    """
-    ids = as_array(contract_ids)
-    return {(contract_id, line_id): _Totals(*totals) for contract_id, line_id, *totals in fetch(sql, ids, ids)}
+def _stored_totals(contract_ids: list[int]) -> dict[int, _Totals]:
+    sql = "SELECT id, total_billed, billed_to, entries_totalled FROM billing_contract WHERE id = ANY (%s::bigint[])"
+    return {key: _Totals(*totals) for key, *totals in fetch(sql, as_array(contract_ids))}
 
 
-def _total_faults(
-    contract: LoadedContract, records: BillingHistory, stored: dict[tuple[int, int | None], _Totals]
-) -> Iterator[str]:
-    count, expected = 0, []
+def _total_faults(contract: LoadedContract, records: BillingHistory, stored: _Totals) -> Iterator[str]:
+    count, net, ends = 0, ZERO, {}
     for line in contract.lines:
-        net, billed_to = ZERO, None
         for period, history in records.histories.get(line.id, {}).items():
             complete = [entry for entry in history if entry.complete]
             count += len(complete)
-            net += sum(entry.net for entry in complete)
-            if (days := sum(entry.days for entry in complete)) > 0:
-                billed_to = min(period + DAY * (days - 1), line.end or date.max)
-        expected.append((f", line {line.number}", line.id, net, billed_to))
-    if count > stored[contract.id, None].entries:
+            net += sum([entry.net for entry in complete])
+            if (days := sum([entry.days for entry in complete])) > 0:
+                ends[line.id] = min(period + DAY * (days - 1), line.end or date.max)
+    if count > stored.entries:
         return  # Update Total Billed is due
-    whole = (sum((net for *_, net, _ in expected), ZERO), max(filter(None, (to for *_, to in expected)), default=None))
-    places = currency_places(contract.currency)
-    for name, line_id, net, billed_to in [*expected, ("", None, *whole)]:
-        has_net, has_billed_to, _ = stored[contract.id, line_id]
-        if has_net != net:
-            yield f"{name}: total billed is {plain(has_net, places)}, but documents say {plain(net, places)}."
-        if has_billed_to != billed_to:
-            yield f"{name}: billed to is {has_billed_to}, but documents say {billed_to}."
+    if stored.net != net:
+        places = currency_places(contract.currency)
+        yield f"total billed is {plain(stored.net, places)}, but documents say {plain(net, places)}."
+    if stored.billed_to != (billed_to := max(ends.values(), default=None)):
+        yield f"billed to is {stored.billed_to}, but documents say {billed_to}."

@@ -25,6 +25,7 @@ from billing.contracts.schedules import schedule_rows
 from billing.db.contracts import LoadedContract
 from billing.invoicing.due import find_due
 from billing.invoicing.finding import documents_of
+from billing.invoicing.totals import totals_of_lines
 from billing.models import ChangeRequest, Contract, Document, DocumentLine, LineVersion, Schedule, Usage
 
 PERIODS_A_PAGE = 12
@@ -85,7 +86,9 @@ def _lines(request: HttpRequest, contract: Contract) -> Section:
     earlier = contract.lines.filter(number__lt=page.rows[0].number).count() if page.rows else 0
     loaded = load_contracts([contract.pk])[contract.pk].lines
     renewed, loose = ({line.number for line in chosen(loaded)} for chosen in (renewing, loose_ends))
+    totals = totals_of_lines(contract.pk, (line.pk for line in page.rows))
     for position, line in enumerate(page.rows, earlier):
+        line.total_billed, line.billed_to = totals[line.pk]
         line.renews, line.is_loose_end = line.number in renewed, line.number in loose
         has_an_end = line.end_date >= line.start_date if line.end_date else line.billing_type == "one_off"
         line.may_choose_renewal = has_an_end and contract.status == "active" and not contract.do_not_renew

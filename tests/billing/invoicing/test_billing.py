@@ -1,11 +1,12 @@
 from decimal import Decimal
 
 import pytest
-from django.db import IntegrityError, transaction
+from django.db import DatabaseError, IntegrityError, connection, transaction
 
 from background.errors import Refused
 from billing.calc.errors import RuleError
 from billing.invoicing.holds import set_hold
+from billing.invoicing.totals import totals_of_lines
 from billing.models import Contract, Document, DocumentLine, DocumentTax, LineTax, Schedule, TaxCode, Usage
 from tests.billing import office
 from tests.billing.office import active, attempt, bill, complete, contract, do, documents, entries, errors, fresh, use
@@ -210,7 +211,8 @@ def test_totals_count_complete_documents_only():
     do("billing", "2026-02-01")
     Contract.objects.update(total_billed=999)
     do("update_total_billed", "2026-02-01")
-    assert [(r.total_billed, str(r.billed_to)) for r in (fresh(made), made.lines.get())] == [(100, "2026-01-31")] * 2
+    assert (fresh(made).total_billed, str(fresh(made).billed_to)) == (100, "2026-01-31")
+    assert list(totals_of_lines(made.pk, [made.lines.get().pk]).values()) == [(100, office.day("2026-01-31"))]
 
 
 def test_list_view_completion_and_its_totals_use_batch():
@@ -272,3 +274,16 @@ def test_a_due_date_before_the_invoice_date_bills_nothing():
     active()
     with pytest.raises(Refused, match="before the invoices' date"):
         do("billing", "2026-01-10", due_date="2026-01-09")
+
+
+@pytest.mark.parametrize("nowhere", ["line_id", "document_id", "reverses_id"])
+def test_the_database_refuses_an_entry_that_names_no_record(nowhere):
+    active()
+    do("billing", "2026-01-01")
+    entry = DocumentLine.objects.get()
+    entry.pk, entry.sequence, entry.kind = None, 2, "credit"
+    setattr(entry, nowhere, 10**9)
+    with pytest.raises(IntegrityError), transaction.atomic():
+        entry.save()
+    with pytest.raises(DatabaseError, match="Cannot delete"), connection.cursor() as cursor, transaction.atomic():
+        cursor.execute("DELETE FROM billing_document")

@@ -42,7 +42,6 @@ CORRUPTIONS = {
     "INV-000007 of A: its series gives it the number INV-000001": f"""
         UPDATE billing_document SET number = 'INV-000007' WHERE id = {FIRST}""",
     "Contract C1: total billed is 1.00, but documents say 190.00": "UPDATE billing_contract SET total_billed = 1",
-    "Contract C1, line 1: total billed is 1.00": "UPDATE billing_contractline SET total_billed = 1",
     "Contract C1: billed to is 2026-12-31": "UPDATE billing_contract SET billed_to = '2026-12-31'",
     "Contract C1: its MRR is 7, but its lines give 100": "UPDATE billing_contract SET mrr = 7",
     "Contract C1: its TCV is 7, but its lines give empty": "UPDATE billing_contract SET tcv = 7",
