@@ -15,6 +15,8 @@ from billing.db.sql import as_array, execute
 from billing.history.permissions import check_may
 from billing.history.trail import Values, edit, record
 from billing.models import Document, NumberSeries
+from billing.rendering.characters import unprintable
+from billing.rendering.typesetting import font_is_missing
 from billing.results import Effect, OperationResult, Saved
 
 _LOCKS = int.from_bytes(b"serial") << 16  # plus a company's id
@@ -109,6 +111,8 @@ def _start(given: GivenSeries, today: date, actor: Actor) -> tuple[NumberSeries,
     check_may(actor, "change" if unused else "add", NumberSeries)
     series = copy(unused) or NumberSeries(company_id=given.company_id, type=given.type)
     series.format, series.first_number, series.year = given.format, given.next_number, year
+    if lacking := sorted(unprintable(series.format)):
+        raise RuleError(font_is_missing(lacking), "format")
     _check_free(series, today)
     for old in replaced:
         if old is not unused:

@@ -73,6 +73,11 @@ def test_a_new_series_takes_over_but_never_repeats_a_number():
     assert NumberSeries.objects.filter(retired=False).count() == 1
 
 
+def test_a_format_must_be_printable():
+    with pytest.raises(BadFile, match="A font is missing"):
+        series("\U00050000{number}")
+
+
 def test_a_file_gives_one_format_for_a_type():
     office.company()
     with pytest.raises(BadFile, match="row 3, column format: Row 2 has this company and type too"):
