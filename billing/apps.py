@@ -1,20 +1,35 @@
+from collections.abc import Callable
+from typing import Any
+
 from django.apps import AppConfig, apps
 from django.db.models.signals import post_migrate
+from django.utils.module_loading import import_string
 
 
 class BillingConfig(AppConfig):
     name = "billing"
 
     def ready(self) -> None:
+        from background.actors import GRANT_FINDERS
+        from background.companions import COMPANIONS, Companion
         from background.summary_mail import add_footer
+        from billing.models import Webhook
         from billing.roles import install_roles
 
-        add_footer(_needs_attention)
+        add_footer(_lazily("attention.headline"))
+        GRANT_FINDERS.append(_lazily("tokens.grant_of"))
+        COMPANIONS.append(
+            Companion(
+                "webhook courier",
+                is_wanted=Webhook.objects.filter(stopped_at=None).exists,
+                run=_lazily("webhooks.courier.run"),
+                stand_down=_lazily("webhooks.managing.stand_down"),
+            )
+        )
         # After the last app, when every permission exists.
         post_migrate.connect(install_roles, sender=[app for app in apps.get_app_configs() if app.models_module][-1])
 
 
-def _needs_attention() -> str:
-    from billing.attention import headline  # Here, so that commands start without it.
-
-    return headline()
+def _lazily(name: str) -> Callable[..., Any]:
+    """So that commands start without its module."""
+    return lambda *arguments: import_string(f"billing.{name}")(*arguments)

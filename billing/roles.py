@@ -11,12 +11,14 @@ from background.process import permission_codename, public_processes
 
 # What shapes every document, and so is for administrators.
 SET_UP = {"billingsettings", "company", "logo", "numberseries", "taxcode", "taxrate"}
+# What lets the books out of the house, and so is for administrators even to see.
+ACCESS = {"apitoken", "webhook"}
 APPROVING = "approve_changerequest"
 WITHOUT_PAGES = {"admin", "contenttypes", "django_q", "sessions"}
 
 
 def _viewer(app: str, model: str, codename: str) -> bool:
-    return app in ("billing", "background") and codename.startswith("view_")
+    return app in ("billing", "background") and codename.startswith("view_") and model not in ACCESS
 
 
 def _clerk(app: str, model: str, codename: str) -> bool:
@@ -25,7 +27,7 @@ def _clerk(app: str, model: str, codename: str) -> bool:
     if app == "background":
         ours = (process.name for process in public_processes() if process.__module__.startswith("billing."))
         return codename in map(permission_codename, ours)
-    return app == "billing" and model not in SET_UP and codename != APPROVING
+    return app == "billing" and model not in SET_UP | ACCESS and codename != APPROVING
 
 
 def _approver(app: str, model: str, codename: str) -> bool:

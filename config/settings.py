@@ -1,6 +1,7 @@
 """Django's settings. docs/settings.md describes the variables that they are read from."""
 
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 from config import environment
@@ -110,10 +111,17 @@ TEMPLATES = [
     }
 ]
 STATIC_URL = "/static/"
+# Not through INSTALLED_APPS, where every command would import django-ninja.
+STATICFILES_DIRS = [Path(spec.origin).parent / "static" for spec in [find_spec("ninja")] if spec and spec.origin]
 WHITENOISE_USE_FINDERS = True  # Served from the apps' own folders, with no collectstatic step.
 # A contract of 1,000 lines posts some 25 fields a line.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 100_000
 DATA_UPLOAD_MAX_MEMORY_SIZE = 20 * 2**20
+
+# The API
+
+API_RATE_LIMIT = setting("API_RATE_LIMIT", positive_integer, 30_000)
+WEBHOOKS_TO_PRIVATE_ADDRESSES = setting("WEBHOOKS_TO_PRIVATE_ADDRESSES", boolean, False)
 
 # Signing in
 

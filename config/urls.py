@@ -10,6 +10,7 @@ lazy_admin.discover()
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     re_path(r"^health/?$", health, name="health"),
+    path("api/v1/", include("billing.api.urls")),
     path("admin/", include("billing.admin.urls")),
     path("admin/", admin.site.urls),
 ]

@@ -1,4 +1,11 @@
 from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from django.utils import timezone
+
+
+def moment(value: datetime | None) -> str:
+    return f"{timezone.localtime(value):%Y-%m-%d %H:%M}" if value else "never"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -18,7 +18,7 @@ from billing.models import Event
 
 Values = Mapping[str, Any]
 
-_SUBJECTS = {"group": "role", "pricing": "pricing", "usage": "usage"}
+_SUBJECTS = {"apitoken": "api_token", "group": "role", "pricing": "pricing", "usage": "usage"}
 _as_json = json.JSONEncoder(default=lambda value: plain(value) if isinstance(value, Decimal) else str(value)).encode
 
 

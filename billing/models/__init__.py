@@ -7,6 +7,7 @@ from billing.models.contracts import Contract, ContractLine, LineVersion, Schedu
 from billing.models.delivery import Delivery
 from billing.models.documents import Document, DocumentLine, DocumentTax, LineTax
 from billing.models.exchange import ExchangeRate
+from billing.models.feed import FeedEntry, FeedProgress
 from billing.models.history import Event
 from billing.models.ledger_accounts import LedgerAccounts
 from billing.models.open_items import Allocation, DueTotal, OpenItem
@@ -15,11 +16,14 @@ from billing.models.payments import BankStatement, PayerRule, Payment
 from billing.models.series import NumberSeries
 from billing.models.settings import BillingSettings
 from billing.models.summaries import DailyTotal
+from billing.models.tokens import ApiToken, StoredReply
 from billing.models.uploads import Upload, UploadPiece
+from billing.models.webhooks import Webhook, WebhookDelivery
 
 __all__ = [
     "Account",
     "Allocation",
+    "ApiToken",
     "BankStatement",
     "BillingSettings",
     "ChangeLine",
@@ -37,6 +41,8 @@ __all__ = [
     "DueTotal",
     "Event",
     "ExchangeRate",
+    "FeedEntry",
+    "FeedProgress",
     "LedgerAccounts",
     "LineTax",
     "LineVersion",
@@ -49,9 +55,12 @@ __all__ = [
     "PricingTier",
     "Product",
     "Schedule",
+    "StoredReply",
     "TaxCode",
     "TaxRate",
     "Upload",
     "UploadPiece",
     "Usage",
+    "Webhook",
+    "WebhookDelivery",
 ]

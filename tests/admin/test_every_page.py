@@ -9,19 +9,22 @@ from urllib.parse import urlencode
 import pytest
 from axes.models import AccessAttempt, AccessLog
 from django.contrib import admin
+from django.contrib.auth.models import Group
 from django.db import connection
 from django.http import QueryDict
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from background import routines
 from background.admin.shown import Shown
 from background.configuration import save_changes
 from background.models import Limits, Routine, Run
 from billing.imports.reading.options import Options
-from billing.models import BillingSettings, Collection, ExchangeRate
+from billing.models import BillingSettings, Collection, ExchangeRate, Webhook
 from billing.processes import uploads
 from billing.receivables.matching import match_payments
 from billing.receivables.payers import add_rule
+from billing.tokens import add_token
 from tests.admin.visitors import find, sign_in
 from tests.billing import office
 from tests.billing.receivables import desk
@@ -68,6 +71,10 @@ def fill_books(first, count):
         add_rule(text=f"Fee no. {number}", actor=office.COMMAND)
         Collection.objects.create(reference=f"DD{number}", company=office.company(), date=DATE, creditor={})
         ExchangeRate.objects.create(date=DATE.replace(day=number), currency="USD", rate=1)
+        add_token(f"token {number}", Group.objects.get(name="viewer"), office.user("administrator", f"maker {number}"))
+        webhook = Webhook.objects.create(url=f"https://crm.invalid/{number}", position=0)
+        happened = {"type": "contract.activated", "at": timezone.now(), "record_key": contract.pk}
+        webhook.deliveries.create(status="failed", **happened)
     limits = Limits.current()
     limits.log_days += 1
     save_changes(limits, who="a test")
@@ -114,7 +121,11 @@ def test_every_page_under_every_role(books, client):
     assert not [
         url for url in opened["viewer"] if re.search(r"/(add|edit|delete|credit|start|auth|axes)/|\d/run/", url)
     ]
-    assert not [url for url in opened["clerk"] if re.search(r"/(auth|axes)/|(company|taxcode|routine)/add/", url)]
+    assert not [
+        url
+        for url in opened["clerk"]
+        if re.search(r"/(auth|axes|apitoken|webhook)/|(company|taxcode|routine)/add/", url)
+    ]
     assert all(client.get(url).url.startswith("/admin/login/") for url in urls)
     assert Run.objects.count() == runs_before
 

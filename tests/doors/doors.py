@@ -5,7 +5,10 @@ import io
 from tempfile import NamedTemporaryFile
 
 from django.core.management import CommandError, call_command
+from django.db.models import BooleanField, IntegerField
 
+from billing.exports.resources import OF_THE_CONTRACT, OF_THE_REQUEST
+from billing.imports.importers import IMPORTERS
 from billing.models import Account, ChangeRequest, Company, Contract, Pricing, Product, TaxCode, Upload
 from tests.admin.records.pages import said, save, url, words
 from tests.admin.visitors import find, send
@@ -132,4 +135,32 @@ def form(client, kind, rows):
     return message if (message := said(response)).startswith("Nothing was changed") else ""
 
 
-DOORS = [command, upload, form]
+def _json(kind, row):
+    """Whole numbers and yes or no have types of their own in JSON."""
+    fields = {column.name: column.field for column in IMPORTERS[kind].columns}
+    readers = {IntegerField: int, BooleanField: lambda text: text == "yes"}
+    return {
+        name: next((read(text) for base, read in readers.items() if text and isinstance(fields[name], base)), text)
+        for name, text in row.items()
+    }
+
+
+def api(client, kind, rows):
+    rows, key = [_json(kind, row) for row in rows], IMPORTERS[kind].key
+    match kind:
+        case "accounts" | "products":
+            response = client.api.send("PUT", f"{kind}/{rows[0][key]}", rows[0])
+        case "contracts" | "changes":
+            own = OF_THE_CONTRACT if kind == "contracts" else OF_THE_REQUEST
+            lines = [{name: value for name, value in row.items() if name not in own} for row in rows]
+            body = {name: value for name, value in rows[0].items() if name in own} | {"lines": lines}
+            target = ("PUT", f"contracts/{body[key]}") if kind == "contracts" else ("POST", "changes")
+            response = client.api.send(*target, body)
+        case _:
+            response = client.api.send("POST", kind, rows)
+    return response.json()["detail"] if response.status_code >= 400 else ""
+
+
+def doors_for(kind):
+    """The API takes no set-up, such as companies and tax codes."""
+    return [command, upload, form, *[api] * (kind in ("accounts", "products", "contracts", "usage", "changes"))]

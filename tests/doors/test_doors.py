@@ -6,9 +6,10 @@ from django.db import transaction
 from billing.models import ChangeRequest
 from tests.admin.visitors import sign_in
 from tests.billing import office
+from tests.billing.api.client import Api
 from tests.billing.imports.helpers import exported, load
 from tests.billing.receivables import desk
-from tests.doors.doors import DOORS, form, upload
+from tests.doors.doors import doors_for, form, upload
 
 LINE = {"account": "A", "currency": "EUR", "product": "Plan", "start_date": "2026-01-01", "unit_price": "10"}
 NEW, DRAFT, METERED = (LINE | {"contract": reference} for reference in ("NEW", "DRAFT", "METERED"))
@@ -101,7 +102,9 @@ def client(db):
     desk.owes("OLD-1", 100)
     desk.pay(1, "OLD-1", id="known")
     desk.match()
-    return sign_in("administrator")
+    client = sign_in("administrator")
+    client.api = Api("administrator")
+    return client
 
 
 def books():
@@ -121,7 +124,7 @@ def trail():
 @pytest.mark.parametrize(("kind", "rows", "refusal"), CASES.values(), ids=CASES)
 def test_every_door_has_the_same_outcome(client, kind, rows, refusal):
     before, outcomes = (books(), trail()), []
-    for door in DOORS:
+    for door in doors_for(kind):
         with transaction.atomic():
             said = door(client, kind, rows)
             assert refusal in said if refusal else not said, (door.__name__, said)

@@ -1,1 +1,1 @@
-from billing.admin.access import users  # noqa: F401
+from billing.admin.access import tokens, users, webhooks  # noqa: F401

@@ -33,6 +33,10 @@ def _beyond(user: Any) -> QuerySet[Permission]:
     return Permission.objects.exclude(pk__in=_held_by(user))
 
 
+def roles_within_reach(user: Any) -> QuerySet[Group]:
+    return Group.objects.exclude(permissions__in=_beyond(user)).order_by("pk")
+
+
 def _outranks(user: Any, other: Any) -> bool:
     return not other.is_superuser and (user.is_superuser or _beyond(other).filter(pk__in=_held_by(user)).exists())
 
@@ -56,7 +60,7 @@ class GrantingAdmin(FastModelAdmin):
             field = db_field.formfield(queryset=offered, widget=UnfoldAdminCheckboxSelectMultipleWidget, help_text="")
             field.label_from_instance = lambda permission: permission.name
             return field
-        roles = Group.objects.exclude(permissions__in=_beyond(request.user)).order_by("pk")
+        roles = roles_within_reach(request.user)
         widget = UnfoldAdminCheckboxSelectMultipleWidget
         return db_field.formfield(queryset=roles, widget=widget, label="Roles", help_text="A user may have several.")
 

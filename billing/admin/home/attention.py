@@ -18,6 +18,7 @@ from background.process import get_process
 from billing.admin.common.sections import section
 from billing.attention import KINDS
 from billing.attention.base import Entry, Horizon, Kind
+from billing.models import Webhook, WebhookDelivery
 from billing.models.changes import ChangeRequest
 from billing.models.contracts import Contract
 from billing.models.documents import Document
@@ -71,6 +72,14 @@ def _routine_page(stopped: Any) -> str:
     return _page(stopped.routine_run) if stopped.routine_run else list_url(Routine)
 
 
+def _deliveries(webhook: Model) -> str:
+    return f"{list_url(WebhookDelivery)}?webhook={webhook.pk}"
+
+
+def _open_webhook(request: HttpRequest, webhook: Model) -> Mend | None:
+    return Mend("Open", _page(webhook)) if may_view(request, Webhook) else None
+
+
 _activate = _button("Activate", "activate_contracts", "activate")
 _MENDS: dict[str, Callable[[HttpRequest, Any], Mend | None]] = {
     "routine_stopped": lambda _, each: Mend("Resume" if each.routine_run else "Catch up", _routine_page(each)),
@@ -93,12 +102,14 @@ _MENDS: dict[str, Callable[[HttpRequest, Any], Mend | None]] = {
     "item_held": lambda _, item: Mend("Decide", _page(item)),
     "charge_open": _button("Write off", "write_off", "write_off"),
     "bank_data_old": _import_statement,
+    "webhook_failing": _open_webhook,
 }
 # Where an entry's reference leads, unless that is the page of its subject.
 _LINKS: dict[str, Callable[[Any], str]] = {
     "routine_stopped": _routine_page,
     "record_failed": lambda failure: record_url(get_process(failure.process).model, failure.key),
     "line_held": lambda line: _page(line.contract),
+    "webhook_failing": _deliveries,
 }
 
 

@@ -47,6 +47,11 @@ SECTIONS = {
         "background.Limits": ("Background limits", "rule_settings"),
         "background.SettingChange": ("Setting changes", "manage_history"),
     },
+    "Integrations": {
+        "billing.ApiToken": ("API tokens", "key"),
+        "billing.Webhook": ("Webhooks", "webhook"),
+        "billing.WebhookDelivery": ("Webhook deliveries", "outbox"),
+    },
     "Access": {
         "auth.User": ("Users", "person"),
         "auth.Group": ("Roles", "badge"),
@@ -54,7 +59,7 @@ SECTIONS = {
         "axes.AccessAttempt": ("Failed sign-ins", "lock"),
     },
 }
-FOLDED = {"Set-up", "Access"}
+FOLDED = {"Set-up", "Integrations", "Access"}
 
 
 def sidebar(request: HttpRequest) -> list[dict[str, Any]]:

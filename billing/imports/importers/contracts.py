@@ -48,6 +48,8 @@ class Contracts(Importer):
     name, noun, key = "contracts", "Contracts", "contract"
     tables, locks = [Contract, ContractLine, Event, Account, Product], Contract
     judged_whole = False
+    # For rows that a program sends: each has only the columns that it means, also where they are empty or a repeat.
+    is_exact = False
     # Stored digests rest on the order of these columns, and on what their empty cells give.
     columns = [
         Reference("contract", Contract.reference, required=True),
@@ -89,7 +91,10 @@ class Contracts(Importer):
         self.catalogue = Catalogue(self.summary, self.actor)
         self.drafts_written = False
         self.already_due, self.obstacles = AlreadyDue(self.today), ObstaclesAhead(self.today)
-        self.implied = {name: self.defaults[name] for given in self.given for name in _SPEAKS_FOR.get(given, ())}
+        self.implied = self._implied_by(self.given)
+
+    def _implied_by(self, given: Iterable[str]) -> dict[str, Any]:
+        return {name: self.defaults[name] for column in given for name in _SPEAKS_FOR.get(column, ())}
 
     def take(self, records: list[Record]) -> None:
         wanted = self._read(records)
@@ -118,7 +123,7 @@ class Contracts(Importer):
         for record in records:
             key, status, digest = known.get(record[0].cells["contract"], (0, Contract.Status.DRAFT, None))
             # Whatever differs in such a contract now was changed on purpose since.
-            if status == Contract.Status.DRAFT or not self._has_digest(record, digest):
+            if status == Contract.Status.DRAFT or self.is_exact or not self._has_digest(record, digest):
                 fresh.append((record, key))
         self.summary.counts[Effect.UNCHANGED] += len(records) - len(fresh)
         stored = load_contracts(key for _, key in fresh if key)
@@ -151,7 +156,8 @@ class Contracts(Importer):
 
     def _draft(self, record: Record, rows: dict[int, Row], stored: LoadedContract | None) -> DraftContract:
         given = self.agreed(record, *_OF_A_CONTRACT)
-        if stored and not stored.is_draft:  # An empty cell takes back no notice, and no agreement to renew.
+        # An empty cell takes back no notice, and no agreement to renew.
+        if stored and not stored.is_draft and not self.is_exact:
             given = {name: value for name, value in given.items() if name not in _OF_RENEWAL or value not in (None, "")}
         kept = {name: getattr(stored, name) for name in ("purchase_order", *_OF_RENEWAL)} if stored else {}
         whole = self.defaults | kept | given
@@ -180,7 +186,8 @@ class Contracts(Importer):
         cells = self.defaults | row.cells
         if stored and stored.product == cells["product"]:
             kept = {self.column_of(field): value for field, value in line_values(stored).items()}
-            cells = self.defaults | kept | self.implied | row.cells
+            filled = (name for name, value in row.cells.items() if value not in (None, "", ()))
+            cells = self.defaults | kept | (self._implied_by(filled) if self.is_exact else self.implied) | row.cells
         if not cells["pricing"]:
             structure = None
         elif stored and "pricing" not in row.cells:

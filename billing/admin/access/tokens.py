@@ -1,0 +1,72 @@
+from collections.abc import Sequence
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern
+
+from background.actors import Actor
+from billing.admin.access.secrets import SecretAdmin, badge, moment_column
+from billing.admin.access.users import roles_within_reach
+from billing.admin.common.base import actor_of
+from billing.models import ApiToken
+from billing.tokens import add_token, revoke_token
+
+
+@admin.register(ApiToken)
+class ApiTokenAdmin(SecretAdmin):
+    list_display = (
+        "name",
+        "role",
+        "status",
+        "made_by",
+        moment_column("created_at", "made"),
+        moment_column("last_used_at", "last used"),
+    )
+    list_select_related = ["role"]
+    ordering = ["-revoked_at", "name"]
+    fields = ("name", "role")
+
+    def status(self, token: ApiToken) -> str:
+        if token.revoked_at:
+            return badge("Revoked", "off")
+        return (
+            badge("Its maker is inactive", "warning")
+            if token.maker and not token.maker.is_active
+            else badge("Active", "active")
+        )
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return super().get_queryset(request).select_related("role", "maker")
+
+    def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        help_text = "It never holds more than you do, and stops working if your user is made inactive."
+        return super().formfield_for_foreignkey(
+            db_field, request, queryset=roles_within_reach(request.user), help_text=help_text
+        )
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.step_url("revoke", "billing.change_apitoken", _revoke), *super().get_urls()]
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def why_fixed(self, record: ApiToken) -> str:
+        return "A token cannot be edited. Revoke it, and make another."
+
+    def save(self, form: forms.ModelForm, formsets: Sequence[Any], actor: Actor) -> None:
+        token, form.instance.secret = add_token(form.instance.name, form.instance.role, actor)
+        form.instance.pk = token.pk
+
+    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> HttpResponse:
+        return self.show_secret(request, obj, "token", "Send it in the header “Authorization: Bearer TOKEN”.")
+
+    def page_context(self, request: HttpRequest, record: ApiToken) -> dict[str, Any]:
+        may_revoke = not record.revoked_at and request.user.has_perm("billing.change_apitoken")
+        return {"status": self.status(record), "may_revoke": may_revoke, **super().page_context(request, record)}
+
+
+def _revoke(request: HttpRequest, token: ApiToken) -> str:
+    revoke_token(token, actor_of(request))
+    return f"The token {token} no longer works."

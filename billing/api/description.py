@@ -1,0 +1,75 @@
+"""openapi.json, with what all operations share, and the page for trying it."""
+
+from functools import cache
+from http import HTTPStatus
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+from ninja import NinjaAPI
+from pydantic import TypeAdapter
+
+from billing.api import idempotency
+from billing.api.problems import MEDIA_TYPE, ProblemDetails
+from billing.exports.events import subject_of_type
+from billing.models.feed import EventType
+
+INTRODUCTION = """\
+Fields are the columns of Tallyrun's files. Money and quantities are decimal strings. In a `PUT`, a field that is left
+out keeps its value, and null sets it back to its default. Errors are RFC 9457 problems.
+
+To try a request, choose **Authorize** and give a token from `tallyrun api_token add`. It acts on the real books."""
+
+_SCHEMAS = "#/components/schemas/"
+_PROBLEMS = (401, 403, 404, 409, 413, 422, 429)
+_KEY = {
+    "in": "header",
+    "name": idempotency.HEADER,
+    "description": "The same request with the same key does nothing more, and gets the same reply.",
+    "schema": {"type": "string", "minLength": 1, "maxLength": idempotency.LONGEST_KEY},
+}
+# The browser itself keeps the page from loading anything from elsewhere.
+_POLICY = "default-src 'self'; img-src 'self' data: blob:; style-src 'self' 'unsafe-inline'"
+
+
+@cache
+def describe(api: NinjaAPI) -> dict[str, Any]:
+    description: dict[str, Any] = dict(api.get_openapi_schema())
+    problem = TypeAdapter(ProblemDetails).json_schema(ref_template=_SCHEMAS + "{model}")
+    description["components"]["schemas"] |= problem.pop("$defs") | {"Problem": problem}
+    content = {MEDIA_TYPE: {"schema": {"$ref": f"{_SCHEMAS}Problem"}}}
+    for operations in description["paths"].values():
+        for method, operation in operations.items():
+            operation["responses"] |= {
+                status: {"description": HTTPStatus(status).phrase, "content": content} for status in _PROBLEMS
+            }
+            if method == "post":
+                operation["parameters"].append(_KEY)
+    return description | {"webhooks": {each.value: {"post": _webhook(each)} for each in EventType}}
+
+
+def _webhook(event: EventType) -> dict[str, Any]:
+    fields = {
+        "type": {"const": event.value},
+        "timestamp": {"type": "string", "format": "date-time"},
+        "data": {"anyOf": [{"$ref": _SCHEMAS + subject_of_type(event).resource.shape.name}, {"type": "null"}]},
+    }
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    return {
+        "summary": event.label,
+        "requestBody": {"content": {"application/json": {"schema": schema}}},
+        "responses": {"2XX": {"description": "Taken. After any other reply it is sent again."}},
+    }
+
+
+@require_safe
+def openapi_json(request: HttpRequest, api: NinjaAPI) -> HttpResponse:
+    return JsonResponse(describe(api))
+
+
+@require_safe
+def try_it(request: HttpRequest) -> HttpResponse:
+    response = render(request, "billing/api.html")
+    response["Content-Security-Policy"] = _POLICY
+    return response

@@ -1,0 +1,124 @@
+"""What happens around every view: the token, the limits, the permission, and one transaction."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, wraps
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.db import DatabaseError, transaction
+from django.http import HttpRequest, HttpResponse
+from ninja import Router
+from ninja.security import HttpBearer
+from psycopg import errors
+
+from background.actors import Actor
+from billing.api import idempotency
+from billing.api.bodies import read_body
+from billing.api.limits import RateLimit
+from billing.api.problems import Problem
+from billing.api.replies import schema
+from billing.db.sql import execute, snapshot
+from billing.tokens import recognise
+
+LOCK_TIMEOUT = "20s"
+ATTEMPTS = 3
+View = TypeVar("View", bound=Callable[..., HttpResponse])
+rate_limit = RateLimit()
+
+
+class Request(HttpRequest):
+    auth: Actor
+
+
+def require(actor: Actor, *permissions: str) -> None:
+    if lacking := [name for name in permissions if not actor.may(name)]:
+        raise Problem(403, f"The token {actor.name} lacks the permission {lacking[0]}.")
+
+
+class Token(HttpBearer):
+    """Runs before the body is parsed, so whatever it refuses costs little."""
+
+    def __init__(self, permissions: Sequence[str]) -> None:
+        super().__init__()
+        self._permissions = permissions
+
+    def __call__(self, request: HttpRequest) -> Actor:
+        if not (actor := super().__call__(request)):
+            raise _unauthorised("Send a token in the header “Authorization: Bearer TOKEN”.")
+        require(actor, *self._permissions)
+        read_body(request)
+        return actor
+
+    def authenticate(self, request: HttpRequest, token: str) -> Actor:
+        if not (found := recognise(token.strip())):
+            raise _unauthorised("This token is unknown or revoked, or its maker is no longer an active user.")
+        if seconds := rate_limit.seconds_to_wait(found[0]):
+            detail = f"A token may send {settings.API_RATE_LIMIT:,} requests a minute. Try again in {seconds} s."
+            raise Problem(429, detail, headers={"Retry-After": str(seconds)})
+        return found[1]
+
+
+def _unauthorised(detail: str) -> Problem:
+    return Problem(401, detail, headers={"WWW-Authenticate": "Bearer"})
+
+
+class Endpoints:
+    """The views of one subject. Each returns its response, and `replies` gives the Shape of each status."""
+
+    def __init__(self, subject: str) -> None:
+        self.router = Router(tags=[subject])
+        self.get, self.put, self.post = (partial(self._add, method) for method in ("GET", "PUT", "POST"))
+
+    def _add(
+        self,
+        method: str,
+        path: str,
+        *,
+        needs: Sequence[str],
+        replies: Mapping[int, Any],
+        in_snapshot: bool = True,
+        **options: Any,
+    ) -> Callable[[View], View]:
+        def register(view: View) -> View:
+            @wraps(view)
+            def around(request: Request, **arguments: Any) -> HttpResponse:
+                _check_query(request, arguments.get("query"))
+                act = partial(view, request, **arguments)
+                if method == "GET":
+                    return snapshot()(act)() if in_snapshot else act()
+                return _write(partial(idempotency.once, request, request.auth, act) if method == "POST" else act)
+
+            options.setdefault("operation_id", view.__name__)
+            options.setdefault("summary", options["operation_id"].replace("_", " ").capitalize())
+            responses = {status: schema(shape) for status, shape in replies.items()}
+            self.router.add_api_operation(path, [method], around, auth=Token(needs), response=responses, **options)
+            return view
+
+        return register
+
+
+def _check_query(request: HttpRequest, query: Any) -> None:
+    """A misspelt filter must not give everything."""
+    known = [field.alias or name for name, field in type(query).model_fields.items()] if query else []
+    for name, values in request.GET.lists():
+        if name not in known:
+            raise Problem.of_parameter(name, f"There is no such parameter. This takes: {', '.join(known) or 'none'}.")
+        if len(values) > 1:
+            raise Problem.of_parameter(name, "Give it once.")
+
+
+def _write(act: Callable[[], HttpResponse]) -> HttpResponse:
+    """All or nothing. Where another request made the same record first, the next attempt finds it."""
+    for _ in range(ATTEMPTS):
+        try:
+            with transaction.atomic():
+                execute(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'")
+                return act()
+        except DatabaseError as error:
+            if isinstance(error.__cause__, errors.LockNotAvailable):
+                break
+            if not isinstance(
+                error.__cause__, errors.UniqueViolation | errors.ForeignKeyViolation | errors.DeadlockDetected
+            ):
+                raise
+    raise Problem(409, "Others are working on these records. Nothing changed: try again.", headers={"Retry-After": "5"})

@@ -1,0 +1,47 @@
+"""Lists. A cursor names the last record that was given, so the last page costs what the first does."""
+
+from typing import Annotated, Any
+
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from pydantic import BaseModel, Field
+
+from billing.api.bodies import Text
+from billing.api.limits import LARGEST_PAGE, USUAL_PAGE
+from billing.api.problems import Problem
+from billing.api.replies import reply
+from billing.db.sql import use_indexes
+from billing.exports.resources import Resource, how_many_fit
+
+LARGEST_ID = 2**63 - 1
+
+
+class Paging(BaseModel):
+    cursor: Annotated[Text | None, Field(description="The `next` of the page before.")] = None
+    limit: Annotated[int, Field(ge=1, le=LARGEST_PAGE)] = USUAL_PAGE
+
+    def numbers(self, count: int) -> list[int]:
+        """What a cursor holds that is so many numbers, with dots between them. Zeros if there is none."""
+        parts = self.cursor.split(".") if self.cursor else ["0"] * count
+        if len(parts) != count or not all(part.isdecimal() and len(part) < len(str(LARGEST_ID)) for part in parts):
+            raise bad_cursor()
+        return list(map(int, parts))
+
+
+def bad_cursor() -> Problem:
+    return Problem.of_parameter("cursor", "This is not a cursor of this list. Give the `next` of the page before.")
+
+
+def given(**lookups: Any) -> dict[str, Any]:
+    return {lookup: value for lookup, value in lookups.items() if value is not None}
+
+
+def page(resource: Resource, records: QuerySet[Any], query: Paging) -> HttpResponse:
+    """In the order in which they were made."""
+    (after,) = query.numbers(1)
+    found = list(records.filter(pk__gt=after).order_by("pk").values_list("pk", flat=True)[: query.limit + 1])
+    use_indexes()
+    sizes = resource.sizes(keys := found[: query.limit])
+    keys = keys[: how_many_fit([sizes.get(key, 0) for key in keys])]
+    loaded = resource.load(keys)
+    return reply({"items": [loaded[key] for key in keys], "next": str(keys[-1]) if keys != found else None})

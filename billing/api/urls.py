@@ -1,0 +1,60 @@
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.urls import path, re_path
+from django.utils.cache import add_never_cache_headers
+from django.views.decorators.csrf import csrf_exempt
+from django.views.generic import RedirectView
+from ninja import NinjaAPI
+from ninja.errors import HttpError, ValidationError
+
+from billing.api import description
+from billing.api.bodies import StrictParser
+from billing.api.problems import Problem, problem_response
+from billing.api.views import catalogue, changes, contracts, documents, intake, news, runs
+
+api = NinjaAPI(
+    title="Tallyrun",
+    version="1",
+    description=description.INTRODUCTION,
+    urls_namespace="api",
+    openapi_url=None,
+    parser=StrictParser(),
+)
+for error in (Exception, HttpError, ValidationError):
+    api.add_exception_handler(error, problem_response)
+for endpoints in (
+    *(catalogue.accounts, catalogue.products, contracts.endpoints, intake.usage, changes.endpoints),
+    *(runs.endpoints, documents.endpoints, intake.receivables, news.attention, news.events),
+):
+    api.add_router("", endpoints.router)
+
+
+def _as_the_api(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    @wraps(view)
+    def around(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        response = view(request, **arguments)
+        if response.status_code == 405:
+            allowed = ", ".join(sorted(response["Allow"].split(", ")))
+            response = Problem(405, f"This path takes {allowed}.", headers={"Allow": allowed}).response()
+        add_never_cache_headers(response)
+        return response
+
+    return csrf_exempt(around)
+
+
+def _no_such_path(request: HttpRequest) -> HttpResponse:
+    return Problem(404, "The API has no such path. openapi.json lists them.").response()
+
+
+app_name = "api"
+_operations: list[Any] = api.urls[0]
+urlpatterns = [
+    path("", RedirectView.as_view(pattern_name="api:docs"), name="api-root"),
+    path("docs", description.try_it, name="docs"),
+    path("openapi.json", _as_the_api(description.openapi_json), {"api": api}, name="openapi"),
+    *(path(str(each.pattern), _as_the_api(each.callback), name=each.name) for each in _operations if str(each.pattern)),
+    re_path("", _as_the_api(_no_such_path)),
+]
