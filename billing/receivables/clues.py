@@ -16,7 +16,6 @@ from billing.receivables.numbers import (
     Trust,
     is_as_written,
     key_of,
-    serial_of,
     slips,
     tidied,
     trust_in,
@@ -230,16 +229,17 @@ def _find_slips(payments: Sequence[Money], all_clues: Sequence[Clues], name_of: 
     for payment, clues, (named, trust, _) in suspects:
         if trust < Trust.FULL and not clues.payer_id and payment.payer in customers:
             clues.mistyped.add(named.id)
-        for key, is_swap in slips(named.key):
-            for each in near.get(key, ()):
-                is_likely = is_swap or _is_likely_meant(each, named, abs(payment.amount))
+        neighbours = [(key, is_swap) for key, is_swap in slips(named.key) if key in near]
+        for key, is_swap in neighbours:
+            for each in near[key]:
+                is_likely = is_swap or _is_likely_meant(each, named, abs(payment.amount), len(neighbours))
                 if is_likely and is_the_payers(payment, clues, each) and each.id not in clues.item_ids():
                     clues.mistyped.add(named.id)
                     clues.hints.append(each)
 
 
-def _is_likely_meant(near: Known, named: Known, amount: Decimal) -> bool:
+def _is_likely_meant(near: Known, named: Known, amount: Decimal, neighbours: int) -> bool:
     if near.total != named.total and amount in (near.total, named.total):
         return amount == near.total
-    # Among a series' first numbers, nearly any two are one digit apart.
-    return len(serial_of(named.number)) >= 3
+    # In a series of under a hundred, which gives a number this few neighbours, many are one digit apart by chance.
+    return neighbours > 20

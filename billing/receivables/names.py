@@ -25,7 +25,7 @@ _CUT_AT = range(20, 71)  # the lengths to which banks cut names
 @lru_cache(maxsize=4096)
 def words_of(name: str) -> tuple[str, ...]:
     """Without legal forms, and with Müller, MUELLER and MULLER alike."""
-    text = re.sub(r"(?<=[AOU])E", "", tidied(name).replace(".", ""))
+    text = re.sub(r"(?<=[AOU])E+", "", tidied(name).replace(".", ""))
     return tuple(word for word in _WORD.findall(text) if word not in _SAYS_NOTHING)
 
 

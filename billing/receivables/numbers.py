@@ -15,15 +15,14 @@ from typing import NamedTuple
 LONGEST_KEY, _MOST_RUNS = 50, 7
 
 _RUN = re.compile(r"[0-9]+|[^\W\d_]+")
-_NEXT_RUN = re.compile(r"(?:[^\w,;]|_){0,3}([0-9]+|[^\W\d_]+)")  # A comma or a semicolon ends a number.
+_NEXT_RUN = re.compile(r"(?:[^\w,;]|_){0,6}([0-9]+|[^\W\d_]+)")  # A comma or a semicolon ends a number.
 _DIGITS, _DIGITS_KEPT = re.compile(r"[0-9]+"), re.compile(r"([0-9]+)")
 _MARKS = re.compile(r"[\u0300-\u036f\u00ad\u200b-\u200d]")  # accents, and characters that show as nothing
 _DASHES = re.compile(r"[\u2010-\u2015\u2212]")
-# What payers write right before a number, where a bank may have lost the space.
-_LEAD_IN = re.compile(
-    r"(?:RECHNUNG(?:EN|S)?|INVOICES?|FACTURES?|FACTUUR|FACTUREN|FACTURA|FATTURA|ZAHLUNG|PAYMENT|BELEG|NUMMER|NUMBER"
-    r"|REF|RNR|RG|RE|NR|NO|UND|AND|ET|EN)+"
-)
+# What payers write right before a number, where a bank may have lost the space, or broken the line.
+_LEAD_INS = "RECHNUNGEN RECHNUNGS RECHNUNG INVOICES INVOICE FACTURES FACTURE FACTUUR FACTUREN FACTURA FATTURA ZAHLUNG "
+_LEAD_INS += "PAYMENT BELEG NUMMER NUMBER REF RNR RG RE NR NO UND AND ET EN"
+_LEAD_IN = re.compile(r"(?<![^\W\d_])(?:{})+\Z".format("|".join("\n?".join(word) for word in _LEAD_INS.split())))
 _LETTERS_BEFORE = re.compile(r"([^\W\d_]+)(-?)\Z")
 _ONE_LETTER = re.compile(r"[^\W\d_](?![^\W\d_])")
 _MORE_DIGITS = re.compile(r"([-/._,\n])[0-9]")
@@ -90,7 +89,7 @@ class Finder:
         for run in reversed(list(_RUN.finditer(words))):
             letters, back = run[0] + letters, len(words) - run.start()
             for cut in range(len(run[0])):
-                if letters[cut:] in self._prefixes and (not cut or _LEAD_IN.fullmatch(run[0], 0, cut)):
+                if letters[cut:] in self._prefixes and (not cut or _LEAD_IN.search(words, 0, run.start() + cut)):
                     found.append((letters[cut:], back - cut))
         return found
 
@@ -145,7 +144,9 @@ def _by_what_precedes(text: str, reading: Reading, others: Collection[Reading]) 
     if key[0] <= "9" and start > 1 and text[start - 1] in "-/._," and text[start - 2].isdigit():
         is_listed = _is_listed((other for other in others if other.end == start - 1), reading, text[start - 1])
         return Trust.FULL if is_listed else Trust.NONE
-    if not (word := _LETTERS_BEFORE.search(text, max(start - 30, 0), start)) or _LEAD_IN.fullmatch(word[1]):
+    if not (word := _LETTERS_BEFORE.search(text, max(start - 30, 0), start)):
+        return Trust.FULL
+    if _LEAD_IN.search(text, max(start - 30, 0), word.end(1)):
         return Trust.FULL
     if not word[2]:
         return Trust.NONE if key[0] <= "9" else Trust.FULL

@@ -10,6 +10,7 @@ from billing.catalogue.records import save_settings
 from billing.models import Allocation, Event, Payment
 from billing.receivables.allocating import set_held
 from billing.receivables.matching import match_payments
+from billing.receivables.names import is_same
 from billing.receivables.payers import add_rule
 from tests.billing import office
 from tests.billing.office import COMMAND
@@ -38,7 +39,15 @@ def test_a_number_is_found_however_it_is_written_but_never_in_a_longer_one():
     owes("UK-INV-000123", 100, "B")
     owes("R-7", 100, "C")
     owes("СЧ-55", 100, "D")
-    found = ["inv000123", "Rechnung INV 000 123 vom 1.12.", "INV-000\n123", "I N V.000123", "RechnungINV-000123vom"]
+    found = [
+        "inv000123",
+        "Rechnung INV 000 123 vom 1.12.",
+        "INV-000\n123",
+        "INV \n- 000123",
+        "RECHNU\nNGINV-000123",
+        "I N V.000123",
+        "RechnungINV-000123vom",
+    ]
     found += ["Nr.INV/000123,danke", "ＩＮＶ–０００１２３", "INV-000123/15.01.2026", "2026 INV-000123 100,00 EUR"]
     found += [creditor_reference("INV000123"), f"ref {iso11649.format(creditor_reference('INV000123'))} x"]
     assert {text: pays(text) for text in found} == dict.fromkeys(found, "INV-000123")
@@ -86,6 +95,20 @@ def test_what_is_named_comes_before_the_payer_unless_it_looks_mistyped():
     owes("INV-000580", 70, "B")
     assert pays("INV-000500", 100, payer_iban=IBAN) == "INV-000500"  # B pays for C.
     assert pays("INV-000500", 70, payer_iban=IBAN) == pays("INV-000120", 100, payer="BASALT") == "slip"
+
+
+def test_in_a_long_series_one_wrong_digit_is_a_slip_even_at_the_same_amount():
+    owes("INV-0049", 100, "B"), owes("INV-0059", 100)
+    assert pays("INV-0059", 100, account="B") == "INV-0059"
+    for digit in "123456789":
+        owes(f"INV-{digit}059", 1), owes(f"INV-0{digit}59", 1), owes(f"INV-005{int(digit) - 1}", 1)
+    assert pays("INV-0059", 100, account="B") == "slip"
+
+
+def test_a_name_is_the_same_however_a_bank_spells_it():
+    assert all(is_same(payer, "Röenost & Söhne B.V.") for payer in ("ROEENOST + SOEHNE BV", "Roenost Sohne"))
+    assert is_same("INTERNATIONAL BASALT LA", "International Basalt Laboratories Ltd")
+    assert not any(is_same(payer, "Basalt Labs GmbH") for payer in ("Basalt", "GmbH", "Basalt Labs Nord GmbH"))
 
 
 def test_several_accounts_only_if_it_pays_them_exactly():
