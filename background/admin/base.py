@@ -2,19 +2,24 @@
 
 from functools import cached_property
 from typing import Any
+from urllib.parse import unquote_plus
 
+from django.contrib import messages
 from django.contrib.admin import ShowFacets
+from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.utils import unquote
 from django.contrib.admin.views.main import PAGE_VAR
 from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
+from django.utils.text import Truncator
 from unfold.dataclasses import UnfoldAction
 
 from background.admin.access import may_run
 from background.admin.counting import COUNT_LIMIT, count_up_to
 from background.admin.editing import CarefulAdmin
+from background.folding import Mentions
 
 PAGES_AHEAD = 10
 
@@ -47,10 +52,22 @@ class FastModelAdmin(CarefulAdmin):
         return BoundedPaginator(queryset, per_page, open_page=int(page) if page.isdecimal() and len(page) < 10 else 1)
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
-        listing = super().get_changelist_instance(request)
+        try:
+            listing = super().get_changelist_instance(request)
+        except IncorrectLookupParameters:
+            # Django goes on to the whole list, which must not pass for what was asked.
+            asked = Truncator(unquote_plus(request.GET.urlencode())).chars(200)
+            messages.error(request, f"“{asked}” cannot be applied to this list, so this is all of it.")
+            raise
         if not listing.query and not listing.get_filters_params():
             listing.full_result_count = listing.result_count  # Or the heading would offer to "show all".
         return listing
+
+    def get_search_fields(self, request: HttpRequest) -> list[str]:
+        """Texts are searched without regard to accents."""
+        texts = {field.name for field in self.opts.fields if field.get_lookup(Mentions.lookup_name)}
+        fields = super().get_search_fields(request)
+        return [f"{name}__{Mentions.lookup_name}" if name in texts else name for name in fields]
 
     def get_actions(self, request: HttpRequest) -> dict[str, Any]:
         return {name: action for name, action in super().get_actions(request).items() if _offered(request, action[0])}

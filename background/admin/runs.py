@@ -48,9 +48,7 @@ class RunAdmin(ReadOnlyAdmin):
         found = Q()
         for word in term.split():  # Most runs have no name, and go by their process's label.
             processes = [name for name, each in registry.items() if word.lower() in f"{name} {each.label}".lower()]
-            found &= (
-                Q(name__icontains=word) | Q(actor_name__icontains=word) | Q(process__in=processes) | runs.by_id(word)
-            )
+            found &= Q(name__mentions=word) | Q(actor_name__mentions=word) | Q(process__in=processes) | runs.by_id(word)
         return queryset.filter(found), False
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:

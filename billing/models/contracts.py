@@ -295,7 +295,10 @@ class Usage(models.Model):
     class Meta:
         verbose_name = "usage record"
         constraints = [models.UniqueConstraint(fields=["reference"], name="usage_counted_once")]
-        indexes = [models.Index(fields=["line", "date"], name="usage_by_line")]
+        indexes = [
+            models.Index(fields=["line", "date"], name="usage_by_line"),
+            models.Index(fields=["date"], name="usage_date"),
+        ]
         # A change may move it to the line that now holds its date.
         triggers = [
             pgtrigger.ReadOnly(name="never_changed", exclude=["line"]),

@@ -5,8 +5,9 @@ from django.contrib.postgres.search import SearchVector
 from django.core.exceptions import ValidationError
 from django.core.validators import EmailValidator, RegexValidator
 from django.db import models
-from django.db.models.functions import Collate, Upper
+from django.db.models.functions import Collate
 
+from background.folding import Folded
 from billing.models.fields import (
     DEFAULT_TAX,
     IN_CALENDAR,
@@ -17,8 +18,8 @@ from billing.models.fields import (
 )
 
 # What accounts are searched by. A query must spell these exactly as their indexes do.
-NAME_IN_CAPITALS = Collate(Upper("name"), "C")
-WORDS = SearchVector("name", "email", config="simple")
+FOLDED_NAME = Collate(Folded("name"), "C")
+WORDS = SearchVector(Folded("name"), "email", config="simple")
 
 MOST_ADDRESSES = 20
 
@@ -173,7 +174,7 @@ class Account(Party):
 
     class Meta(Party.Meta):
         indexes = [
-            models.Index(NAME_IN_CAPITALS, name="account_name"),
+            models.Index(FOLDED_NAME, name="account_name"),
             GinIndex(WORDS, name="account_words"),
             models.Index(fields=["id"], condition=models.Q(consolidate=True), name="account_consolidates"),
             models.Index(fields=["iban"], condition=~models.Q(iban=""), name="account_iban"),

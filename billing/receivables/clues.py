@@ -37,6 +37,11 @@ _PREFIXES = """
 """
 
 
+def key_prefixes() -> set[str]:
+    """What the keys of the open items have before their first digit."""
+    return fetch_set(_PREFIXES)
+
+
 class Known(NamedTuple):
     """A document, or an item from another system."""
 
@@ -104,7 +109,7 @@ def account_names(ids: Collection[int]) -> dict[int, str]:
 
 def find_clues(payments: Sequence[Money]) -> list[Clues]:
     texts = [tidied(payment.invoice or f"{payment.text};;{payment.bank_references}") for payment in payments]
-    read = list(map(Finder(fetch_set(_PREFIXES)).readings, texts))
+    read = list(map(Finder(key_prefixes()).readings, texts))
     for payment, text, found in zip(payments, texts, read, strict=True):
         if payment.invoice:
             found.append(Reading(key_of(text), 0, len(text), is_checked=True))

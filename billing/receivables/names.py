@@ -8,12 +8,14 @@ from functools import lru_cache
 from django.contrib.postgres.search import SearchQuery
 from django.db.models import Value
 
+from background.folding import folded
 from background.keys import batched
 from billing.db.sql import execute
 from billing.models.parties import WORDS, Account
 from billing.receivables.numbers import tidied
 
 _WORD = re.compile(r"[^\W_]+")
+_UMLAUT = re.compile(r"(?<=[aou])e")  # spelt out, as in MUELLER
 _SAYS_NOTHING = frozenset(
     "AB AG APS AS BV CO CORP EG EK EV GBR GMBH INC KG LIMITED LLC LLP LTD MBH NV OHG OY PLC SA SARL SAS SE SL SPA SRL "  # noqa: SIM905
     "UG AND EN ET THE UND".split()
@@ -43,9 +45,9 @@ def accounts_named_like(payers: Collection[str]) -> dict[str, list[tuple[int, st
     """For each payer, a few accounts whose names have its first words, with ue for ü or not."""
     queries = []
     for payer in payers:
-        words = [word for word in _WORD.findall(payer.lower().replace(".", "")) if word.upper() not in _SAYS_NOTHING]
+        words = [word for word in _WORD.findall(folded(payer).replace(".", "")) if word.upper() not in _SAYS_NOTHING]
         if words := words[: -1 if len(payer) in _CUT_AT and len(words) > 2 else None][:_MOST_WORDS]:
-            terms = " & ".join(f"({word} | {_with_umlauts(word)})" for word in words)
+            terms = " & ".join(f"({word} | {_UMLAUT.sub('', word)})" for word in words)
             found = Account.objects.alias(words=WORDS).filter(
                 words=SearchQuery(terms, config="simple", search_type="raw")
             )
@@ -62,7 +64,3 @@ def accounts_named_like(payers: Collection[str]) -> dict[str, list[tuple[int, st
         for payer, found in named.items()
     }
     return {payer: found for payer, found in best.items() if found}
-
-
-def _with_umlauts(word: str) -> str:
-    return word.replace("ae", "ä").replace("oe", "ö").replace("ue", "ü")

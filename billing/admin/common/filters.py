@@ -17,8 +17,10 @@ from billing.admin.common.widgets import CodeField
 from billing.attention import KINDS
 from billing.attention.base import Horizon, Kind
 from billing.changes.renewing import unrenewed
+from billing.imports.faults import quoted
+from billing.imports.reading import dates
 from billing.invoicing.finding import documents_of
-from billing.models import Account, ChangeRequest, Company, Contract, Document, Event
+from billing.models import Account, ChangeRequest, Company, Contract, ContractLine, Document, Event
 
 
 class Filter(admin.SimpleListFilter):
@@ -91,6 +93,14 @@ class UsageOfContract(OfContract):
 
     def narrow(self, records: QuerySet[Any], value: Contract) -> QuerySet[Any]:
         return records.filter(line__contract=value)
+
+
+class OfLine(LinkFilter):
+    title, parameter_name, index_order = "line", "line", "-date"
+    field = forms.ModelChoiceField(ContractLine.objects.select_related("contract"))
+
+    def label(self, value: ContractLine) -> str:
+        return f"{value.number} of {value.contract}"
 
 
 class CreatedRun(LinkFilter):
@@ -185,11 +195,22 @@ class DocumentStatus(admin.ChoicesFieldListFilter):
         return "account_id" if self.lookup_val == [Document.Status.DRAFT] else None
 
 
-class DocumentDate(RangeDateFilter):
+class DateRange(RangeDateFilter):
+    """Takes dates as files do. With one that it cannot read it keeps nothing, or "select all" would take everything."""
+
     index_order = "-date"
+    fault = ""
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        # Unfold ignores a date that it cannot read, and "select all" would then take everything.
-        if (narrowed := super().queryset(request, queryset)) is None:
-            raise IncorrectLookupParameters
-        return narrowed
+        days = {}
+        for parameter, text in self.used_parameters.items():
+            if len(found := set(dates.readings(str(text).strip()).values())) != 1:
+                problem = "could be either of two days" if found else "is not a date"
+                self.fault = f"{quoted(str(text))} {problem}. Write it like {today()}."
+                return queryset.none()
+            days[parameter] = found.pop()
+        self.used_parameters.update({parameter: day.isoformat() for parameter, day in days.items()})
+        since, through = (days.get(parameter) for parameter in self.expected_parameters())
+        if since and through and since > through:
+            self.fault = f"The first date, {since}, is after the last, {through}."
+        return super().queryset(request, queryset)

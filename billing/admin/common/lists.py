@@ -38,17 +38,12 @@ class BigList(ChangeList):
     def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet[Any]:
         """The list searches by itself, since it needs to know how that went."""
         query, self.query = self.query, ""
-        records, self.query, self.search = (
-            super().get_queryset(request, exclude_parameters),
-            query,
-            Search(query.strip()),
-        )
+        records = super().get_queryset(request, exclude_parameters)
+        self.query, self.search = query, Search(query)
         records = self.model_admin.found_by(self.search, records)
-        return (
-            records.order_by(self.search.index_order)
-            if self.search.index_order and ORDER_VAR not in self.params
-            else records
-        )
+        if self.search.index_order and ORDER_VAR not in self.params:
+            return records.order_by(self.search.index_order)
+        return records
 
     def get_filters(self, request: HttpRequest) -> Any:
         found = super().get_filters(request)
@@ -109,5 +104,5 @@ class BigListAdmin(RecordAdmin):
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
         """For the choices of other forms."""
-        found = self.found_by(search := Search(search_term.strip()), queryset)
+        found = self.found_by(search := Search(search_term), queryset)
         return found.order_by(search.index_order) if search.index_order else found, False

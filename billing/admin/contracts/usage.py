@@ -1,14 +1,23 @@
+import time
 from collections.abc import Sequence
+from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.contrib.admin.options import IncorrectLookupParameters
 from django.db.models import F, Max, Q, QuerySet, Sum
-from django.http import HttpRequest
+from django.http import Http404, HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path
 from django.utils.html import format_html
 from unfold.widgets import UnfoldAdminIntegerFieldWidget
 
 from background.actors import Actor
+from background.admin.access import require
+from background.admin.counting import AtLeast, giving_up_at
+from background.admin.estimate import PATIENT_SECONDS
 from background.management.base import LARGEST_NUMBER
 from billing.admin.changes.forms import contract_field
 from billing.admin.common import filters
@@ -19,7 +28,7 @@ from billing.admin.common.search import Search
 from billing.admin.files.exports import export_action
 from billing.contracts.subscriptions import term_ids
 from billing.contracts.usage import GivenUsage, record_usage
-from billing.models import ContractLine, Usage
+from billing.models import Contract, ContractLine, Usage
 from billing.models.documents import DocumentLine
 from billing.results import OperationResult, Saved
 from billing.templatetags.billing_pages import number
@@ -62,13 +71,23 @@ def _billed_periods(contract_id: int) -> list[dict[str, Any]]:
     return list(periods.annotate(last=Max("period_end"), used=Sum("quantity")).order_by("-period", "number")[:6])
 
 
+def _totals(usage: QuerySet[Usage]) -> list[tuple[str, Decimal]] | None:
+    """By product, as each has its own unit. None if that takes too long."""
+    sums = usage.order_by().values_list("line__product__name").annotate(Sum("quantity"))
+    totals = None
+    with giving_up_at(time.monotonic() + PATIENT_SECONDS):
+        totals = sorted(sums)
+    return totals  # noqa: RET504 (the block may be left early)
+
+
 @admin.register(Usage)
 class UsageAdmin(BigListAdmin):
     list_display = ("reference", "of_line", day_column("date", "date"), "used")
     list_prefetch = ("line__contract", "line__product")
-    list_filter = (filters.UsageOfContract,)
+    list_filter = (filters.UsageOfContract, filters.OfLine, ("date", filters.DateRange))
+    list_before_template = "admin/billing/usage/list_notes.html"
     search_fields = ["reference"]
-    search_help_text = "Usage ID or contract"
+    search_help_text = "Usage ID, contract or account"
     actions = [export_action("usage")]
     add_fieldsets = [(None, {"fields": ["contract", "line_number", "date", "quantity", "reference"]})]
     fields = ("reference", "of_line", "date", "used")
@@ -83,6 +102,26 @@ class UsageAdmin(BigListAdmin):
     @admin.display(description="quantity", ordering="quantity")
     def used(self, usage: Usage) -> str:
         return number(usage.quantity)
+
+    def get_urls(self) -> list[URLPattern]:
+        totals = self.admin_site.admin_view(self.totals_view)
+        return [path("totals/", totals, name="billing_usage_totals"), *super().get_urls()]
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        """A long list is added up after its page has been drawn, and only once it has been narrowed."""
+        listing = super().get_changelist_instance(request)
+        listing.is_long = isinstance(listing.result_count, AtLeast)
+        listing.is_narrowed = listing.query or any(map(any, listing.get_filters_params().values()))
+        listing.totals = partial(_totals, listing.queryset)
+        return listing
+
+    def totals_view(self, request: HttpRequest) -> HttpResponse:
+        require(self.has_view_permission(request))
+        try:
+            totals = self.get_changelist_instance(request).totals()
+        except IncorrectLookupParameters:
+            raise Http404 from None
+        return TemplateResponse(request, "admin/billing/usage/totals.html", {"totals": totals})
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
         return self.fields if obj else ()
@@ -106,7 +145,8 @@ class UsageAdmin(BigListAdmin):
 
     def search(self, records: QuerySet[Usage], search: Search) -> QuerySet[Usage]:
         def also() -> Q:
-            lines = ContractLine.objects.filter(contract__in=search.contract_ids(), billing_type="usage")
+            contracts = Contract.objects.filter(Q(pk__in=search.contract_ids()) | Q(account__in=search.account_ids()))
+            lines = ContractLine.objects.filter(contract__in=contracts, billing_type="usage")
             return Q(line__in=list(lines.values_list("pk", flat=True)))
 
         return search.by(records, "reference", also=also)

@@ -22,7 +22,7 @@ from billing.admin.receivables.panels import document_panel
 from billing.admin.receivables.states import DocumentsPaid, state_badge, with_state
 from billing.invoicing.crediting import conversions
 from billing.invoicing.finding import documents_of
-from billing.models import Contract, Document, NumberSeries, OpenItem
+from billing.models import Contract, Document, OpenItem
 from billing.models.contracts import SALE
 
 Status = Document.Status
@@ -53,7 +53,7 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
     list_before_template = "admin/billing/document/list_notes.html"
     list_prefetch = ("account", "contract", Prefetch("open_items", with_state(OpenItem.objects.all())))
     list_filter = (
-        *(("status", filters.DocumentStatus), "type", ("date", filters.DocumentDate)),
+        *(("status", filters.DocumentStatus), "type", ("date", filters.DateRange)),
         *(DocumentsPaid, DeliveryFilter, filters.DocumentsOfCompany, filters.DocumentsInCurrency),
         *(
             filters.OfAccount,
@@ -122,12 +122,9 @@ class DocumentAdmin(DeliveryMixin, ReadFirstAdmin, BigListAdmin):
             shared = Document.objects.filter(account=OuterRef("account"), contract=None)
             sharing = list(Contract.objects.filter(Exists(shared), id__in=contracts).values_list("pk", flat=True))
             consolidated = documents_of(sharing).filter(contract=None).values_list("pk", flat=True)
-            found = Q(contract__in=contracts) | Q(pk__in=list(consolidated)) | Q(account__in=search.account_ids())
-            if (term := search.term).isdecimal() and len(term) < 19:
-                # 123 finds INV-000123, and draft 123.
-                series = list(NumberSeries.objects.values_list("pk", flat=True))
-                found |= Q(series__in=series, serial=term) | Q(pk=term, number="")
-            return found
+            draft = Q(pk=search.term, number="") if search.term.isdecimal() and len(search.term) < 19 else Q()
+            by_id = Q(pk__in=[*consolidated, *search.document_ids()])
+            return by_id | draft | Q(contract__in=contracts) | Q(account__in=search.account_ids())
 
         return search.by(records, "number", also=also)
 

@@ -20,7 +20,6 @@ from billing.db.sql import lock_rows
 from billing.models import Account, Allocation, OpenItem
 from billing.models.fields import LONGEST_REASON
 from billing.receivables.allocating import allocate, set_held, undo_allocation
-from billing.receivables.numbers import key_of
 from billing.templatetags.billing_pages import money
 
 
@@ -71,9 +70,7 @@ class OpenItemAdmin(ReadOnlyRecords, BigListAdmin):
         return with_state(super().get_queryset(request))
 
     def search(self, records: QuerySet[OpenItem], search: Search) -> QuerySet[OpenItem]:
-        key = key_of(search.term)
-        numbered = ~Q(key="") & Q(key__startswith=key) if any(map(str.isdigit, key)) else Q(pk=None)
-        return records.filter(numbered | Q(account__in=search.account_ids()))
+        return search.items(records, also=lambda: Q(account__in=search.account_ids()))
 
     def get_urls(self) -> list[URLPattern]:
         return [

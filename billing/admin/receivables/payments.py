@@ -27,7 +27,6 @@ from billing.db.receivables import Money
 from billing.models import OpenItem, Payment
 from billing.receivables.by_hand import ignore_payments, undo_match
 from billing.receivables.matching import match_payments
-from billing.receivables.numbers import key_of
 from billing.receivables.payments import record_payments
 from billing.results import OperationResult, Saved
 
@@ -53,9 +52,9 @@ class PaymentAdmin(ReadOnlyRecords, BigListAdmin):
     ordering = ["-date", "-id"]
     index_order = "-date"
     list_prefetch = ("account",)
-    list_filter = ("status", ("date", filters.DocumentDate), filters.OfCompany)
+    list_filter = ("status", ("date", filters.DateRange), filters.OfCompany)
     search_fields = ["reference"]
-    search_help_text = "Payment id, invoice or account"
+    search_help_text = "Payment id, invoice, account or waiting payer"
     actions = [process_action("match_payments"), "ignore", export_action("payments")]
     form = PaymentForm
     autocomplete_fields = ["named_account"]
@@ -95,9 +94,15 @@ class PaymentAdmin(ReadOnlyRecords, BigListAdmin):
     def search(self, records: QuerySet[Payment], search: Search) -> QuerySet[Payment]:
         def also() -> Q:
             items = OpenItem.objects.exclude(payment=None)
-            invoices = OpenItem.objects.exclude(key="").filter(key=key_of(search.term))
-            found = [items.filter(account__in=search.account_ids()), items.filter(used_for__debit__in=invoices)]
-            return Q(pk__in=[key for each in found for key in each.values_list("payment", flat=True)[:MOST_SORTED]])
+            found = [
+                items.filter(account__in=search.account_ids()),
+                items.filter(used_for__debit__in=search.item_ids()),
+            ]
+            matched = [key for each in found for key in each.values_list("payment", flat=True)[:MOST_SORTED]]
+            # One that waits has no account yet. Their texts have no index, so only the latest are read.
+            waiting = Payment.objects.filter(status=Payment.Status.UNMATCHED).order_by("-pk")[:MOST_SORTED]
+            named = Q(payer__mentions=search.term) | Q(invoice__mentions=search.term) | Q(text__mentions=search.term)
+            return Q(pk__in=[*matched, *Payment.objects.filter(named, pk__in=waiting).values_list("pk", flat=True)])
 
         return search.by(records, "reference", also=also)
 

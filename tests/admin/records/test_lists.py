@@ -79,6 +79,7 @@ def test_a_search_never_passes_some_matches_off_as_all(clerk, business, monkeypa
     Account.objects.filter(reference="OB").update(name="Acme Two")
     assert "accounts match, so they were left out" in text(clerk.get("/admin/billing/contract/", {"q": "Acm"}))
     assert listed(clerk, "contract", q="Acm") == []
+    assert listed(clerk, "document", q="c-1") == [Document.objects.get(contract=None).number]
     assert listed(clerk, "contract", q="C-") == ["C-1", "C-10"]
     assert listed(clerk, "account", q="Acm") == ["Acme Rocket Works", "Acme Two"]
 
@@ -95,11 +96,23 @@ def test_a_short_list_is_sorted_and_paged(clerk, business, monkeypatch):
     assert listed(clerk, "contract", o="1", p=2) == ["E-1"]
 
 
-@pytest.mark.parametrize(
-    "query", ["contract/?ending=x", "contract/?account=0", "document/?created_run=1", "document/?date_from=soon"]
-)
-def test_a_filter_that_cannot_be_read_is_not_ignored(clerk, query):
-    assert clerk.get(f"/admin/billing/{query}").url.endswith("?e=1")
+@pytest.mark.parametrize("query", ["contract/?ending=x", "document/?created_run=1", "pricing/?colour=red"])
+def test_a_filter_that_cannot_be_applied_is_named(clerk, query):
+    page = clerk.get(f"/admin/billing/{query}", follow=True)
+    assert f"“{query.partition('?')[2]}” cannot be applied" in text(page)
+
+
+def test_a_date_filter_reads_dates_as_files_do_and_otherwise_keeps_nothing_and_says_why(clerk, business):
+    assert len(listed(clerk, "document", date_from="31.12.2025", date_to="1 Jan 2026")) == 2
+    for dates, message in [
+        ({"date_from": "soon"}, "“soon” is not a date"),
+        ({"date_to": "2026-02-30"}, "“2026-02-30” is not a date"),
+        ({"date_to": "03/04/2026"}, "either of two days"),
+        ({"date_from": "2026-01-02", "date_to": "2026-01-01"}, "is after the last"),
+    ]:
+        assert listed(clerk, "document", **dates) == []
+        for model in ("document", "payment", "usage"):
+            assert message in text(clerk.get(f"/admin/billing/{model}/", dates))
 
 
 def test_accounts_are_offered_with_their_references(clerk, business):
