@@ -14,7 +14,7 @@ from billing.calc.money import ZERO, currency_places, plain, round_money
 from billing.calc.tax import Shares
 from billing.calc.workings import Working
 from billing.catalogue.tax_table import TaxTable
-from billing.contracts.billed import Histories, histories_around, load_entries
+from billing.contracts.billed import Histories, histories_around, load_entries, load_histories
 from billing.db.documents import Header
 from billing.history.permissions import check_may
 from billing.invoicing.breakdown import tax_left
@@ -22,7 +22,7 @@ from billing.invoicing.dates import check_date_by_hand
 from billing.invoicing.documents import lock_with_contracts
 from billing.invoicing.drafts import DraftDocument, add_up, insert_documents
 from billing.invoicing.due import periods_with_unbilled_units
-from billing.models import Document
+from billing.models import Document, DocumentLine
 from billing.models.fields import LONGEST_REASON
 from billing.results import OperationResult
 
@@ -151,11 +151,11 @@ def convert(
     return result
 
 
-def left_of(invoice_id: int) -> list[tuple[Entry, Decimal]]:
-    """An invoice's lines, each with the net amount that has not been credited."""
-    entries = load_entries([invoice_id])[invoice_id]
-    histories = histories_around(entries)
-    return [(entry, net_left(entry, histories[entry.line_id][entry.period])) for entry in entries]
+def left_of(lines: Sequence[DocumentLine]) -> list[Decimal]:
+    """The net amount that has not been credited, for each of these lines of an invoice."""
+    histories = load_histories(list({(line.line_id, line.period, line.period) for line in lines}))
+    found = {entry.id: entry for periods in histories.values() for history in periods.values() for entry in history}
+    return [net_left(found[line.pk], histories[line.line_id][line.period]) for line in lines]
 
 
 @transaction.atomic

@@ -41,8 +41,12 @@ _LINES = """
     JOIN billing_contractline l ON l.id = e.line_id JOIN billing_contract c ON c.id = l.contract_id
     LEFT JOIN billing_documentline original ON original.id = e.reverses_id
     LEFT JOIN billing_document credited ON credited.id = original.document_id
-    WHERE e.document_id = ANY (%s::bigint[]) ORDER BY e.id
+    WHERE {} ORDER BY e.id
 """
+_EVERY_LINE = "e.document_id = ANY (%s::bigint[])"
+_ONE_OF_A_KIND = """e.id = ANY (ARRAY(
+    SELECT min(id) FROM billing_documentline WHERE document_id = ANY (%s::bigint[])
+    GROUP BY document_id, product, taxes, net <> round(net, 2), reverses_id IS NULL))"""
 
 
 class _StoredLine(NamedTuple):
@@ -160,9 +164,18 @@ class Content:
 
 def load_contents(document_ids: Collection[int]) -> list[Content]:
     """In the order of their ids, with a fixed number of queries."""
+    return _load(document_ids, _EVERY_LINE)
+
+
+def load_abridged(document_id: int) -> Content:
+    """With one of the lines that an e-invoice's rules cannot tell apart. Enough to judge it by, but not to print."""
+    return _load([document_id], _ONE_OF_A_KIND)[0]
+
+
+def _load(document_ids: Collection[int], which_lines: str) -> list[Content]:
     documents = list(Document.objects.filter(id__in=document_ids).defer("seller", "buyer").order_by("id"))
     parties, taxes, lines = parties_of(documents), tax_sums(document_ids), defaultdict(list)
-    for line in map(_StoredLine._make, fetch(_LINES, as_array(document_ids))):
+    for line in map(_StoredLine._make, fetch(_LINES.format(which_lines), as_array(document_ids))):
         lines[line.document_id].append(line)
     logo_ids = {each.seller.logo_id for each in parties.values()} - {None}
     logos = {key: bytes(image) for key, image in Logo.objects.filter(id__in=logo_ids).values_list("id", "image")}

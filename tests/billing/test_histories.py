@@ -122,7 +122,7 @@ class BackOffice(RuleBasedStateMachine):
     @rule(number=pick)
     def concede_half(self, number):
         if invoice := self.one_of(Document.objects.filter(status="complete", type="invoice"), number):
-            left = [amount for _, amount in left_of(invoice.pk)]
+            left = left_of(invoice.lines.order_by("id"))
             if 0 < left[0] // 2 <= sum(left):
                 office.credit(invoice, self.today, left[0] // 2)
 

@@ -1,56 +1,73 @@
 """The form for crediting part of an invoice."""
 
 from decimal import Decimal
-from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.core.paginator import Paginator
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
+from django.db.models import Max, Q
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 from unfold.widgets import UnfoldAdminTextInputWidget
 
 from billing.admin.common.base import RecordAdmin, actor_of, page_url, today
 from billing.admin.invoicing.dated import DatedForm
-from billing.calc.entries import Entry
+from billing.admin.invoicing.page import LINES_A_PAGE
 from billing.calc.errors import RuleError
-from billing.calc.money import ZERO, currency_places
+from billing.calc.money import currency_places
+from billing.contracts.loading import lock_contracts
 from billing.invoicing.crediting import check_creditable, credit_part, left_of
-from billing.invoicing.documents import lock_with_contracts
-from billing.models import ContractLine, Document
+from billing.invoicing.documents import contracts_of
+from billing.models import Document, DocumentLine
 from billing.models.fields import LONGEST_REASON
 
 
 class CreditForm(DatedForm):
+    """A long invoice is shown a page at a time. A line that has been given an amount stays, whatever the page."""
+
     reason = forms.CharField(
         max_length=LONGEST_REASON, widget=UnfoldAdminTextInputWidget, help_text="Printed on the credit note."
     )
-    # What was left when the form was opened, so that sending it twice credits once.
-    left = forms.DecimalField(widget=forms.HiddenInput)
+    # As it was when the form was opened, so that sending it twice credits once.
+    latest_credit = forms.IntegerField(widget=forms.HiddenInput)
 
-    def __init__(self, data: Any, invoice: Document) -> None:
-        self.entries = left_of(invoice.pk)
-        self.left_now = sum((left for _, left in self.entries), ZERO)
-        super().__init__(data, initial={"date": max(today(), invoice.date), "left": self.left_now})
+    def __init__(self, sent: QueryDict, invoice: Document) -> None:
+        credits = DocumentLine.objects.filter(reverses__document=invoice)
+        self.latest_now = credits.aggregate(latest=Max("id", default=0))["latest"]
+        is_browsing = not sent or "turn_to" in sent
+        initial = {"date": max(today(), invoice.date), "latest_credit": self.latest_now}
+        super().__init__(None if is_browsing else sent, initial=initial | sent.dict())
+
+        in_order = invoice.lines.order_by("id").values_list("id", flat=True)
+        self._positions = {key: position for position, key in enumerate(in_order, 1)}
+        self.is_long, self.term = len(self._positions) > LINES_A_PAGE, sent.get("find", "").replace("\0", "").strip()
+        found = list(in_order.filter(_mentioning(self.term)) if self.term else self._positions)
+        self.page = Paginator(found, LINES_A_PAGE).get_page(sent.get("turn_to", sent.get("page")))
+        given = [key for key in self._positions if sent.get(f"line_{key}")]
+        self._lines = list(invoice.lines.filter(id__in=[*given, *self.page]).select_related("line__contract"))
+        self._lines.sort(key=lambda line: line.pk)
         places = currency_places(invoice.currency)
-        for entry, _ in self.entries:
-            self.fields[f"line_{entry.id}"] = forms.DecimalField(required=False, max_digits=20, decimal_places=places)
+        for line in self._lines:
+            self.fields[f"line_{line.pk}"] = forms.DecimalField(required=False, max_digits=20, decimal_places=places)
 
-    def rows(self) -> list[tuple[Entry, str, Decimal, forms.BoundField]]:
-        lines = ContractLine.objects.filter(id__in={entry.line_id for entry, _ in self.entries})
-        contracts = dict(lines.values_list("id", "contract__reference"))
-        return [(entry, contracts[entry.line_id], left, self[f"line_{entry.id}"]) for entry, left in self.entries]
+    def rows(self) -> list[tuple[int, DocumentLine, Decimal, forms.BoundField]]:
+        lines = zip(self._lines, left_of(self._lines), strict=True)
+        return [(self._positions[line.pk], line, left, self[f"line_{line.pk}"]) for line, left in lines]
 
     def amounts(self) -> dict[int, Decimal]:
-        given = {entry.id: self.cleaned_data[f"line_{entry.id}"] for entry, _ in self.entries}
-        return {entry_id: amount for entry_id, amount in given.items() if entry_id and amount}
+        return {line.pk: amount for line in self._lines if (amount := self.cleaned_data[f"line_{line.pk}"])}
 
-    def clean_left(self) -> Decimal:
-        if self.cleaned_data["left"] != self.left_now:
+    def clean_latest_credit(self) -> int:
+        if self.cleaned_data["latest_credit"] != self.latest_now:
             self.data = self.data.copy()  # type: ignore[attr-defined]
-            self.data["left"] = self.left_now
+            self.data["latest_credit"] = self.latest_now
             self.add_error(None, "The invoice was credited since this form was opened. Check what is left now.")
-        return self.left_now
+        return self.latest_now
+
+
+def _mentioning(term: str) -> Q:
+    return Q(description__mentions=term) | Q(product__mentions=term) | Q(line__contract__reference__mentions=term)
 
 
 @transaction.atomic
@@ -60,9 +77,9 @@ def credit_view(admin: RecordAdmin, request: HttpRequest, invoice: Document) -> 
     except RuleError as error:
         messages.error(request, str(error))
         return redirect(page_url(invoice))
-    if request.method == "POST":
-        lock_with_contracts([invoice.pk])
-    form = CreditForm(request.POST or None, invoice)
+    if request.POST and "turn_to" not in request.POST:
+        lock_contracts(contracts_of([invoice.pk]))
+    form = CreditForm(request.POST, invoice)
     if form.is_valid():
         day, reason = form.cleaned_data["date"], form.cleaned_data["reason"]
         try:

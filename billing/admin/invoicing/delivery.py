@@ -18,7 +18,7 @@ from background.admin.access import require
 from billing.delivery.documents import NEVER_MAILED, why_never_mailed
 from billing.models import Delivery, Document
 from billing.models.parties import SendAs
-from billing.rendering.content import Content, load_contents
+from billing.rendering.content import Content, load_abridged, load_contents
 from billing.rendering.en16931 import what_is_missing
 from billing.rendering.errors import CannotRender
 from billing.rendering.formats import AS_THE_ACCOUNT_WANTS, FACTUR_X, PDF, PEPPOL, XML, XRECHNUNG, Archive, Format
@@ -82,7 +82,7 @@ class DeliveryMixin(ModelAdmin):
 
 def _zip(request: HttpRequest, documents: QuerySet[Document], format_name: str) -> HttpResponseBase | None:
     if documents.order_by()[MAX_ZIPPED:].exists():
-        messages.error(request, f"A download holds up to {MAX_ZIPPED:,} documents. For more, run render_documents.")
+        messages.error(request, f"A download holds up to {MAX_ZIPPED:,} documents. Narrow the list, by date say.")
         return None
     headers = {"Content-Disposition": 'attachment; filename="documents.zip"'}
     return StreamingHttpResponse(Archive(documents, format_name), content_type="application/zip", headers=headers)
@@ -110,7 +110,7 @@ class DeliveryFilter(admin.SimpleListFilter):
 
 def delivery_panel(document: Document, content: Content | None = None, *, is_blocked: bool = False) -> SafeString:
     """The document's downloads, what its e-invoice lacks, and each attempt to send it."""
-    outline = (content or load_contents([document.pk])[0]).outline()
+    outline = (content or load_abridged(document.pk)).outline()
     lacks = {name: profile.what_is_missing(outline) for name, profile in PROFILES.items()}
     missing = what_is_missing(outline)
     attempts = Delivery.objects.filter(document=document).with_outcome().order_by("-attempt")

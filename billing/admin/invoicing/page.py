@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db.models import prefetch_related_objects
 from django.http import HttpRequest
 from django.urls import reverse
 
@@ -10,25 +11,28 @@ from billing.admin.invoicing.delivery import delivery_panel
 from billing.catalogue.parties import currency_of
 from billing.invoicing.checking import obstacles_to
 from billing.models import Document
-from billing.rendering.content import exemption_text, load_contents
+from billing.rendering.content import exemption_text, load_abridged
 from billing.rendering.outline import Obstacle
 from billing.rendering.wording import home_tax
 from billing.text.languages import translator
 
+LINES_A_PAGE = 50
+
 
 def document_page(request: HttpRequest, document: Document) -> dict[str, Any]:
-    lines = document.lines.select_related("line__contract", "reverses__document").prefetch_related("shares")
+    lines = section(request, "lines", document.lines.order_by("id"), LINES_A_PAGE)
+    prefetch_related_objects(lines.rows, "line__contract", "reverses__document", "shares")
     # As a subquery of nothing but nulls, this can lead the planner through every document.
-    crediting = set(document.lines.values_list("reversals__document", flat=True)) - {None}
+    crediting = set(document.lines.values_list("reversals__document", flat=True).distinct()) - {None}
     runs = runs_by_id(request, [document.created_run, document.closed_run])
-    (content,), english = load_contents([document.pk]), translator()
+    content, english = load_abridged(document.pk), translator()
     obstacles = obstacles_to([document.pk]).get(document.pk, [])
     return {
         "document": document,
         "obstacles": [(obstacle.text, *_where_to_mend(obstacle, document)) for obstacle in obstacles],
         "seller": content.seller,
         "buyer": content.buyer,
-        "lines": section(request, "lines", lines.order_by("id"), 50),
+        "lines": lines,
         "taxes": [
             (tax, exemption_text(tax.rate, tax.category, tax.exemption_reason, english))
             for tax in document.taxes.order_by("code", "rate")

@@ -1,7 +1,9 @@
 import pytest
 from django.core.management import CommandError, call_command
 
+from billing.admin.invoicing import credits
 from billing.models import Account, Document
+from billing.rendering.content import load_abridged
 from tests import calendar
 from tests.admin.records.pages import act, rows, said, save, url
 from tests.admin.visitors import find, send, sign_in, text
@@ -44,6 +46,37 @@ def test_a_part_is_credited_once_however_often_the_form_is_sent(clerk, invoice):
     assert "Credited by Draft credit note" in text(clerk.get(url(invoice)))
 
 
+def test_a_long_invoice_is_credited_a_page_at_a_time(clerk, monkeypatch):
+    def shown(page):
+        return [row.split()[0] for row in rows(page, "lines")]
+
+    monkeypatch.setattr(credits, "LINES_A_PAGE", 2)
+    office.active("C1", *({"description": town} for town in ("Ulm", "Hof", "Jena", "Kiel", "Köln")))
+    office.bill("2026-01-01")
+    invoice = Document.objects.get()
+    ulm, *_, cologne = (f"line_{line.pk}" for line in invoice.lines.order_by("id"))
+    first = clerk.get(url(invoice, "credit"))
+    second = send(first, turn_to=2, reason="Outage", **{ulm: "7"})
+    found = send(second, turn_to=1, find="koln")
+    assert [shown(page) for page in (first, second, found)] == [["1", "2"], ["1", "3", "4"], ["1", "5"]]
+    assert office.documents() == ["invoice 500"]
+
+    refused = send(found, **{cologne: "101"})
+    assert "Line 5: only 100.00 is left" in text(refused)
+    send(refused, **{cologne: "5"})
+    assert office.documents("net reason", origin="manual") == ["-12 Outage"]
+    assert "credited since" in text(send(send(refused, turn_to=1), **{cologne: "5"}))
+
+
+def test_the_page_judges_every_kind_of_line_from_one_of_each(clerk):
+    taxed = {"tax_codes": [office.tax("VAT", 19)]}
+    office.active("C1", taxed, taxed, taxed, {"tax_codes": ["VAT", office.tax("CITY", 1)]})
+    office.bill("2026-01-01")
+    invoice = Document.objects.get()
+    assert len(load_abridged(invoice.pk).items) == 2
+    assert "several tax codes" in text(clerk.get(url(invoice)))
+
+
 def test_crediting_needs_its_permission_and_a_complete_invoice(clerk, invoice):
     assert sign_in("viewer").post(url(invoice, "credit")).status_code == 403
     office.do("billing", "2026-02-01")
@@ -66,10 +99,10 @@ def test_the_credit_form_names_contracts_and_asks_before_a_date_ahead(clerk):
     invoice = desk.invoice()
     fields = {f"line_{invoice.lines.get().pk}": 5, "reason": "Goodwill", "date": "2026-02-02"}
     with calendar.on("2026-02-01"):
-        asked = send(clerk.get(url(invoice, "credit")), "//form[.//*[@name='left']]", **fields)
+        asked = send(clerk.get(url(invoice, "credit")), "//form[.//*[@name='latest_credit']]", **fields)
         assert ("C1" in text(asked), "2 Feb 2026 is in the future" in text(asked)) == (True, True)
         assert office.documents() == ["invoice 100"]
-        send(asked, "//form[.//*[@name='left']]", ahead="2026-02-02")
+        send(asked, "//form[.//*[@name='latest_credit']]", ahead="2026-02-02")
     assert office.documents("date net", type="credit_note") == ["2026-02-02 -5"]
 
 
