@@ -68,6 +68,9 @@ class Process:
     def check(self, params: dict[str, Any], date: datetime.date) -> None:
         """Raise Refused if a run with these parameters and this business date should not be submitted."""
 
+    def check_selection(self, ctx: Context, selection: Selection) -> None:
+        """The same, where that depends on its records, or on whether it is a routine's step."""
+
     def start(self, ctx: Context) -> Iterable[Any]:
         """Return the eligible records: a QuerySet, or any iterable of JSON-able keys."""
         raise NotImplementedError

@@ -66,7 +66,7 @@ def submit(
             raise SwitchedOff(f"{process.label} is switched off. Switch it on in Background Settings.")
         if selection is None and process.needs_selection:
             raise NeedsSelection(f"{process.label} needs a selection: choose its records, or all of them on purpose.")
-        stored_params = parameters.storable(process, params or {})
+        stored_params = parameters.storable(process, {**(params or {}), **(selection.params if selection else {})})
         cleaned_params = parameters.cleaned(process, stored_params)
         if not (preview or follows or routine_run):  # Those have the date of what they are part of.
             business_dates.check_not_too_far_ahead(process, date, cleaned_params)
@@ -95,6 +95,7 @@ def submit(
             routine_run=routine_run,
         )
         run.actor = actor or Actor.of_command()
+        process.check_selection(run.context(cleaned_params), selection)
         run.name = _name(run, given=(name or "").strip(), template=chosen.name_template)
         run.save(force_insert=True)
         if run.id in admit():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +24,7 @@ class Selection:
     label: str = ""
     keys: list[Any] = field(default_factory=list)
     sql: str = ""
+    params: Mapping[str, Any] = field(default_factory=dict)  # for a process that is narrowed by a parameter instead
 
     @classmethod
     def named(cls, keys: Iterable[Any], label: str = "") -> Selection:
