@@ -9,8 +9,8 @@ from django.contrib.auth.models import Group, Permission
 from background.install import migrations_pending
 from background.process import permission_codename, public_processes
 
-# What shapes every document, and so is for administrators.
-SET_UP = {"billingsettings", "company", "logo", "numberseries", "taxcode", "taxrate"}
+# What shapes every document, or undoes a close, and so is for administrators.
+SET_UP = {"billingsettings", "closedmonth", "company", "logo", "numberseries", "taxcode", "taxrate"}
 # What lets the books out of the house, and so is for administrators even to see.
 ACCESS = {"apitoken", "webhook"}
 APPROVING = "approve_changerequest"

@@ -42,7 +42,9 @@ def check_table(text):
     assert [[line[column] for column in columns] for line in exported if line["contract"] in contracts] == rows
 
 
-@pytest.mark.parametrize("page", ["first-month-end.md", "billing-rules.md", "renewals.md", "getting-paid.md"])
+@pytest.mark.parametrize(
+    "page", ["first-month-end.md", "billing-rules.md", "renewals.md", "getting-paid.md", "closing.md"]
+)
 def test_examples(page, transactional_db, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("background.management.waiting.wait_for", lambda runs: drain())

@@ -3,6 +3,7 @@
 from django.contrib import admin
 from django.urls import path
 
+from billing.admin.closing import urls as closing
 from billing.admin.home.attention import kind_view
 
-urlpatterns = [path("attention/<slug:name>/", admin.site.admin_view(kind_view), name="attention")]
+urlpatterns = [path("attention/<slug:name>/", admin.site.admin_view(kind_view), name="attention"), *closing.urlpatterns]

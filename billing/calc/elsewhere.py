@@ -70,7 +70,7 @@ def nearest_period(line: Line, day: date) -> Period | None:
     return line.timeline.nearest(day)
 
 
-def _parts_now(line: Line, period: Period) -> list[Part]:
+def parts_now(line: Line, period: Period) -> list[Part]:
     end = line.billed_until or period.end
     if end < period.start:
         return []
@@ -84,7 +84,7 @@ def imported_amount(line: Line, period: Period) -> Decimal:
 
 
 def gap_to_imported(line: Line, period: Period) -> Decimal:
-    return sum((part.amount for part in _parts_now(line, period)), ZERO) - imported_amount(line, period)
+    return sum((part.amount for part in parts_now(line, period)), ZERO) - imported_amount(line, period)
 
 
 def elsewhere_difference(line: Line, period: Period, history: History) -> list[Entry]:
@@ -98,7 +98,7 @@ def elsewhere_difference(line: Line, period: Period, history: History) -> list[E
     part = _what_differs(line, period, imported)
     entry = charge_for(line, period, history[-1].sequence + 1 if history else 1, part, line.proration)
     if history:
-        whole = _as_a_whole(_parts_now(line, period), imported)
+        whole = _as_a_whole(parts_now(line, period), imported)
         entry.start, entry.quantity, entry.unit_price = min(entry.start, history[0].start), ONE.copy_sign(due), None
         entry.working = Working("less_billed", of=whole, amount=billed_here) if billed_here else whole
     entry.net, entry.days, entry.tax_date = due, 0, min(period.billing_date, period.end)
@@ -115,7 +115,7 @@ def _as_a_whole(now: list[Part], imported: Decimal) -> Working:
 
 def _what_differs(line: Line, period: Period, imported: Decimal) -> Part:
     """The days and the units to show. The amount is left to the caller."""
-    old, now = as_imported(line), _parts_now(line, period)
+    old, now = as_imported(line), parts_now(line, period)
     differences = [
         (part, differing(line.version_on(part.start).price, old.version_on(part.start).price)) for part in now
     ]

@@ -1,9 +1,11 @@
 """What a period of a line is worth, part by part."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from billing.calc.errors import RuleError
@@ -112,6 +114,10 @@ def _remainder(line: Line, period: Period, priced: Priced) -> Priced:
     whole, _ = _full_period(line, period, priced)
     first, _ = _prorated(line, priced, [Share(*line.timeline.first_period_share())])
     return whole - first, Working("remainder", price=whole, amount=first)
+
+
+def usage_between(usage: UsageByDay, first: date, last: date) -> UsageByDay:
+    return usage[bisect_left(usage, first, key=itemgetter(0)) : bisect_right(usage, last, key=itemgetter(0))]
 
 
 def usage_parts(line: Line, period: Period, usage: UsageByDay, *, settled: Decimal | None = None) -> list[Part]:

@@ -1,6 +1,5 @@
 """What has been billed and used so far."""
 
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import date
@@ -11,7 +10,7 @@ from billing.calc.entries import Entry, History, kept_policy
 from billing.calc.lines import Line
 from billing.calc.periods import Period
 from billing.calc.settlement import WaitsForDraft, difference
-from billing.calc.valuation import KeptPolicies, UsageByDay
+from billing.calc.valuation import KeptPolicies, UsageByDay, usage_between
 from billing.db.capacity import fetch_if_room
 from billing.db.documents import ENTRIES
 from billing.db.sql import as_array, fetch
@@ -38,6 +37,19 @@ def load_histories(ranges: Sequence[Range]) -> Histories:
         for entry in ENTRIES.read(fetch_if_room(sql, *_range_arrays(ranges))):
             histories.setdefault(entry.line_id, {}).setdefault(entry.period, []).append(entry)
     return histories
+
+
+def load_usage(ranges: Sequence[Range]) -> dict[int, list[tuple[date, Decimal]]]:
+    """By line id, the sum of each day."""
+    sql = f"""
+        SELECT u.line_id, date, sum(quantity) FROM {_RANGES}
+        JOIN billing_usage u ON u.line_id = wanted.line_id AND date BETWEEN first AND last
+        GROUP BY 1, 2 ORDER BY 1, 2
+    """
+    usage = defaultdict(list)
+    for line_id, day, quantity in fetch(sql, *_range_arrays(ranges)) if ranges else ():
+        usage[line_id].append((day, quantity))
+    return usage
 
 
 def histories_around(entries: Iterable[Entry]) -> Histories:
@@ -80,20 +92,10 @@ class BillingHistory:
 
     def __init__(self, wanted: Sequence[tuple[Line, date, date]]) -> None:
         self.histories = load_histories([(line.id, first, last) for line, first, last in wanted])
-        self._usage: dict[int, list[tuple[date, Decimal]]] = defaultdict(list)
-        if metered := [(line.id, first, last) for line, first, last in wanted if line.metered]:
-            sql = f"""
-                SELECT u.line_id, date, sum(quantity) FROM {_RANGES}
-                JOIN billing_usage u ON u.line_id = wanted.line_id AND date BETWEEN first AND last
-                GROUP BY 1, 2 ORDER BY 1, 2
-            """
-            for line_id, day, quantity in fetch(sql, *_range_arrays(metered)):
-                self._usage[line_id].append((day, quantity))
+        self._usage = load_usage([(line.id, first, last) for line, first, last in wanted if line.metered])
 
     def _usage_in(self, line: Line, period: Period) -> UsageByDay:
-        days = self._usage.get(line.id, [])
-        first = bisect_left(days, period.start, key=lambda used: used[0])
-        return days[first : bisect_right(days, period.end, key=lambda used: used[0])]
+        return usage_between(self._usage.get(line.id, ()), period.start, period.end)
 
     def billed_periods(self, line: Line, since: date = date.min) -> list[Period]:
         """Those that have entries, and those billed elsewhere that a change may have reached."""

@@ -16,7 +16,7 @@ from billing.contracts.daily_totals import count_mrr
 from billing.contracts.events import happened
 from billing.contracts.figures import FIGURES, advance_mrr, set_figures
 from billing.contracts.loading import load_contracts, load_headers
-from billing.contracts.reopening import first_billing_date
+from billing.contracts.reopening import first_billing_date, note_newcomers
 from billing.contracts.schedules import extend_schedules
 from billing.db.contracts import CONTRACTS, LoadedContract
 from billing.history.trail import record
@@ -65,6 +65,7 @@ def activate(
         result.done.append(contract)
     CONTRACTS.update(result.done, "status", "next_billing_date", "activated_on", *FIGURES)
     count_mrr(result.done)
+    note_newcomers(result.done)
     record(actor, (happened(each, "activated", {"status": "draft"}, {"status": "active"}) for each in result.done))
     return result
 

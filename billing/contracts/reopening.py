@@ -1,11 +1,13 @@
-"""The date on each contract before which Billing has nothing to look at."""
+"""What a late fact reopens: periods that Billing had settled, and time that a close had valued."""
 
 from collections.abc import Iterable
 from datetime import date
 
 from billing.calc.elsewhere import nearest_period
 from billing.calc.lines import Line
+from billing.catalogue.open_days import OpenDays
 from billing.db.contracts import CONTRACTS, LoadedContract
+from billing.db.sql import as_array, execute
 
 
 def billing_date_of(line: Line, day: date) -> date:
@@ -16,13 +18,33 @@ def billing_date_of(line: Line, day: date) -> date:
 
 def reopen(touched: Iterable[tuple[LoadedContract, Line, date]]) -> None:
     """Have Billing look again at each line from this day on. The contracts must have been loaded under lock."""
-    moved = {}
+    touched, moved = list(touched), {}
+    note_late_facts(touched)
     for contract, line, day in touched:
         billing_date = billing_date_of(line, day)
         if not contract.is_draft and billing_date < (contract.next_billing_date or date.max):
             contract.next_billing_date = billing_date
             moved[contract.id] = contract
     CONTRACTS.update(list(moved.values()), "next_billing_date")
+
+
+def note_late_facts(touched: Iterable[tuple[LoadedContract, Line, date]]) -> None:
+    """What each line earns may have changed from this day on. If that is closed, the next close must know."""
+    if closed := OpenDays.held().closed_through:
+        late = {
+            contract.id: last_day
+            for contract, _, day in touched
+            if (last_day := closed.get(contract.company_id)) and day <= last_day and not contract.is_draft
+        }
+        sql = """INSERT INTO billing_latefact (contract_id, closed_through)
+                 SELECT * FROM unnest(%s::bigint[], %s::date[]) ON CONFLICT DO NOTHING"""
+        if late:
+            execute(sql, as_array(late), as_array(late.values()))
+
+
+def note_newcomers(contracts: Iterable[LoadedContract]) -> None:
+    """They are no longer drafts."""
+    note_late_facts((contract, line, line.start) for contract in contracts for line in contract.lines)
 
 
 def reopen_periods(contracts: Iterable[LoadedContract], periods: Iterable[tuple[int, date]]) -> None:

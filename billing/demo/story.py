@@ -62,6 +62,9 @@ class Story:
             self._bill(month, {1: Mode.BATCH, 0: Mode.QUEUEABLE}.get(ago))
         self.tell("Matching payments")
         Payers(self.today, self._load, self._run).play()
+        self.tell("Closing the months")
+        for ago in range(MONTHS - 1, 1, -1):  # The last that has ended is left to the visitor.
+            self._run("close_month", add_months(self.this_month, -ago))
         self._leave_work_to_do()
 
     def _load(self, kind: str, rows: str | Iterable[Row]) -> None:

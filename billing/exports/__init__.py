@@ -3,8 +3,11 @@
 from billing.exports.attention import ATTENTION
 from billing.exports.base import Export
 from billing.exports.books import BOOKS
+from billing.exports.closing import REPORTS
 from billing.exports.history import HISTORY
 from billing.exports.importable import IMPORTABLE
 from billing.exports.receivables import RECEIVABLES
 
-EXPORTS: dict[str, Export] = {export.name: export for export in (*BOOKS, ATTENTION, *RECEIVABLES, HISTORY, *IMPORTABLE)}
+EXPORTS: dict[str, Export] = {
+    export.name: export for export in (*BOOKS, *REPORTS, ATTENTION, *RECEIVABLES, HISTORY, *IMPORTABLE)
+}

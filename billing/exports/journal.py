@@ -2,10 +2,13 @@
 
 from collections import defaultdict
 from decimal import Decimal
+from heapq import merge
+from operator import itemgetter
 
 from billing.calc.money import ZERO
 from billing.db.sql import as_array, fetch, use_indexes
 from billing.exports.base import Export, Out, Rows, money
+from billing.exports.closing import closing_rows
 from billing.exports.receivables import posting_rows
 from billing.models import Document, LedgerAccounts
 
@@ -46,14 +49,14 @@ def _document_rows(document_ids: list[int]) -> Rows:
 
 JOURNAL = Export(
     name="journal",
-    description="Balanced ledger entries for complete documents, payments and write-offs, by date",
+    description="Balanced ledger entries for complete documents, payments, write-offs and closed months, by date",
     model=Document,
     only={"status": Document.Status.COMPLETE},
     dated_by="date",
     status_by="status",
     order=["date", "series_id", "serial"],
     rows_of=_document_rows,
-    further=posting_rows,
+    further=lambda *days: merge(posting_rows(*days), closing_rows(*days), key=itemgetter(0)),
     columns=[
         *map(Out, ["date", "number", "ledger_account"]),
         *(Out(name, written=money) for name in ("debit", "credit")),

@@ -38,7 +38,8 @@ def posting_rows(since: date | None, through: date | None) -> Iterator[tuple[Any
     postings = OpenItem.objects.exclude(ledger_account="").filter(
         booked_on__range=(since or date.min, through or date.max)
     )
-    columns = ("booked_on", "number", "ledger_account", "receivable_account", "total", *reversed(_BOOK))
+    columns: tuple[str, ...] = ("booked_on", "number", "ledger_account", "receivable_account", "total", "currency")
+    columns += ("company_reference", "account_reference")
     rows = postings.order_by("booked_on", "id").values_list(*columns).iterator(BATCH)
     for day, number, other, receivable, total, *book in rows:
         debited, credited = (receivable, other) if total > 0 else (other, receivable)

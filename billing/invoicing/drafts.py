@@ -9,6 +9,7 @@ from background.actors import Actor
 from billing.calc.entries import Entry
 from billing.calc.money import ZERO, currency_places
 from billing.calc.tax import Shares, TaxTotal, tax_totals, totals_of_shares
+from billing.catalogue.open_days import OpenDays
 from billing.catalogue.tax_table import TaxTable
 from billing.contracts.billed import Histories
 from billing.db.documents import DOCUMENT_TAXES, DOCUMENTS, ENTRIES, Header, StoredTax
@@ -47,6 +48,7 @@ def insert_documents(drafts: Sequence[DraftDocument], table: TaxTable, actor: Ac
     if not drafts:
         return
     _date_after_originals([draft for draft in drafts if draft.type == "credit_note"])
+    OpenDays.held().check((draft.company_id, draft.date) for draft in drafts)
     entries = [entry for draft in drafts for entry in draft.entries]
     ENTRIES.give_ids(entries)
     DOCUMENTS.give_ids(drafts)

@@ -14,6 +14,7 @@ from billing.calc.lines import Line
 from billing.contracts.billed import histories_around, load_entries
 from billing.contracts.events import happened
 from billing.contracts.figures import revalue
+from billing.contracts.reopening import note_late_facts
 from billing.contracts.subscriptions import lock_subscriptions
 from billing.db.capacity import unlimited
 from billing.db.contracts import LINES, LoadedContract
@@ -47,7 +48,9 @@ def assign_proration(contract_ids: Sequence[int], policy: str, *, day: date, act
     LINES.update([line for _, line in touched], "proration")
     outdated = _drafts_to_redo({contract.id for contract, _ in touched}, {line.id for _, line in touched})
     result.done = discard(outdated, contracts, actor)
-    revalue([(contract, line, _first_partial_period(line)) for contract, line in touched], day)
+    revalued = [(contract, line, _first_partial_period(line)) for contract, line in touched]
+    revalue(revalued, day)
+    note_late_facts(revalued)
     record(actor, facts)
     return result
 

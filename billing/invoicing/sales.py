@@ -18,7 +18,7 @@ from billing.calc.terms import DAY, LATEST_DATE
 from billing.contracts.drafts import save_drafts
 from billing.contracts.figures import revalue
 from billing.contracts.loading import load_contracts
-from billing.contracts.reopening import first_billing_date
+from billing.contracts.reopening import first_billing_date, note_newcomers
 from billing.db.contracts import CONTRACTS, LINES, DraftContract, LoadedContract
 from billing.db.sql import lock_rows, new_ids
 from billing.history.permissions import check_may
@@ -84,6 +84,7 @@ def _carrier_for(sale: Sale, actor: Actor) -> LoadedContract:
     carrier = load_contracts([saved.id])[saved.id]
     carrier.status, carrier.activated_on, carrier.next_billing_date = SALE, sale.date, first_billing_date(carrier.lines)
     CONTRACTS.update([carrier], "status", "activated_on", "next_billing_date")
+    note_newcomers([carrier])
     return carrier
 
 

@@ -2,6 +2,17 @@
 
 from billing.models.catalogue import Pricing, PricingTier, Product, TaxCode, TaxRate
 from billing.models.changes import ChangeLine, ChangeRequest
+from billing.models.closing import (
+    ClosedMonth,
+    ClosingPosting,
+    ContractRevenue,
+    LateFact,
+    MrrChange,
+    MrrMovement,
+    MrrTotal,
+    RevenueTotal,
+    VatTotal,
+)
 from billing.models.collections import Collection, DirectDebit
 from billing.models.contracts import Contract, ContractLine, LineVersion, Schedule, Usage
 from billing.models.delivery import Delivery
@@ -28,10 +39,13 @@ __all__ = [
     "BillingSettings",
     "ChangeLine",
     "ChangeRequest",
+    "ClosedMonth",
+    "ClosingPosting",
     "Collection",
     "Company",
     "Contract",
     "ContractLine",
+    "ContractRevenue",
     "DailyTotal",
     "Delivery",
     "DirectDebit",
@@ -43,10 +57,14 @@ __all__ = [
     "ExchangeRate",
     "FeedEntry",
     "FeedProgress",
+    "LateFact",
     "LedgerAccounts",
     "LineTax",
     "LineVersion",
     "Logo",
+    "MrrChange",
+    "MrrMovement",
+    "MrrTotal",
     "NumberSeries",
     "OpenItem",
     "PayerRule",
@@ -54,6 +72,7 @@ __all__ = [
     "Pricing",
     "PricingTier",
     "Product",
+    "RevenueTotal",
     "Schedule",
     "StoredReply",
     "TaxCode",
@@ -61,6 +80,7 @@ __all__ = [
     "Upload",
     "UploadPiece",
     "Usage",
+    "VatTotal",
     "Webhook",
     "WebhookDelivery",
 ]

@@ -6,6 +6,7 @@ from django.db.models.functions import Now
 from billing.calc.entries import Kind
 from billing.calc.money import plain
 from billing.models.catalogue import TaxCategory
+from billing.models.closing_guards import dated_in_an_open_month, moved_to_an_open_month
 from billing.models.contracts import Contract, ContractLine
 from billing.models.fields import LONGEST_REASON, MONEY, PERCENT, POLICIES, PRECISE, REFERENCE, UNCHECKED, one_of
 from billing.models.guards import content_is_final, document_is_final, points_at
@@ -113,6 +114,8 @@ class Document(models.Model):
             points_at(company_id="billing_company", account_id="billing_account", contract_id="billing_contract"),
             pgtrigger.Protect(name="never_deleted", operation=pgtrigger.Delete),
             document_is_final(),
+            dated_in_an_open_month("date"),
+            moved_to_an_open_month("date"),
         ]
 
     def __str__(self) -> str:
@@ -167,7 +170,10 @@ class DocumentLine(models.Model):
                 condition=Q(period_start__gte=F("period"), period_end__gte=F("period_start")), name="entry_in_order"
             ),
         ]
-        indexes = [models.Index(fields=["reverses"], condition=Q(reverses__isnull=False), name="entry_reversals")]
+        indexes = [
+            models.Index(fields=["reverses"], condition=Q(reverses__isnull=False), name="entry_reversals"),
+            models.Index(fields=["line", "period"], condition=Q(kind="concession"), name="entry_concessions"),
+        ]
         triggers = [*content_is_final(), points_at(line_id="billing_contractline", reverses_id="billing_documentline")]
 
     def __str__(self) -> str:

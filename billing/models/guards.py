@@ -11,6 +11,17 @@ def _row_guard(name: str, operation: Operation, test: str, message: str, **optio
     return pgtrigger.Trigger(name=name, when=pgtrigger.Before, operation=operation, func=func, **options)  # type: ignore[arg-type]
 
 
+def once_a_statement(name: str, operation: Operation, func: str, **tables: str) -> pgtrigger.Trigger:
+    return pgtrigger.Trigger(
+        name=name,
+        level=pgtrigger.Statement,
+        when=pgtrigger.After,
+        operation=operation,
+        referencing=pgtrigger.Referencing(**tables),
+        func=f"{func} RETURN NULL;",
+    )
+
+
 def pricing_in_use(pricing_id: str, operation: Operation) -> pgtrigger.Trigger:
     test = f"""
         EXISTS (SELECT FROM billing_lineversion WHERE pricing_id = {pricing_id})

@@ -2,10 +2,11 @@
 
 import pgtrigger
 
-from billing.models.guards import REFUSE
+from billing.models.guards import REFUSE, once_a_statement
 
 _FIXED = ["kind", "origin", "company_id", "account_id", "currency", "number", "document_id", "payment_id"]
 _FIXED += ["reverses_id", "date", "due_date", "total", "ledger_account", "receivable_account"]
+_FIXED += ["company_reference", "account_reference"]
 
 
 def item_is_history() -> list[pgtrigger.Trigger]:
@@ -30,17 +31,6 @@ def item_is_history() -> list[pgtrigger.Trigger]:
     ]
 
 
-def _once_a_statement(name: str, operation: pgtrigger.core.Operation, func: str, **tables: str) -> pgtrigger.Trigger:
-    return pgtrigger.Trigger(
-        name=name,
-        level=pgtrigger.Statement,
-        when=pgtrigger.After,
-        operation=operation,
-        referencing=pgtrigger.Referencing(**tables),
-        func=f"{func} RETURN NULL;",
-    )
-
-
 def due_totals_follow() -> list[pgtrigger.Trigger]:
     add = """
         INSERT INTO billing_duetotal (currency, due_date, items, amount)
@@ -50,8 +40,8 @@ def due_totals_follow() -> list[pgtrigger.Trigger]:
     now = "SELECT currency, due_date, 1 AS items, open AS amount FROM fresh WHERE open > 0"
     before = "SELECT currency, due_date, -1, -open FROM stale WHERE open > 0"
     return [
-        _once_a_statement("counted", pgtrigger.Insert, add.format(now), new="fresh"),
-        _once_a_statement(
+        once_a_statement("counted", pgtrigger.Insert, add.format(now), new="fresh"),
+        once_a_statement(
             "counted_again", pgtrigger.Update, add.format(f"{now} UNION ALL {before}"), old="stale", new="fresh"
         ),
     ]
@@ -84,5 +74,5 @@ def allocations_settle() -> list[pgtrigger.Trigger]:
     """
     return [
         pgtrigger.Protect(name="never_changed", operation=pgtrigger.Update | pgtrigger.Delete),
-        _once_a_statement("settles", pgtrigger.Insert, func, new="made"),
+        once_a_statement("settles", pgtrigger.Insert, func, new="made"),
     ]

@@ -3,6 +3,7 @@ from django.db.models import F, OuterRef, Q
 from django.db.models.functions import Now
 
 from billing.models import open_item_guards as guards
+from billing.models.closing_guards import dated_in_an_open_month, moved_to_an_open_month
 from billing.models.documents import Document
 from billing.models.fields import IN_CALENDAR, LONGEST_REASON, MONEY, REFERENCE, UNCHECKED, one_of, validate_currency
 from billing.models.parties import Account, Company
@@ -72,6 +73,9 @@ class OpenItem(models.Model):
 
     ledger_account = models.CharField(max_length=50, blank=True, db_default="")
     receivable_account = models.CharField(max_length=50, blank=True, db_default="")
+    # What the journal calls its parties, whatever they are called later.
+    company_reference = models.CharField(**REFERENCE, blank=True, db_default="")
+    account_reference = models.CharField(**REFERENCE, blank=True, db_default="")
     # Of an invoice: it is disputed. Of a credit: it is not used unasked.
     held = models.BooleanField(db_default=False)
     note = models.CharField(max_length=LONGEST_REASON, blank=True, db_default="")
@@ -114,7 +118,12 @@ class OpenItem(models.Model):
             models.Index(fields=["id"], condition=~Q(elsewhere=0), name="item_settled_elsewhere"),
             models.Index(fields=["id"], condition=Q(open__gt=0, payment__isnull=False), name="item_paid_back"),
         ]
-        triggers = [*guards.item_is_history(), *guards.due_totals_follow()]
+        triggers = [
+            *guards.item_is_history(),
+            *guards.due_totals_follow(),
+            dated_in_an_open_month("booked_on"),
+            moved_to_an_open_month("booked_on"),
+        ]
 
     def __str__(self) -> str:
         return self.number
@@ -145,7 +154,10 @@ class Allocation(models.Model):
             models.Index(fields=["date"], name="allocation_date"),
             models.Index(fields=["cause"], condition=Q(cause__isnull=False), name="allocation_cause"),
         ]
-        triggers = guards.allocations_settle()
+        triggers = [
+            *guards.allocations_settle(),
+            dated_in_an_open_month("date", "(SELECT company_id FROM billing_openitem WHERE id = debit_id)"),
+        ]
 
     def __str__(self) -> str:
         return f"Allocation {self.pk}"

@@ -32,6 +32,17 @@ class BillingSettings(models.Model):
     )
     bank_account = models.CharField(max_length=50, default="Bank", help_text="For payments, returns and refunds.")
     bad_debt_account = models.CharField(max_length=50, default="Bad debts", help_text="For what is written off.")
+    deferred_account = models.CharField(
+        max_length=50,
+        default="Deferred revenue",
+        help_text="For what is billed and not yet earned.",
+    )
+    accrued_account = models.CharField(
+        max_length=50, default="Accrued revenue", help_text="For what is earned and not yet billed."
+    )
+    opening_account = models.CharField(
+        max_length=50, default="Opening balances", help_text="For what another system billed and is still to be earned."
+    )
     payment_tolerance = models.DecimalField(
         **MONEY,
         default=ZERO,

@@ -6,6 +6,7 @@ from billing.processes import (  # noqa: F401
     apply_changes,
     assign_proration,
     bill,
+    close,
     collect,
     complete,
     convert,

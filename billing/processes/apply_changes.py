@@ -5,10 +5,11 @@ from background.process import Mode, register
 from billing.changes.applying import apply_requests
 from billing.models import ChangeRequest, Contract
 from billing.processes.base import ContractProcess, report_drafts, reported
+from billing.processes.dated import DatedProcess
 
 
 @register
-class ApplyChangeRequests(ContractProcess):
+class ApplyChangeRequests(DatedProcess, ContractProcess):
     """Its records are contracts, each of which has at most one open request."""
 
     name = "apply_change_requests"

@@ -2,7 +2,7 @@ from datetime import date
 from typing import Any
 
 from django import forms
-from django.db.models import Case, CharField, Func, QuerySet, Value, When
+from django.db.models import Case, CharField, Func, Q, QuerySet, Value, When
 
 from background.context import Context
 from background.errors import Refused
@@ -15,10 +15,11 @@ from billing.invoicing.drafts import DraftDocument
 from billing.models import Contract
 from billing.models.fields import IN_CALENDAR
 from billing.processes.base import ContractProcess, report_drafts, reported
+from billing.processes.dated import DatedProcess, come_by
 
 
 @register
-class Billing(ContractProcess):
+class Billing(DatedProcess, ContractProcess):
     name = "billing"
     label = "Billing"
     description = "Drafts invoices, with tax, for everything that is due."
@@ -43,7 +44,10 @@ class Billing(ContractProcess):
             raise Refused(f"The due date is before the invoices' date, {date}.")
 
     def start(self, ctx: Context) -> QuerySet[Contract]:
-        return Contract.objects.filter(next_billing_date__lte=ctx.params["through"] or ctx.date)
+        through = ctx.params["through"]
+        return Contract.objects.filter(
+            Q(next_billing_date__lte=through) if through else come_by(ctx, "next_billing_date")
+        )
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
         through, pay_by = ctx.params["through"] or ctx.date, ctx.params["due_date"]

@@ -7,6 +7,7 @@ from background.selection import Selection
 from billing.models import Contract, Document, DocumentLine
 from billing.models.documents import WRITTEN_BY_HAND
 from billing.processes.base import DocumentProcess, report_documents, reported
+from billing.processes.dated import come_by
 from billing.receivables.documents import complete_documents
 
 
@@ -25,7 +26,7 @@ class CompleteBillingDocument(DocumentProcess):
 
     def start(self, ctx: Context) -> QuerySet[Document]:
         drafts = Document.objects.filter(status=Document.Status.DRAFT).order_by("date")
-        return drafts.filter(~WRITTEN_BY_HAND, date__lte=ctx.date) if ctx.params["automatic"] else drafts
+        return drafts.filter(~WRITTEN_BY_HAND, come_by(ctx, "date")) if ctx.params["automatic"] else drafts
 
     def keeps_order(self) -> bool:
         """Numbers follow dates. Among the drafts of one day, they may fall as the workers come."""

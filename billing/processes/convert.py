@@ -12,10 +12,11 @@ from billing.invoicing.crediting import conversions, convert
 from billing.models import Document
 from billing.models.fields import LONGEST_REASON
 from billing.processes.base import DocumentProcess, report_drafts, reported
+from billing.processes.dated import DatedProcess
 
 
 @register
-class ConvertInvoice(DocumentProcess):
+class ConvertInvoice(DatedProcess, DocumentProcess):
     name = "convert_invoice"
     label = "Convert Invoice"
     description = "Drafts a credit note for all that is left of a complete invoice."

@@ -8,13 +8,14 @@ from background.process import register
 from billing.models import Document, OpenItem
 from billing.models.fields import LONGEST_REASON
 from billing.processes.base import DocumentProcess, reported
+from billing.processes.dated import DatedProcess
 from billing.processes.receivables import ItemProcess, add_money
 from billing.receivables.allocating import write_off
 from billing.receivables.documents import reopen_documents
 
 
 @register
-class WriteOff(ItemProcess):
+class WriteOff(DatedProcess, ItemProcess):
     name = "write_off"
     label = "Write Off"
     description = "Gives up what is open of the chosen items, and posts it to the account for bad debts."

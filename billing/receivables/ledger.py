@@ -8,10 +8,11 @@ from itertools import repeat
 from operator import attrgetter
 
 from background.actors import Actor
+from billing.catalogue.open_days import OpenDays
 from billing.db.receivables import ALLOCATIONS, DEBITS, ITEMS, Book, Debit, Item, Link, Money
-from billing.db.sql import as_array, fetch, fetch_set, lock_rows, new_ids
+from billing.db.sql import as_array, fetch, fetch_set, lock_rows, new_ids, references_of
 from billing.history.trail import record_many
-from billing.models import Account, Allocation, BillingSettings, OpenItem
+from billing.models import Account, Allocation, BillingSettings, Company, OpenItem
 
 Kind = OpenItem.Kind
 _BY_AGE = attrgetter("date", "id")
@@ -40,7 +41,7 @@ class Ledger:
 
     def __init__(self, account_ids: Collection[int], actor: Actor) -> None:
         lock_rows(Account, account_ids)
-        self.actor, self.settings = actor, BillingSettings.current()
+        self.actor, self.settings, self._open_days = actor, BillingSettings.current(), OpenDays.held()
         self.items: dict[int, Item] = {}
         self._books: dict[Book, list[Item]] = defaultdict(list)
         self._links: dict[int, Link] = {}
@@ -61,7 +62,7 @@ class Ledger:
 
     def booking_day(self, item: Item, *not_before: date | None) -> date:
         """The one place that says from which day a posting, an allocation or an item that comes late counts."""
-        return max([item.date, *filter(None, not_before)])
+        return self._open_days.first_from(item.company_id, max([item.date, *filter(None, not_before)]))
 
     # Reading
 
@@ -190,9 +191,19 @@ class Ledger:
             item.in_collection = status == "pending"
         self._changed_debits.add(debit)
 
+    def _insert_postings(self, postings: list[Item]) -> None:
+        if postings:
+            companies = references_of(Company, {each.company_id for each in postings})
+            accounts = references_of(Account, {each.account_id for each in postings})
+            ITEMS.insert(
+                postings,
+                company_reference=[companies[each.company_id] for each in postings],
+                account_reference=[accounts[each.account_id] for each in postings],
+            )
+
     def save(self, *, settled_as: str = "paid", unpaid: Collection[int] = ()) -> None:
         """The trail says `settled_as` of the invoices that are no longer open, but "credited" of the `unpaid` items."""
-        ITEMS.insert(self._new_items)
+        self._insert_postings(self._new_items)
         ALLOCATIONS.insert(self._new_links, by=repeat(str(self.actor)))
         DEBITS.update(list(self._changed_debits), "status", "collected_by_id", "returned_by_id", "stops_collection")
         record_many(self.actor, "allocation", "made", [link.id for link in self._new_links])

@@ -16,6 +16,8 @@ SENTENCES = {
     "contract.renewed": "Renewed as {renewal}",
     "contract.transferred": "Passed to another account, as {renewal}",
     "contract.renewal_deleted": "Draft renewal {renewal} deleted",
+    "month.closed": "Closed",
+    "month.reopened": "Reopened: {reason}",
     "change_request.made_ready": "{record} made ready",
     "change_request.approved": "{record} approved",
     "change_request.returned": "{record} returned to draft",

@@ -10,8 +10,8 @@ from django.db.models import Model
 from billing.contracts.daily_totals import Amounts
 from billing.db.capacity import ScopeTooLarge, limited
 from billing.db.sql import fetch, snapshot, use_indexes
-from billing.models import Contract, Document
-from billing.verify import contracts, daily_totals, documents, receivables, runs, series
+from billing.models import ClosedMonth, Contract, Document
+from billing.verify import closing, contracts, daily_totals, documents, receivables, runs, series
 
 _SCOPE = 500
 
@@ -23,10 +23,13 @@ def find_faults() -> Iterator[str]:
         yield from runs.faults()
         yield from receivables.faults()
         yield from daily_totals.billed_faults()
+        yield from closing.faults()
         use_indexes()
         mrr: Amounts = defaultdict(Decimal)
         yield from _by_scope(Contract, partial(contracts.faults, mrr=mrr))
         yield from daily_totals.mrr_faults(mrr)
+        if ClosedMonth.objects.exists():
+            yield from _by_scope(Contract, closing.contract_faults)
         yield from _by_scope(Document, documents.faults)
 
 

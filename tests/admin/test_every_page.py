@@ -13,12 +13,14 @@ from django.contrib.auth.models import Group
 from django.db import connection
 from django.http import QueryDict
 from django.test.utils import CaptureQueriesContext
+from django.urls import reverse
 from django.utils import timezone
 
 from background import routines
 from background.admin.shown import Shown
 from background.configuration import save_changes
 from background.models import Limits, Routine, Run
+from billing.admin.closing.common import PERMISSIONS
 from billing.imports.reading.options import Options
 from billing.models import BillingSettings, Collection, ExchangeRate, Webhook
 from billing.processes import uploads
@@ -86,7 +88,7 @@ def fill_books(first, count):
 
 def addresses():
     """Each model's pages are opened on its first record, and those of runs on the last bill run."""
-    found = [*FOR_ANY_USER, "/admin/billing/", "/admin/background/", "/admin/auth/"]
+    found = [*FOR_ANY_USER, "/admin/billing/", "/admin/background/", "/admin/auth/", *map(reverse, PERMISSIONS)]
     for model, model_admin in admin.site._registry.items():
         records = Run.objects.filter(process="billing") if model is Run else model.objects.order_by("pk")
         key = str(records[0].pk)

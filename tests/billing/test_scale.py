@@ -26,6 +26,8 @@ LIFE = [
     ("apply_change_requests", "2026-02-10", {}),
     ("convert_invoice", "2026-02-11", {"rebill": True}),
     ("complete_billing_document", "2026-02-11", {}),
+    ("close_month", "2026-01-31", {}),
+    ("close_month", "2026-02-28", {}),
     ("billing", "2026-04-01", {}),
     ("complete_billing_document", "2026-04-01", {}),
     ("update_total_billed", "2026-04-01", {}),

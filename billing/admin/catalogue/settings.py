@@ -23,6 +23,7 @@ class BillingSettingsAdmin(RecordAdmin):
             "Ledger accounts in the journal",
             {"fields": ["receivable_account", "revenue_account", "tax_account", "bank_account", "bad_debt_account"]},
         ),
+        ("Ledger accounts of a close", {"fields": ["deferred_account", "accrued_account", "opening_account"]}),
     ]
 
     def save(self, form: Any, formsets: Sequence[Any], actor: Actor) -> None:

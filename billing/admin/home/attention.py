@@ -68,6 +68,10 @@ def _collect(request: HttpRequest, item: Any) -> Mend | None:
     return Mend("Collect", url) if may_run(request, "collect_direct_debits") else None
 
 
+def _month_end(latest: Any) -> str:
+    return reverse("month_end", query={"company": latest.company.reference})
+
+
 def _routine_page(stopped: Any) -> str:
     return _page(stopped.routine_run) if stopped.routine_run else list_url(Routine)
 
@@ -102,6 +106,7 @@ _MENDS: dict[str, Callable[[HttpRequest, Any], Mend | None]] = {
     "item_held": lambda _, item: Mend("Decide", _page(item)),
     "charge_open": _button("Write off", "write_off", "write_off"),
     "bank_data_old": _import_statement,
+    "month_open": lambda _, latest: Mend("Close", _month_end(latest)),
     "webhook_failing": _open_webhook,
 }
 # Where an entry's reference leads, unless that is the page of its subject.
@@ -109,6 +114,7 @@ _LINKS: dict[str, Callable[[Any], str]] = {
     "routine_stopped": _routine_page,
     "record_failed": lambda failure: record_url(get_process(failure.process).model, failure.key),
     "line_held": lambda line: _page(line.contract),
+    "month_open": _month_end,
     "webhook_failing": _deliveries,
 }
 

@@ -12,6 +12,7 @@ from django.db.models.functions import Cast, TruncMonth
 from billing.admin.common.bars import Bar, bars
 from billing.calc.money import ZERO
 from billing.calc.months import month_end, month_ends
+from billing.closing import mrr
 from billing.models import Contract, DailyTotal, Document
 
 MONTHS = 13
@@ -33,10 +34,14 @@ def _billed(months: list[date], today: date) -> ByMonth:
 
 
 def _mrr(months: list[date], today: date) -> ByMonth:
-    return {
-        currency: {month: sum((change for day, change in changes.items() if day <= month), ZERO) for month in months}
-        for currency, changes in _by_month(DailyTotal.Figure.MRR, date.min, today).items()
-    }
+    """A closed month shows what its close stored."""
+    final, found = mrr.final_through(), defaultdict[str, dict[date, Decimal]](dict)
+    for currency, changes in _by_month(DailyTotal.Figure.MRR, date.min, today).items():
+        for month in (month for month in months if month > final):
+            found[currency][month] = sum((change for day, change in changes.items() if day <= month), ZERO)
+    for closed in mrr.report(months[0], final) if final >= months[0] else ():
+        found[closed.currency][closed.last_day] = closed.closing
+    return found
 
 
 class Chart(NamedTuple):

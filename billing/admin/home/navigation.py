@@ -8,6 +8,7 @@ from django.urls import reverse
 from django.utils.html import escape
 from django.utils.text import capfirst
 
+from billing.admin.closing.common import PERMISSIONS
 from billing.admin.files.uploads import exportable_kinds
 
 # By section: the label of a model, or the name of another page, with its title and icon.
@@ -26,6 +27,12 @@ SECTIONS = {
         "billing.Payment": ("Payments", "payments"),
         "billing.OpenItem": ("Open items", "account_balance_wallet"),
         "billing.Collection": ("Direct debits", "account_balance"),
+    },
+    "Closing": {
+        "month_end": ("Month end", "event_available"),
+        "revenue_report": ("Revenue", "account_tree"),
+        "vat_report": ("VAT", "request_quote"),
+        "mrr_report": ("MRR", "trending_up"),
     },
     "Background": {
         "background.Run": ("Runs", "play_circle"),
@@ -74,6 +81,7 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         links["export"] = reverse("admin:billing_upload_export")
     if request.user.has_perms(["billing.view_payment", "billing.view_openitem"]):
         links["waiting"] = reverse("admin:billing_payment_waiting")
+    links |= {name: reverse(name) for name, needed in PERMISSIONS.items() if request.user.has_perms(needed)}
     here = max((link for link in links.values() if request.path.startswith(link)), key=len, default=None)
     placed = {label for section in SECTIONS.values() for label in section}
     others = {label: (capfirst(each["name"]), "list") for label, each in open_to_user.items() if label not in placed}

@@ -1,0 +1,1 @@
+"""The Month end page, and the reports on revenue, VAT and MRR."""

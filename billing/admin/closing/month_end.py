@@ -1,0 +1,230 @@
+"""The Month end page: the steps of closing a month, in order, and the months that are closed."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import Q, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+
+from background.admin.access import may_run, may_view, require
+from background.admin.counting import count_within
+from background.admin.estimate import PATIENT_SECONDS
+from background.admin.launch import Launch
+from background.admin.links import list_url, record_url
+from background.admin.widgets import with_admin_widgets
+from background.models import Run
+from background.process import get_process
+from background.selection import Selection
+from billing.admin.closing.common import export_url, page
+from billing.admin.closing.filters import Filters, MonthField, company_field
+from billing.admin.common.base import actor_of, today
+from billing.admin.common.sections import section
+from billing.attention import KINDS
+from billing.attention.base import Horizon
+from billing.calc.errors import RuleError
+from billing.calc.months import month_code, month_end, month_name
+from billing.closing.months import check_closable, reopen_month, still_open
+from billing.exports import EXPORTS
+from billing.models import Company, Contract, Document, Event, Payment
+from billing.models.closing import ClosedMonth
+from billing.models.fields import LONGEST_REASON
+
+QUICK_SECONDS = 0.03
+REOPENINGS_SHOWN = 10
+
+
+class MonthFilters(Filters):
+    company = company_field()
+    month = MonthField()
+
+
+@dataclass(frozen=True)
+class Month:
+    company: Company | None
+    last_day: date
+
+    @property
+    def query(self) -> dict[str, str]:
+        return {"company": self.company.reference if self.company else "", "month": month_code(self.last_day)}
+
+    def chores(self) -> dict[str, "Chore"]:
+        """By process."""
+        own = Q(company=self.company) if self.company else Q()
+        due = Contract.objects.filter(own, next_billing_date__lte=self.last_day)
+        drafts = Document.objects.filter(own, status=Document.Status.DRAFT, date__lte=self.last_day)
+        unsent: Any = KINDS["not_sent"].find(Horizon.of())
+        waiting = Payment.objects.filter(own | Q(company=None) if own else own, status=Payment.Status.UNMATCHED)
+        return {
+            "billing": Chore("Bill", "Contracts that are due by the month's end", due, list_url(Contract, "due=1")),
+            "complete_billing_document": Chore(
+                "Complete", "Drafts, which keep the month open", drafts, list_url(Document, "status__exact=draft")
+            ),
+            "send_documents": Chore(
+                "Send",
+                "Documents that have not been sent",
+                unsent.filter(own, date__lte=self.last_day),
+                reverse("attention", args=["not_sent"]),
+            ),
+            "match_payments": Chore(
+                "Match",
+                "Waiting payments, which are otherwise posted in a later month",
+                waiting.filter(date__lte=self.last_day),
+                reverse("admin:billing_payment_waiting"),
+            ),
+        }
+
+
+@dataclass(frozen=True)
+class Chore:
+    """Records that wait for a process."""
+
+    title: str
+    text: str
+    records: QuerySet[Any]
+    url: str
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    text: str
+    done: bool
+    button: str = ""
+    button_url: str = ""
+    waiting: int | str | None = None
+    url: str = ""  # of what is waiting, or of what was done
+
+
+def _month_to_show(reference: str) -> date:
+    """The first that can be closed or, if none can, the last that has ended."""
+    months = ClosedMonth.objects.closed().filter(Q(company__reference=reference) if reference else Q())
+    following = (month_end(month.last_day, 1) for month in months.latest_of_each().values())
+    return min([*following, month_end(today(), -1)])
+
+
+def month_end_view(request: HttpRequest) -> HttpResponse:
+    form = MonthFilters(request, month=_month_to_show(request.GET.get("company", "").replace("\0", "")))
+    context: dict[str, Any] = {}
+    if form.is_valid():
+        month, companies = Month(form.cleaned_data["company"], form.cleaned_data["month"]), form.companies()
+        is_closed = bool(companies) and not still_open(companies, month.last_day)
+        steps = [] if is_closed else [_attention(request), *_chores(request, month), _preview(request, month)]
+        steps += [_close(request, month, companies, is_closed), _journal(request, month, is_closed)]
+        context = {"month": month_name(month.last_day), "steps": steps, **_history(request, companies)}
+        context["when"] = "soon" if any(step.waiting == "…" for step in steps) and "patient" not in request.GET else ""
+    return page(request, "month_end", title="Month end", form=form, **context)
+
+
+def _count(request: HttpRequest, records: QuerySet[Any] | list[Any]) -> int | str:
+    if isinstance(records, list):
+        return len(records)
+    count = count_within(records, PATIENT_SECONDS if "patient" in request.GET else QUICK_SECONDS)
+    return count if type(count) is int else "…"
+
+
+def _attention(request: HttpRequest) -> Step:
+    """It takes many queries, so its count follows the page."""
+    count: int | str = "…"
+    if "patient" in request.GET:
+        kinds = [kind for kind in KINDS.values() if may_view(request, kind.reveals) and kind.name != "month_open"]
+        counts = [_count(request, kind.find(Horizon.of())) for kind in kinds]
+        count = "…" if "…" in counts else sum(map(int, counts))
+    url = f"{reverse('admin:index')}#attention"
+    return Step("Needs attention", "What waits for a person", count == 0, "Look", url, count, url)
+
+
+def _start_url(request: HttpRequest, process: str, month: Month) -> str:
+    return reverse("month_end_run", args=[process], query=month.query) if may_run(request, process) else ""
+
+
+def _chores(request: HttpRequest, month: Month) -> list[Step]:
+    return [
+        Step(chore.title, chore.text, count == 0, chore.title, _start_url(request, name, month), count, chore.url)
+        for name, chore in month.chores().items()
+        if may_view(request, chore.records.model)
+        for count in [_count(request, chore.records)]
+    ]
+
+
+def _preview(request: HttpRequest, month: Month) -> Step:
+    days, company = (month.last_day.replace(day=1), month.last_day), month.query["company"]
+    previews = Run.objects.light().filter(process="close_month", preview=True, date__range=days)
+    latest = next((run for run in previews[:20] if (run.params["company"] or "") == company), None)
+    text = "See what would be recognised, deferred and accrued. It changes nothing."
+    url = record_url(Run, latest.pk) if latest and may_view(request, Run) else ""
+    is_done = bool(latest and latest.is_finished and not latest.has_errors)
+    return Step("Preview the close", text, is_done, "Preview", _start_url(request, "close_month", month), url=url)
+
+
+def _close(request: HttpRequest, month: Month, companies: list[Company], is_closed: bool) -> Step:
+    if is_closed:
+        return Step("Close", "The month is closed.", True)
+    try:
+        check_closable(companies, month.last_day, today=today())
+    except RuleError as obstacle:
+        return Step("Close", str(obstacle), False)
+    text = "Posts the month's revenue and locks it, with all that lies before it."
+    return Step("Close", text, False, "Close", _start_url(request, "close_month", month))
+
+
+def _journal_url(request: HttpRequest, last_day: date) -> str:
+    may = request.user.has_perms(EXPORTS["journal"].permissions)
+    return export_url("journal", last_day.replace(day=1), last_day) if may else ""
+
+
+def _journal(request: HttpRequest, month: Month, is_closed: bool) -> Step:
+    text = "For your general ledger." if is_closed else "It is final once the month is closed."
+    return Step(
+        "Download the journal", text, False, "Download", _journal_url(request, month.last_day) if is_closed else ""
+    )
+
+
+def _history(request: HttpRequest, companies: list[Company]) -> dict[str, Any]:
+    months = ClosedMonth.objects.closed().filter(company__in=companies).defer("rates")
+    shown = section(request, "closed", months.select_related("company").order_by("-last_day", "company__name"), 12)
+    latest = {month.pk for month in months.latest_of_each().values()}
+    for month in shown.rows:
+        month.journal_url = _journal_url(request, month.last_day)
+        month.may_reopen = month.pk in latest and request.user.has_perm("billing.reopen_closedmonth")
+    events = Event.objects.filter(subject="month", action="reopened", contract=None).order_by("-id")
+    return {"closed": shown, "reopenings": events[:REOPENINGS_SHOWN] if may_view(request, Event) else []}
+
+
+def run_view(request: HttpRequest, name: str) -> HttpResponse:
+    """A step's confirmation page, for the month and the company."""
+    month = Month(*MonthFilters(request).required().values())
+    whose, params = f" of {month.company}" if month.company else "", {}
+    if name == "close_month":
+        selection, params = Selection.everything(), {"company": month.query["company"]}
+    elif chore := month.chores().get(name):
+        selection = Selection.matching(chore.records, f"those{whose} up to {month_name(month.last_day)}")
+    else:
+        raise Http404("A month end has no such step.")
+    day = min(month.last_day, today()) if name in ("billing", "close_month") else today()
+    back = reverse("month_end", query=month.query)
+    launch = Launch(get_process(name), selection, back, from_list_view=False, options={"date": day}, params=params)
+    return launch.respond(admin.site.get_model_admin(Run), request)  # type: ignore[arg-type]
+
+
+class ReopenForm(forms.Form):
+    reason = forms.CharField(max_length=LONGEST_REASON, help_text="It is kept in the trail, with your name.")
+
+
+def reopen_view(request: HttpRequest, month_id: int) -> HttpResponse:
+    require(request.user.has_perm("billing.reopen_closedmonth"))
+    month = get_object_or_404(ClosedMonth.objects.closed(), pk=month_id)
+    form = with_admin_widgets(ReopenForm(request.POST if request.method == "POST" else None))
+    if form.is_valid():
+        try:
+            reopen_month(month.company, month.last_day, reason=form.cleaned_data["reason"], actor=actor_of(request))
+        except RuleError as error:
+            form.add_error(None, str(error))
+        else:
+            messages.success(request, f"{month_name(month.last_day)} is open again for {month.company}.")
+            return redirect("month_end")
+    return page(request, "reopen", title=f"Reopen {month_name(month.last_day)}", month=month, form=form)

@@ -1,0 +1,36 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, path
+
+from background.admin.access import require
+from billing.admin.closing import month_end, mrr, revenue, vat
+from billing.admin.closing.common import PERMISSIONS
+
+
+def _path(route: str, view: Callable[..., HttpResponse], name: str, part_of: str = "") -> URLPattern:
+    def permitted(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        require(request.user.has_perms(PERMISSIONS[part_of or name]))
+        return view(request, **arguments)
+
+    return path(route, admin.site.admin_view(permitted), name=name)
+
+
+urlpatterns = [
+    _path("month-end/", month_end.month_end_view, "month_end"),
+    _path("month-end/run/<slug:name>/", month_end.run_view, "month_end_run", "month_end"),
+    _path("month-end/reopen/<int:month_id>/", month_end.reopen_view, "month_reopen", "month_end"),
+    _path("revenue/", revenue.revenue_view, "revenue_report"),
+    _path(
+        "revenue/<int:month_id>/<slug:currency>/<slug:figure>/",
+        revenue.records_view,
+        "revenue_records",
+        "revenue_report",
+    ),
+    _path("vat/", vat.vat_view, "vat_report"),
+    _path("vat/documents/", vat.records_view, "vat_records", "vat_report"),
+    _path("mrr/", mrr.mrr_view, "mrr_report"),
+    _path("mrr/records/", mrr.records_view, "mrr_records", "mrr_report"),
+]

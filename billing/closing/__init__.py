@@ -1,0 +1,1 @@
+"""Closing months, and the reports that closing makes final: revenue, VAT and MRR."""

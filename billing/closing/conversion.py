@@ -1,0 +1,43 @@
+"""The currency and the exchange rate that a document did not freeze: today's or, in a closed month, that close's."""
+
+from bisect import bisect_left
+from datetime import date
+from operator import attrgetter
+
+from billing.calc.exchange import Rate
+from billing.catalogue.exchange_rates import RateTable
+from billing.catalogue.parties import currency_of
+from billing.models import Company
+from billing.models.closing import ClosedMonth
+
+
+class HomeCurrencies:
+    def __init__(self, company: Company) -> None:
+        self._company, self.months = company, list(company.closed_months.closed().order_by("last_day"))
+        self._found: dict[str, Rate | None] = {}
+        self._tables: dict[date, RateTable] = {}
+
+    def closed_with(self, day: date) -> ClosedMonth | None:
+        """The close that locked the day."""
+        position = bisect_left(self.months, day, key=attrgetter("last_day"))
+        return self.months[position] if position < len(self.months) else None
+
+    def currency_of(self, frozen: str | None, country: str | None, day: date, own: str) -> str:
+        """From a document's seller, date and currency. A company that has none counts in the document's own."""
+        if frozen:
+            return frozen
+        month = self.closed_with(day)
+        return (month.company_currency if month else self._company.currency) or currency_of(country or "", day) or own
+
+    def rate(self, currency: str, home: str, day: date, *, on_document_of: date) -> Rate | None:
+        name = f"{currency} {home} {day}"
+        if month := self.closed_with(on_document_of):
+            return Rate.from_stored(month.rates.get(name))
+        if day not in self._tables:
+            self._tables[day] = RateTable({day})
+        self._found[name] = rate = self._tables[day].rate(currency, home, day)
+        return rate
+
+    def rates_found(self) -> dict[str, list[str]]:
+        """Those that were asked for in open months, as a close stores them."""
+        return {name: rate.as_stored() for name, rate in self._found.items() if rate}

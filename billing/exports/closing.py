@@ -1,0 +1,109 @@
+"""The reports of a month end: revenue, VAT and MRR."""
+
+from collections.abc import Iterator
+from datetime import date
+from functools import partial
+
+from django.utils import timezone
+
+from billing.calc.money import ZERO
+from billing.calc.months import month_code, month_end
+from billing.calc.mrr import Move
+from billing.calc.terms import EARLIEST_DATE, LATEST_DATE
+from billing.closing import mrr
+from billing.closing.vat import VatReport, missing_rate
+from billing.db.sql import Row
+from billing.exports.base import BATCH, Export, Out, money, number
+from billing.models import Company, Contract, Document
+from billing.models.closing import ClosedMonth, ClosingPosting, ContractRevenue
+
+
+def _revenue(since: date | None, through: date | None) -> Iterator[Row]:
+    months = ClosedMonth.objects.closed().filter(last_day__range=(since or date.min, month_end(through or date.max)))
+    for month in months.order_by("last_day", "company_reference", "id").defer("rates"):
+        rows = ContractRevenue.objects.filter(month=month).exclude(billed=0, recognised=0, balance=0, brought_in=0)
+        columns = ("contract__reference", "currency", "billed", "recognised", "balance", "brought_in")
+        name = (month_code(month.last_day), month.company_reference)
+        for *row, balance, brought_in in rows.order_by("currency", "contract_id").values_list(*columns).iterator(BATCH):
+            yield *name, *row, max(ZERO, balance), max(ZERO, -balance), brought_in
+
+
+def _vat(since: date | None, through: date | None, *, by_tax_date: bool = False) -> Iterator[Row]:
+    days = (since or date.min, through or date.max)
+    for company in Company.objects.order_by("id"):
+        report = VatReport(company)
+        month = report.homes.closed_with(days[1])
+        name = month.company_reference if month else company.reference
+        for key, taxable, tax, *_ in report.by_tax_date(*days) if by_tax_date else report.by_date(*days):
+            if not key.lacking:
+                yield name, *key[:5], taxable, tax, key.currency, ""
+                continue
+            own = key.lacking.split()[0]
+            left_out = f"Left out: {money(taxable, own)} {own} taxable, and {money(tax, own)} {own} of tax."
+            yield name, *key[:5], None, None, key.currency, f"{missing_rate(key)} {left_out}"
+
+
+def _mrr(since: date | None, through: date | None) -> Iterator[Row]:
+    last = min(through or max(timezone.localdate(), since or date.min), LATEST_DATE)
+    for month in mrr.report(since and max(since, EARLIEST_DATE), last):
+        yield month_code(month.last_day), month.currency, month.opening, *month.moves.values(), month.closing
+
+
+def closing_rows(since: date | None, through: date | None) -> Iterator[Row]:
+    """The journal's rows for closed months."""
+    postings = ClosingPosting.objects.filter(month__last_day__range=(since or date.min, through or date.max))
+    order = ("month__last_day", "month__company_reference", "month_id", "currency", "product_reference", "-kind")
+    for each in postings.select_related("month").defer("month__rates").order_by(*order).iterator(BATCH):
+        day, accounts = each.month.last_day, (each.debit_account, each.credit_account)
+        debited, credited = accounts if each.amount > 0 else reversed(accounts)
+        detail = (each.currency, each.month.company_reference, "", each.product_reference, "")
+        yield day, f"CLOSE-{month_code(day)}", debited, abs(each.amount), ZERO, *detail
+        yield day, f"CLOSE-{month_code(day)}", credited, ZERO, abs(each.amount), *detail
+
+
+def _amounts(*names: str) -> list[Out]:
+    return [Out(name, written=money) for name in names]
+
+
+_VAT_COLUMNS = [
+    *map(Out, ["company", "country", "tax_code"]),
+    Out("rate", written=number),
+    *map(Out, ["category", "buyer_tax_id"]),
+    *_amounts("taxable", "tax"),
+    *map(Out, ["currency", "missing_rate"]),
+]
+
+REPORTS = [
+    Export(
+        name="revenue",
+        description="What each contract billed, recognised, deferred and accrued, by closed month",
+        model=ContractRevenue,
+        reveals=[ClosedMonth, Contract],
+        computed=_revenue,
+        columns=[
+            *map(Out, ["month", "company", "contract", "currency"]),
+            *_amounts("billed", "recognised", "deferred", "accrued", "brought_in"),
+        ],
+    ),
+    Export(
+        name="vat",
+        description="Tax by the buyer's country, code and rate, in the company's currency, by the document's date",
+        model=Document,
+        computed=_vat,
+        columns=_VAT_COLUMNS,
+    ),
+    Export(
+        name="vat_by_tax_date",
+        description="The same, by each line's tax date",
+        model=Document,
+        computed=partial(_vat, by_tax_date=True),
+        columns=_VAT_COLUMNS,
+    ),
+    Export(
+        name="mrr",
+        description="How monthly recurring revenue moved, by month",
+        model=Contract,
+        computed=_mrr,
+        columns=[*map(Out, ["month", "currency"]), *_amounts("opening", *(move.value for move in Move), "closing")],
+    ),
+]

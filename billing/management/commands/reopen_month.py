@@ -1,0 +1,29 @@
+from argparse import ArgumentParser
+from datetime import date
+from typing import Any
+
+from background.actors import Actor
+from background.errors import Refused
+from background.management.base import RefusingCommand, iso_date
+from billing.calc.errors import RuleError
+from billing.calc.months import month_name
+from billing.closing.months import reopen_month
+from billing.invoicing.finding import ids_of
+from billing.models import Company
+
+
+class Command(RefusingCommand):
+    help = "Reopen a company's latest closed month. What its close posted and stored is removed, on record."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("company", metavar="COMPANY")
+        parser.add_argument("--date", type=iso_date, required=True, help="any day of the month")
+        parser.add_argument("--reason", required=True, help="for the trail")
+
+    def handle(self, *, company: str, date: date, reason: str, **options: Any) -> None:
+        found = Company.objects.get(pk__in=ids_of(Company, [company]))
+        try:
+            reopen_month(found, date, reason=reason, actor=Actor.of_command())
+        except RuleError as error:
+            raise Refused(str(error)) from None
+        self.stdout.write(f"{month_name(date)} is open again for {company}.")

@@ -1,0 +1,114 @@
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import date
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from background.context import Context, Summary
+from background.errors import Refused
+from background.models import Status
+from background.process import Result, register
+from background.selection import Selection
+from billing.calc.errors import RuleError
+from billing.calc.money import ZERO
+from billing.calc.months import month_end, month_name
+from billing.closing import vat
+from billing.closing.months import begin_closing, check_closable, contracts_to_close, lock_months, still_open
+from billing.closing.recognising import recognise
+from billing.invoicing.finding import ids_of
+from billing.models import Company, Contract
+from billing.models.closing import ClosedMonth
+from billing.processes.base import ContractProcess, reported
+from billing.processes.receivables import add_money
+
+_WHOLE_COMPANIES = "A month is closed for one company or for all, and never for some contracts."
+
+
+def _company_choices() -> list[tuple[str, str]]:
+    return [("", "All companies"), *Company.objects.order_by("name").values_list("reference", "name")]
+
+
+def _companies(params: Mapping[str, Any]) -> list[Company]:
+    companies = Company.objects.order_by("reference")
+    return list(companies.filter(reference=params["company"]) if params.get("company") else companies)
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except RuleError as error:
+        raise Refused(str(error)) from None
+
+
+@register
+class CloseMonth(ContractProcess):
+    name = "close_month"
+    label = "Close Month"
+    description = "Recognises the revenue of the month that holds the date, stores its MRR, and locks it."
+    scope_size = 2000
+
+    class Parameters(forms.Form):
+        company = forms.ChoiceField(required=False, choices=_company_choices, help_text="Empty: all of them.")
+
+    def selection_from(self, options: Mapping[str, Any]) -> Selection | None:
+        companies = options.get("company") or []
+        if len(companies) > 1 or any(options.get(name) for name in ("contract", "account", "document")):
+            raise Refused(_WHOLE_COMPANIES)
+        if not ids_of(Company, companies):
+            return None
+        return replace(Selection.everything(), label=f"company {companies[0]}", params={"company": companies[0]})
+
+    def check(self, params: dict[str, Any], date: date) -> None:
+        with _refusing():
+            check_closable(_companies(params), month_end(date), today=timezone.localdate())
+
+    def check_selection(self, ctx: Context, selection: Selection) -> None:
+        if ctx.selected:
+            raise Refused(_WHOLE_COMPANIES)
+
+    def start(self, ctx: Context) -> QuerySet[Contract]:
+        last_day, companies = month_end(ctx.date), _companies(ctx.params)
+        if not ctx.preview:
+            with _refusing():
+                begin_closing(companies, last_day, today=timezone.localdate(), run_id=ctx.run_id)
+        to_close = still_open(companies, last_day)
+        if closed := [company.reference for company in companies if company not in to_close]:
+            ctx.note(f"{month_name(last_day)} is already closed for {', '.join(closed)}.")
+        return contracts_to_close(to_close, last_day)
+
+    def handle(self, ctx: Context, keys: list[int]) -> None:
+        closing = list(ClosedMonth.objects.filter(run_id=ctx.run_id))
+        months = reported(ctx, recognise(keys, last_day=month_end(ctx.date), closing=closing))
+        if closing or ctx.preview:
+            add_money(ctx, "billed", ((each.currency, each.billed) for each in months))
+            add_money(ctx, "recognised", ((each.currency, each.recognised) for each in months))
+            add_money(ctx, "deferred", ((each.currency, max(each.balance, ZERO)) for each in months))
+            add_money(ctx, "accrued", ((each.currency, max(-each.balance, ZERO)) for each in months))
+            add_money(ctx, "MRR", ((each.currency, each.mrr) for each in months))
+
+    def finish(self, ctx: Context, summary: Summary) -> None:
+        last_day, closing = month_end(ctx.date), ClosedMonth.objects.filter(run_id=ctx.run_id)
+        if summary.status != Status.COMPLETED or summary.failed or summary.not_reached:
+            closing.delete()
+            ctx.warn(None, f"{month_name(last_day)} stays open, as not every contract has succeeded.")
+        elif ctx.preview:
+            for company in still_open(_companies(ctx.params), last_day):
+                for warning in vat.warnings_of(vat.VatReport(company, ctx.keep_alive).of_month(last_day)):
+                    ctx.warn(None, warning)
+        elif months := list(closing):
+            with _refusing():
+                for warning in lock_months(months, ctx.actor, ctx.keep_alive):
+                    ctx.warn(None, warning)
+            ctx.note(f"Closed {', '.join(map(str, months))}.")
+        elif ctx.retried_run_ids and still_open(_companies(ctx.params), last_day):
+            # A retry takes only what failed. The month has been open since, so all of it is worked out again.
+            ctx.follow_on(self.name, params=ctx.params)
+
+    def results(self, run_id: UUID) -> list[Result]:
+        return []

@@ -1,0 +1,109 @@
+"""Closed months agree with their documents, roll forward, and hold the balances that the journal has."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date
+from decimal import Decimal
+from itertools import groupby
+from operator import attrgetter
+
+from django.db.models import F, Sum
+from django.db.models.functions import Greatest
+
+from billing.calc.earning import Earning
+from billing.calc.errors import RuleError
+from billing.calc.money import ZERO, plain
+from billing.calc.months import month_end, month_name
+from billing.closing.facts import FactsOfLines, load_before, with_late_facts
+from billing.closing.months import net_billed
+from billing.contracts.loading import load_contracts
+from billing.models import Contract, Document
+from billing.models.closing import ClosedMonth, ClosingPosting, ContractRevenue, MrrChange, MrrTotal, RevenueTotal
+
+_OF_CONTRACTS = {
+    "billed": Sum("billed"),
+    "brought_in": Sum("brought_in"),
+    "recognised": Sum("recognised"),
+    "deferred": Sum(Greatest("balance", ZERO)),
+    "accrued": Sum(Greatest(-F("balance"), ZERO)),
+}
+_SUMS = {f"all_{name}": each for name, each in _OF_CONTRACTS.items()}
+
+
+def faults() -> Iterator[str]:
+    months = ClosedMonth.objects.closed().order_by("company", "last_day").defer("rates")
+    for _, of_company in groupby(months, key=attrgetter("company_id")):
+        books = _Books()
+        for month in of_company:
+            yield from (f"{month}: {fault}" for fault in books.faults_of(month))
+        if Document.objects.filter(company=month.company_id, status="draft", date__lte=month.last_day).exists():
+            yield f"{month}: a draft is dated in or before it."
+    changes = MrrChange.objects.filter(month__in=months).values_list("last_day", "currency").annotate(Sum("amount"))
+    moved = MrrTotal.objects.values_list("last_day", "currency").annotate(Sum("amount"))
+    for day, currency in sorted({row[:2] for row in set(changes) ^ set(moved) if row[2]}):
+        yield f"{month_name(day)}: the movements of MRR in {currency} are not those of its contracts."
+
+
+class _Books:
+    """One company's, taken month by month."""
+
+    def __init__(self) -> None:
+        self.last_day: date | None = None
+        self.balances: dict[str, Decimal] = {}
+        self.posted: dict[tuple[str, str], Decimal] = defaultdict(Decimal)
+
+    def faults_of(self, month: ClosedMonth) -> Iterator[str]:
+        if self.last_day and month_end(self.last_day, 1) != month.last_day:
+            yield "the month before it is not closed."
+        postings = ClosingPosting.objects.filter(month=month).values_list("currency", "kind", "amount")
+        for currency, kind, amount in postings:
+            self.posted[currency, "accrued" if kind == ClosingPosting.Kind.ACCRUED else "deferred"] += amount
+        totals, documents = (
+            RevenueTotal.objects.filter(month=month).values("currency", *_OF_CONTRACTS),
+            net_billed(month),
+        )
+        stored = {row.pop("currency"): row for row in totals}
+        sums = ContractRevenue.objects.filter(month=month).values_list("currency").annotate(**_SUMS)
+        if stored != {currency: dict(zip(_OF_CONTRACTS, row, strict=True)) for currency, *row in sums}:
+            yield "its totals are not those of its contracts."
+        for currency in sorted({*stored, *documents, *self.balances, *(currency for currency, _ in self.posted)}):
+            total = stored.get(currency) or dict.fromkeys(_OF_CONTRACTS, ZERO)
+            yield from self._in_currency(currency, total, documents.get(currency, ZERO))
+        self.last_day = month.last_day
+
+    def _in_currency(self, currency: str, total: dict[str, Decimal], documents: Decimal) -> Iterator[str]:
+        if total["billed"] != documents:
+            yield f"it has billed {plain(total['billed'])} {currency}, but its documents {plain(documents)}."
+        for side in ("deferred", "accrued"):
+            if total[side] != (posted := self.posted[currency, side]):
+                yield f"{side} revenue is {plain(total[side])} {currency}, but the journal has {plain(posted)}."
+        rolled = self.balances.get(currency, ZERO) + total["billed"] + total["brought_in"] - total["recognised"]
+        self.balances[currency] = total["deferred"] - total["accrued"]
+        if self.last_day and rolled != self.balances[currency]:
+            yield f"its balance in {currency} does not follow from that of the month before."
+
+
+def contract_faults(contract_ids: list[int]) -> Iterator[str]:
+    """What the latest close takes as earned for good is what the lines give when they are valued from their start."""
+    for month in ClosedMonth.objects.closed().latest_of_each().values():
+        own = Contract.objects.filter(id__in=contract_ids, company=month.company_id)
+        yield from _earning_faults(list(own.values_list("id", flat=True)), month)
+
+
+def _earning_faults(contract_ids: list[int], month: ClosedMonth) -> Iterator[str]:
+    before = load_before(contract_ids, month)
+    contracts = load_contracts(before.keys() - with_late_facts(before, month)).values()
+    lines = [(line, date.min) for contract in contracts for line in contract.lines]
+    facts = FactsOfLines(lines, month.last_day).on(month.last_day)
+    for contract in contracts:
+        for line in contract.lines:
+            if not (standing := before[contract.id].standings.get(line.id)):
+                continue
+            whole, resumed = Earning(line, facts), Earning(line, facts, standing.final, standing.since)
+            try:
+                gap = whole.by(month.last_day) - resumed.by(month.last_day)
+            except RuleError:
+                continue  # Usage that cannot be priced: the next close names it.
+            if gap:
+                how = f"{plain(abs(gap), line.places)} {'more' if gap > 0 else 'less'}"
+                yield f"Contract {contract.reference}, line {line.number}: it has earned {how} than was recognised."

@@ -1,0 +1,79 @@
+"""A controller's desk for tests: close a month, and read the reports."""
+
+from datetime import timedelta
+from uuid import uuid4
+
+from django.db import transaction
+
+from billing.calc.months import month_end
+from billing.closing.months import begin_closing, contracts_to_close, lock_months, reopen_month
+from billing.closing.recognising import recognise
+from billing.exports.writing import export_csv
+from billing.invoicing.billing import bill
+from billing.models import Company, Contract, Document
+from billing.receivables.documents import complete_documents
+from tests import calendar
+from tests.billing import office
+from tests.billing.office import COMMAND, day
+from tests.billing.receivables.desk import exported
+
+FINAL = ("journal", "revenue", "vat", "mrr")
+
+
+def last_day_of(month):
+    return month_end(day(f"{month}-01") if isinstance(month, str) else month)
+
+
+@transaction.atomic
+def close(*months, company=None):
+    """What a run does, without the engine. Returns the last month's warnings."""
+    companies = [office.company(company)] if company else list(Company.objects.all())
+    for last_day in map(last_day_of, months):
+        closing = begin_closing(companies, last_day, today=last_day + timedelta(1), run_id=uuid4())
+        ids = list(contracts_to_close(companies, last_day).values_list("pk", flat=True))
+        recognise(ids, last_day=last_day, closing=closing).required()
+        warnings = lock_months(closing, COMMAND)
+    return warnings
+
+
+def run_close(month, how=None, **params):
+    with calendar.not_before(last_day_of(month) + timedelta(1)):
+        return office.attempt("close_month", last_day_of(month), how=how, **params)
+
+
+def reopen(month, company="MAIN"):
+    reopen_month(office.company(company), last_day_of(month), reason="A mistake", actor=COMMAND)
+
+
+def complete(on):
+    drafts = list(Document.objects.filter(status="draft").values_list("pk", flat=True))
+    complete_documents(drafts, day=day(on), actor=COMMAND).required()
+
+
+def invoice(*dates):
+    """Bill and complete, without the engine."""
+    for on in map(day, dates):
+        due = Contract.objects.filter(next_billing_date__lte=on).values_list("pk", flat=True)
+        bill(list(due), day=on, through=on, pay_by=None, actor=COMMAND)
+        complete(on)
+
+
+def _plain(rows):
+    return [" ".join(cell.removesuffix(".00") for cell in row.split(" ")).strip() for row in rows]
+
+
+def revenue(columns="month billed recognised deferred accrued"):
+    return _plain(exported("revenue", *columns.split()))
+
+
+def vat(since, through, columns="country tax_code rate buyer_tax_id taxable tax currency", kind="vat"):
+    return _plain(exported(kind, *columns.split(), since=since, through=through))
+
+
+def mrr(since, through, columns="month opening new expansion contraction churn reactivation closing"):
+    return _plain(exported("mrr", *columns.split(), since=since, through=through))
+
+
+def exports_of(month, kinds=FINAL):
+    last_day = last_day_of(month)
+    return {kind: "".join(export_csv(kind, since=last_day.replace(day=1), through=last_day)) for kind in kinds}
