@@ -70,12 +70,8 @@ def measure(scratch: Scratch, next_month: str) -> None:
     password = scratch.variables["DJANGO_SUPERUSER_PASSWORD"] = secrets.token_urlsafe()
     scratch.run("createsuperuser", "--noinput", "--username=bench", "--email=bench@example.com")
     scratch.sql("VACUUM ANALYZE")
-    log = scratch.home / "serve.log"
-    with log.open("w") as output:
-        server = scratch.launch("serve", "--port=0", "--no-workers", output=output)
-    try:
-        wait_until(lambda: "http://" in log.read_text(), "the web server", seconds=60)
-        browser = Browser(re.findall(r"http://\S+", log.read_text())[0])
+    with scratch.serving() as address:
+        browser = Browser(address)
         browser.get("/admin/login/", browser.form("/admin/login/", username="bench", password=password))
         paths = list(dict.fromkeys(_paths(browser)))
         if len(paths) < 10:
@@ -87,6 +83,3 @@ def measure(scratch: Scratch, next_month: str) -> None:
             print(f"  {times[path] * 1000:6.0f} ms  {path}")
         clicks = [_click_to_finish(browser, scratch, contract_id, next_month) for contract_id in range(1, 10)]
         print(f"One contract, from click to finished run: median {statistics.median(clicks):.2f} s", flush=True)
-    finally:
-        server.terminate()
-        server.wait()

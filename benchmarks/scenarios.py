@@ -4,7 +4,7 @@ import statistics
 from pathlib import Path
 from zipfile import ZipFile
 
-from benchmarks import admin_pages, chart
+from benchmarks import admin_pages, api_requests, chart, copying, webhook_kills
 from benchmarks.bench import Bench
 from benchmarks.books import FIRST_MONTH, MixedBook, PlainBook
 from benchmarks.scratch import Failure
@@ -128,4 +128,21 @@ def documents(contracts: int) -> None:
                     raise Failure(f"{len(archive.namelist())} files of {form}, not {bench.contracts}.")
 
 
-SCENARIOS = {scenario.__name__: scenario for scenario in (processes, pages, mixed, months, sizes, documents)}
+def api(contracts: int) -> None:
+    """One record, and the first and last pages of lists, on a book that is copied from 1,000 billed contracts."""
+    with Bench.of(PlainBook(1000)) as bench:
+        bench.bill_run(FIRST_MONTH, quietly=True)
+        bench.scratch.stop_workers()
+        copying.multiply(bench.scratch, bench.contracts, max(contracts // bench.contracts, 1))
+        api_requests.measure(bench.scratch)
+
+
+def webhooks(contracts: int) -> None:
+    """An event for each invoice of a bill run, while the workers and their courier are killed ten times."""
+    with Bench.of(PlainBook(contracts), "--param=months=1") as bench:
+        webhook_kills.measure(bench)
+
+
+SCENARIOS = {
+    scenario.__name__: scenario for scenario in (processes, pages, mixed, months, sizes, documents, api, webhooks)
+}

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -117,6 +118,19 @@ class Scratch:
             command.terminate()
         while self.workers:
             self.workers.pop().wait()
+
+    @contextmanager
+    def serving(self) -> Iterator[str]:
+        """Yields the address of a web server that has no workers of its own."""
+        log = self.home / "serve.log"
+        with log.open("w") as output:
+            server = self.launch("serve", "--port=0", "--no-workers", output=output)
+        try:
+            wait_until(lambda: "http://" in log.read_text(), "the web server", seconds=60)
+            yield re.findall(r"http://\S+", log.read_text())[0]
+        finally:
+            server.terminate()
+            server.wait()
 
     def crash_database(self) -> None:
         """Stop PostgreSQL with no checkpoint, so that it has to recover from its log, and start it again."""
