@@ -6,6 +6,10 @@ from tempfile import TemporaryFile
 
 from django.db import connection, transaction
 
+from background.actors import Actor
+from billing.models import ApiToken
+from billing.tokens import revoke_token
+
 ISSUED = """
     SELECT company.reference, document.id, series_id, serial, number
     FROM billing_document document JOIN billing_company company ON company.id = company_id WHERE number <> ''
@@ -23,7 +27,7 @@ def losses() -> Iterator[list[str]]:
     if "billing_document" not in connection.introspection.table_names():
         yield lost
         return
-    fetched = _fetched_collections()
+    fetched, revoked = _fetched_collections(), _revoked_tokens()
     with TemporaryFile() as issued:
         with connection.cursor() as cursor, cursor.copy(f"COPY ({ISSUED}) TO STDOUT") as rows:
             issued.writelines(rows)
@@ -44,6 +48,8 @@ def losses() -> Iterator[list[str]]:
     if unknown := sorted(fetched - _fetched_collections()):
         lost.append(f"The bank may have these collections, of which the backup knows no file: {', '.join(unknown)}.")
         lost.append("Match the bank's entries for them before collecting again, or customers will be debited twice.")
+    if names := _revoke_again(revoked):
+        lost.append(f"These API tokens were revoked after the backup, and stay revoked: {', '.join(names)}.")
 
 
 def _fetched_collections() -> set[str]:
@@ -52,3 +58,19 @@ def _fetched_collections() -> set[str]:
     with connection.cursor() as cursor:
         cursor.execute("SELECT reference FROM billing_collection WHERE fetched_at IS NOT NULL")
         return {reference for (reference,) in cursor.fetchall()}
+
+
+def _revoked_tokens() -> list[str]:
+    if "billing_apitoken" not in connection.introspection.table_names():
+        return []
+    return list(ApiToken.objects.exclude(revoked_at=None).values_list("digest", flat=True))
+
+
+def _revoke_again(digests: list[str]) -> list[str]:
+    """A token is often revoked because it has leaked, and a restore must not let its finder back in."""
+    if "billing_apitoken" not in connection.introspection.table_names():
+        return []
+    revived = list(ApiToken.objects.filter(digest__in=digests, revoked_at=None).only("name").order_by("name"))
+    for token in revived:
+        revoke_token(token, Actor.of_command())
+    return [token.name for token in revived]
