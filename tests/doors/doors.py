@@ -163,4 +163,5 @@ def api(client, kind, rows):
 
 def doors_for(kind):
     """The API takes no set-up, such as companies and tax codes."""
-    return [command, upload, form, *[api] * (kind in ("accounts", "products", "contracts", "usage", "changes"))]
+    has_api = kind in ("accounts", "products", "contracts", "usage", "changes", "payments")
+    return [command, upload, form, *[api] * has_api]
