@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
 from benchmarks.scratch import process_table
+from config.management.commands.serve import listen
 from tests.engine import eventually
 
 
@@ -68,6 +69,11 @@ def test_logs_json_and_stops_at_ctrl_c(own):
         advice, *log = server.stderr.read().splitlines()
     assert "createsuperuser" in advice
     assert [json.loads(line)["message"] for line in log] == ["Not Found: /missing"]
+
+
+def test_the_first_connection_has_no_delay():
+    with listen("127.0.0.1", 0) as server, socket.create_connection(server.getsockname()), server.accept()[0] as served:
+        assert served.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_port_in_use_is_one_line(own):

@@ -52,11 +52,14 @@ def listen(host: str, port: int) -> socket.socket:
     if not 0 <= port <= 65535:
         raise SetupError(f"Cannot listen on port {port}: ports end at 65535.")
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise SetupError(f"Port {port} is in use. Stop what is using it, or choose another with --port.") from error
         raise SetupError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from error
+    # gunicorn sets this too late for a client that connects as it starts, whose every reply would then wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def supervise(listener: socket.socket, worker_command: list[str] | None) -> None:
