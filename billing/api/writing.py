@@ -1,8 +1,7 @@
 """Handing a request's values to the importer of their kind, which knows the operation that they are for."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cache
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar
 
 from django.utils import timezone
 
@@ -13,6 +12,7 @@ from billing.imports.faults import BadFile, Faults
 from billing.imports.importers.base import Importer, Row
 
 Path = Sequence[str | int]
+Kind = TypeVar("Kind", bound=Importer)
 
 
 class Given(NamedTuple):
@@ -27,21 +27,7 @@ def at(*path: str | int, but: Collection[str] = ()) -> Callable[[str], Path]:
     return lambda field: (field,) if field in but else (*path, field) if field else path
 
 
-@cache
-def _telling_statuses(kind: Any) -> Any:
-    """The kind of importer, made to keep what a file has no use for: which sort of refusal each fault was."""
-
-    class Telling(kind):
-        statuses: list[int]
-
-        def refuse(self, row: Row, error: Any) -> None:
-            self.statuses.append(status_of(error))
-            super().refuse(row, error)
-
-    return Telling
-
-
-def write(kind: type[Importer], rows: Sequence[Given], actor: Actor, **settings: Any) -> Any:
+def write(kind: type[Kind], rows: Sequence[Given], actor: Actor) -> Kind:
     """The rows are of one record, unless the kind goes row by row. Returns the importer, or raises a Problem."""
     names = [column.name for column in kind.columns]
     present = set().union(*(row.cells for row in rows))
@@ -53,13 +39,9 @@ def write(kind: type[Importer], rows: Sequence[Given], actor: Actor, **settings:
     if kind.locks:  # Before the importer reads what the request leaves as it is.
         found = by_reference(kind.locks, {row.cells[kind.key] for row in rows}, "id")
         lock_rows(kind.locks, [key for (key,) in found.values()])
-    faults = Faults()
-    statuses: list[int] = []
-    telling = _telling_statuses(cast(Any, kind))
+    faults, given = Faults(), [name for name in names if name in present]
     try:
-        given = [name for name in names if name in present]
-        importer = telling(given=given, today=timezone.localdate(), actor=actor, faults=faults)
-        vars(importer).update(settings, statuses=statuses)
+        importer = kind(given=given, today=timezone.localdate(), actor=actor, faults=faults)
         importer.take([[row] for row in numbered] if kind.row_by_row else [numbered])
         importer.take_rest()
     except BadFile as refusal:
@@ -68,6 +50,7 @@ def write(kind: type[Importer], rows: Sequence[Given], actor: Actor, **settings:
     if faults:
         in_order = sorted(faults, key=lambda fault: fault.row)
         found_at = dict.fromkeys(Fault(each.message, rows[each.row - 1].path_of(each.column)) for each in in_order)
+        statuses = list(map(status_of, importer.refusals))
         is_one_kind = len(statuses) == len(faults) and len(set(statuses)) == 1
         raise Problem(statuses[0] if is_one_kind else 422, faults=list(found_at))
     return importer

@@ -56,6 +56,10 @@ NEXT_INVOICE = Shape(
 )
 
 
+class _ExactContracts(Contracts):
+    is_exact = True
+
+
 class ContractFilter(Paging):
     account: Text | None = None
     status: ContractStatus | None = None
@@ -119,7 +123,7 @@ def put_contract(request: Request, ref: str, values: Body[ContractValues]) -> Ht
 def _write(rows: list[Given], request: Request) -> Contracts:
     try:
         with transaction.atomic():
-            return write(Contracts, rows, request.auth, is_exact=True)
+            return write(_ExactContracts, rows, request.auth)
     except Problem as problem:
         if problem.status_code != 409:
             raise

@@ -51,6 +51,7 @@ class Importer:
         self.given, self.today, self.actor, self.faults = given, today, actor, faults
         self.defaults = {column.name: column.default for column in self.columns}
         self.summary = Summary(self.noun)
+        self.refusals: list[BadCell | RuleError] = []  # behind its faults, for a door that tells their kinds apart
 
     @classmethod
     def permissions(cls) -> list[str]:
@@ -71,6 +72,7 @@ class Importer:
         """Add to the summary what is known only at the end."""
 
     def refuse(self, row: Row, error: BadCell | RuleError) -> None:
+        self.refusals.append(error)
         self.faults.add(
             row.number, error.column if isinstance(error, BadCell) else self.column_of(error.field, row), str(error)
         )
