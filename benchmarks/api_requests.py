@@ -50,6 +50,14 @@ def _report(what: str, times: Iterable[float]) -> None:
     print(f"  {what:44} median {cuts[9]:6.1f} ms, 95% within {cuts[18]:6.1f} ms", flush=True)
 
 
+def _last_cursor(scratch: Scratch, rows: str) -> str:
+    """As the API spells it, which spares reading every page before."""
+    place = ["date - DATE '0001-01-01' + 1", "id"] if "WHERE date" in rows else ["id"]
+    order = ", ".join(f"{each} DESC" for each in place)
+    found = scratch.sql(f"SELECT {', '.join(place)} FROM {rows} ORDER BY {order} OFFSET {PAGE} LIMIT 1")
+    return ".".join(map(str, found[0])) if found else ""
+
+
 def measure(scratch: Scratch) -> None:
     token = scratch.run("api_token", "add", f"bench {time.time()}", "--role=clerk").strip()
     with scratch.serving() as address:
@@ -58,15 +66,12 @@ def measure(scratch: Scratch) -> None:
             table: [key for (key,) in scratch.sql(sample.format(column, table, RECORDS))]
             for table, column in (("account", "reference"), ("contract", "reference"), ("document", "id"))
         }
-        cursors = {
-            path: scratch.sql(f"SELECT COALESCE((SELECT id FROM {rows} ORDER BY id DESC OFFSET {PAGE} LIMIT 1), 0)")
-            for path, rows in LISTS.items()
-        }
+        cursors = {path: _last_cursor(scratch, rows) for path, rows in LISTS.items()}
         client = Client(address, token)
         for table, some in keys.items():
             _report(f"GET {table}", (client.milliseconds(f"{table}s/{key}") for key in some))
         _report("PUT account", (client.milliseconds(f"accounts/{key}", {"city": "Leipzig"}) for key in keys["account"]))
-        for path, [(cursor,)] in cursors.items():
-            pairs = [[client.milliseconds(f"{path}&cursor={after}") for after in (0, cursor)] for _ in range(REPEATS)]
+        for path, cursor in cursors.items():
+            pairs = [[client.milliseconds(f"{path}&cursor={after}") for after in ("", cursor)] for _ in range(REPEATS)]
             first, last = map(statistics.median, zip(*pairs, strict=True))
             print(f"  {path.rstrip('?'):44} first page {first:6.1f} ms, last page {last:6.1f} ms", flush=True)

@@ -1,5 +1,6 @@
 """Lists. A cursor names the last record that was given, so the last page costs what the first does."""
 
+from datetime import date
 from typing import Annotated, Any
 
 from django.db.models import QuerySet
@@ -39,9 +40,25 @@ def given(**lookups: Any) -> dict[str, Any]:
 def page(resource: Resource, records: QuerySet[Any], query: Paging) -> HttpResponse:
     """In the order in which they were made."""
     (after,) = query.numbers(1)
-    found = list(records.filter(pk__gt=after).order_by("pk").values_list("pk", flat=True)[: query.limit + 1])
+    found = records.filter(pk__gt=after).order_by("pk").values_list("pk", flat=True)[: query.limit + 1]
+    return _page_of(resource, {key: str(key) for key in found}, query.limit)
+
+
+def page_by_date(resource: Resource, records: QuerySet[Any], query: Paging) -> HttpResponse:
+    """For a range of dates. By id, its first or last page would read all the records that lie outside it."""
+    ordinal, after = query.numbers(2)
+    if ordinal > date.max.toordinal():
+        raise bad_cursor()
+    day, in_order = date.fromordinal(ordinal or 1), records.order_by("date", "pk").values_list("date", "pk")
+    found = list(in_order.filter(date=day, pk__gt=after)[: query.limit + 1])
+    found += in_order.filter(date__gt=day)[: query.limit + 1 - len(found)]
+    return _page_of(resource, {key: f"{dated.toordinal()}.{key}" for dated, key in found}, query.limit)
+
+
+def _page_of(resource: Resource, cursors: dict[int, str], limit: int) -> HttpResponse:
+    """Given the ids in order, with one more than the limit if there is one."""
     use_indexes()
-    sizes = resource.sizes(keys := found[: query.limit])
+    sizes = resource.sizes(keys := list(cursors)[:limit])
     keys = keys[: how_many_fit([sizes.get(key, 0) for key in keys])]
-    loaded = resource.load(keys)
-    return reply({"items": [loaded[key] for key in keys], "next": str(keys[-1]) if keys != found else None})
+    loaded, is_last = resource.load(keys), len(keys) == len(cursors)
+    return reply({"items": [loaded[key] for key in keys], "next": None if is_last else cursors[keys[-1]]})

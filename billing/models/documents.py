@@ -102,7 +102,7 @@ class Document(models.Model):
         ]
         indexes = [
             models.Index(fields=["account", "contract"], condition=Q(status="draft"), name="document_draft"),
-            models.Index(fields=["date"], name="document_date"),
+            models.Index(fields=["date", "id"], name="document_date"),
             models.Index(fields=["credits"], condition=Q(credits__isnull=False), name="document_credits"),
             models.Index(fields=["created_run"], name="document_created_run"),
             models.Index(fields=["closed_run"], condition=Q(closed_run__isnull=False), name="document_closed_run"),

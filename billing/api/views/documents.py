@@ -10,7 +10,7 @@ from pydantic import Field
 from billing.api import references
 from billing.api.bodies import Day, Text
 from billing.api.endpoints import Endpoints, Request
-from billing.api.paging import LARGEST_ID, Paging, given, page
+from billing.api.paging import LARGEST_ID, Paging, given, page, page_by_date
 from billing.api.problems import Problem
 from billing.api.replies import not_found, page_of, record, reply
 from billing.db.sql import use_indexes
@@ -52,7 +52,8 @@ def list_documents(request: Request, query: Query[DocumentFilter]) -> HttpRespon
         date__gte=query.since,
         date__lte=query.through,
     )
-    return page(DOCUMENTS, documents.filter(**filters), query)
+    is_dated = query.date or query.since or query.through
+    return (page_by_date if is_dated else page)(DOCUMENTS, documents.filter(**filters), query)
 
 
 def _checked(key: int) -> int:

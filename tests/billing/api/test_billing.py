@@ -64,6 +64,16 @@ def test_documents_are_filtered(api):
     assert (len(found(number="INV-000002")), found(type="credit_note"), found(contract="C9")) == (1, [], [])
 
 
+def test_a_range_of_dates_is_listed_by_date(api):
+    for reference, day in (("C1", "2026-01-20"), ("C2", "2026-01-05"), ("C3", "2026-01-20"), ("C4", "2026-01-05")):
+        office.active(reference)
+        office.do("billing", day)
+    for limit in (1, 3, 4):
+        assert api.all("documents", "contract", limit=limit, to="2026-01-31") == ["C2", "C4", "C1", "C3"]
+    for cursor in ("7", "99999999.1"):
+        assert list(faults(api.get("documents", 422, to="2026-01-31", cursor=cursor))) == ["cursor"]
+
+
 def test_a_document_comes_in_each_format_that_it_can_have(api):
     office.active()
     office.bill("2026-01-01")
