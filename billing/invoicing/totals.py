@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import date
 from decimal import Decimal
+from typing import NamedTuple
 
 from billing.db.sql import as_array, execute, fetch
 from billing.invoicing.documents import DRAFTS_OF_CONTRACTS
@@ -25,19 +26,40 @@ _OF_LINES = f"""
     ) total
     WHERE l.contract_id = ANY (%s::bigint[])
 """
+_OF_CONTRACTS = f"""(
+    SELECT contract_id, sum(net) AS net, max(billed_to) AS billed_to, sum(entries) AS entries
+    FROM ({_OF_LINES}) lines GROUP BY contract_id
+) new"""
 _RECOMPUTE = f"""
     UPDATE billing_contract c SET total_billed = new.net, billed_to = new.billed_to, entries_totalled = new.entries
-    FROM (SELECT contract_id, sum(net) AS net, max(billed_to) AS billed_to, sum(entries) AS entries
-          FROM ({_OF_LINES}) lines GROUP BY contract_id) new
-    WHERE c.id = new.contract_id
-      AND (c.total_billed, c.billed_to, c.entries_totalled) IS DISTINCT FROM (new.net, new.billed_to, new.entries)
+    FROM {_OF_CONTRACTS} WHERE c.id = new.contract_id
+    AND (c.total_billed, c.billed_to, c.entries_totalled) IS DISTINCT FROM (new.net, new.billed_to, new.entries)
 """
+_WRONG = f"""
+    SELECT c.id, c.total_billed, new.net, c.billed_to, new.billed_to
+    FROM {_OF_CONTRACTS} JOIN billing_contract c ON c.id = new.contract_id
+    WHERE c.entries_totalled >= new.entries AND (c.total_billed, c.billed_to) IS DISTINCT FROM (new.net, new.billed_to)
+"""
+
+
+class WrongTotals(NamedTuple):
+    contract_id: int
+    stored_net: Decimal
+    net: Decimal
+    stored_billed_to: date | None
+    billed_to: date | None
 
 
 def recompute_totals(contract_ids: Iterable[int]) -> int:
     """For locked contracts. Returns how many moved."""
     ids = as_array(contract_ids)
     return execute(_RECOMPUTE, ids, ids)
+
+
+def wrong_totals(contract_ids: Iterable[int]) -> list[WrongTotals]:
+    """Those that are only waiting for Update Total Billed are not wrong."""
+    ids = as_array(contract_ids)
+    return [WrongTotals(*row) for row in fetch(_WRONG, ids, ids)]
 
 
 def totals_of_lines(contract_id: int, line_ids: Iterable[int]) -> dict[int, tuple[Decimal, date | None]]:

@@ -22,4 +22,5 @@ from billing.processes import (  # noqa: F401
     tax_breakdown,
     update_totals,
     uploads,
+    verify,
 )

@@ -1,47 +1,73 @@
 """Audits the books. Work that is merely due, or still running, is no fault."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from decimal import Decimal
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
-from django.db.models import Model
+from django.db import transaction
 
-from billing.contracts.daily_totals import Amounts
+from billing.contracts.loading import load_contracts
 from billing.db.capacity import ScopeTooLarge, limited
-from billing.db.sql import fetch, snapshot, use_indexes
-from billing.models import ClosedMonth, Contract, Document
+from billing.db.sql import snapshot, use_indexes
+from billing.models import Contract
 from billing.verify import closing, contracts, daily_totals, documents, receivables, runs, series
+from billing.verify.trust import Trust
 
-_SCOPE = 500
+Subject = int | str  # a contract's id, or the name of something that spans contracts
+SCOPE = 1000
+
+_CONSOLIDATED = "Consolidated document "
+_WHOLE_BOOK: dict[Subject, Callable[[Trust], Iterator[str]]] = {
+    "Number series": series.faults,
+    "Runs": runs.faults,
+    "Receivables": receivables.faults,
+    "Closed months": closing.faults,
+    "Charts": daily_totals.faults,
+}
 
 
-def find_faults() -> Iterator[str]:
-    """One sentence for each thing that is off, naming the record."""
-    with snapshot():
-        yield from series.faults()
-        yield from runs.faults()
-        yield from receivables.faults()
-        yield from daily_totals.billed_faults()
-        yield from closing.faults()
+def subjects(trust: Trust) -> Iterator[Subject]:
+    yield from _WHOLE_BOOK
+    yield from (f"{_CONSOLIDATED}{key}" for key in trust.consolidated_documents())
+    yield from Contract.objects.order_by("id").values_list("id", flat=True).iterator(10 * SCOPE)
+
+
+def audit(scope: Sequence[Subject], trust: Trust) -> dict[Subject, list[str]]:
+    """By subject, one sentence for each thing that is off, naming the record. The caller takes a snapshot."""
+    found = defaultdict(list)
+    with transaction.atomic():
         use_indexes()
-        mrr: Amounts = defaultdict(Decimal)
-        yield from _by_scope(Contract, partial(contracts.faults, mrr=mrr))
-        yield from daily_totals.mrr_faults(mrr)
-        if ClosedMonth.objects.exists():
-            yield from _by_scope(Contract, closing.contract_faults)
-        yield from _by_scope(Document, documents.faults)
+        for subject, fault in _record_faults([each for each in scope if each not in _WHOLE_BOOK], trust):
+            found[subject].append(fault)
+        transaction.set_rollback(True)  # What follows reads whole tables, and needs the planner's freedom back.
+    with limited(False):
+        for name in filter(_WHOLE_BOOK.__contains__, scope):
+            found[name] += _WHOLE_BOOK[name](trust)
+    return {subject: found[subject] for subject in scope if found.get(subject)}
 
 
-def _by_scope(model: type[Model], check: Callable[[list[int]], Iterator[str]]) -> Iterator[str]:
-    """Scopes shrink where records have long histories, and slowly grow back."""
-    sql, last, size = f"SELECT id FROM {model._meta.db_table} WHERE id > %s ORDER BY id LIMIT %s", 0, _SCOPE
-    while ids := [key for (key,) in fetch(sql, last, size)]:
-        try:
-            with limited(len(ids) > 1):
-                found = list(check(ids))
-        except ScopeTooLarge:
-            size = len(ids) // 2
-            continue
-        yield from found
-        last, size = ids[-1], min(_SCOPE, size + size // 16 + 1)
+def _record_faults(scope: Sequence[Subject], trust: Trust) -> Iterator[tuple[Subject, str]]:
+    consolidated = [int(each.removeprefix(_CONSOLIDATED)) for each in scope if isinstance(each, str)]
+    yield from ((f"{_CONSOLIDATED}{key}", fault) for key, fault in documents.faults_of_consolidated(consolidated))
+    loaded = load_contracts(each for each in scope if isinstance(each, int)).values()
+    yield from contracts.faults(loaded, trust)
+    if trust.everything:
+        yield from closing.contract_faults([contract.id for contract in loaded])
+
+
+def find_faults(*, everything: bool = False) -> Iterator[str]:
+    """The whole audit in this process. Scopes shrink where records have long histories, and slowly grow back."""
+    with snapshot():
+        trust = Trust(everything=everything)
+        left, size = subjects(trust), SCOPE
+        waiting: list[Subject] = []
+        while waiting := [*waiting, *islice(left, SCOPE - len(waiting))]:
+            scope = waiting[:size]
+            try:
+                with limited(len(scope) > 1):
+                    found = audit(scope, trust)
+            except ScopeTooLarge:
+                size = len(scope) // 2
+                continue
+            yield from (fault for faults in found.values() for fault in faults)
+            waiting, size = waiting[size:], min(SCOPE, size + size // 16 + 1)

@@ -1,16 +1,17 @@
 """Documents and their tax breakdowns add up, numbers follow their series, and credits stay within their invoices."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from datetime import date
 from decimal import Decimal
 
 from billing.calc.entries import Entry, net_left
 from billing.calc.money import ZERO, currency_places, plain
 from billing.calc.numbering import document_number
 from billing.calc.tax import Shares, TaxTotal, tax_totals, totals_of_shares
-from billing.contracts.billed import histories_around, load_entries
+from billing.contracts.billed import Histories, histories_around, load_entries
 from billing.db.documents import DOCUMENT_TAXES
-from billing.db.sql import as_array, fetch, fetch_set
+from billing.db.sql import as_array, fetch, fetch_dict, fetch_set
 from billing.invoicing.breakdown import stored_shares, tax_left
 from billing.models import Document
 
@@ -18,10 +19,34 @@ _DOCUMENTS = """
     SELECT d.id, status, currency, net, tax, total, number, serial, date, format
     FROM billing_document d LEFT JOIN billing_numberseries s ON s.id = series_id WHERE d.id = ANY (%s::bigint[])
 """
+_OWN = """
+    SELECT d.id, contract_id FROM unnest(%s::bigint[], %s::date[]) trusted (contract_id, last_day)
+    JOIN billing_document d USING (contract_id) WHERE date > last_day
+"""
 
 
-def faults(document_ids: list[int]) -> Iterator[str]:
-    entries, (shares, shared) = load_entries(document_ids), stored_shares(document_ids)
+def faults_of_own(trusted: Mapping[int, date], histories: Histories) -> Iterator[tuple[int, str]]:
+    """By contract id, of its documents after its trusted day. The histories hold all their entries."""
+    owners = fetch_dict(_OWN, as_array(trusted), as_array(trusted.values()))
+    entries: dict[int, list[Entry]] = {key: [] for key in owners}
+    for periods in histories.values():
+        for history in periods.values():
+            for entry in history:
+                if entry.document_id in entries:
+                    entries[entry.document_id].append(entry)
+    yield from ((owners[key], fault) for key, fault in _faults(entries))
+
+
+def faults_of_consolidated(document_ids: list[int]) -> Iterator[tuple[int, str]]:
+    """By document id."""
+    if document_ids:
+        entries = load_entries(document_ids)
+        yield from _faults({key: entries[key] for key in document_ids})
+
+
+def _faults(entries: Mapping[int, list[Entry]]) -> Iterator[tuple[int, str]]:
+    document_ids = entries.keys()
+    shares, shared = stored_shares(document_ids)
     taxes = defaultdict(set)
     sql = f"SELECT {DOCUMENT_TAXES.select} FROM billing_documenttax t WHERE document_id = ANY (%s::bigint[])"
     for stored in DOCUMENT_TAXES.read(fetch(sql, as_array(document_ids))):
@@ -38,7 +63,7 @@ def faults(document_ids: list[int]) -> Iterator[str]:
         sums = _sum_faults(entries[key], taxes[key], breakdown, (net, tax, total), currency_places(currency))
         found += [(key, fault) for fault in sums]
     documents = Document.objects.select_related("account").in_bulk({key for key, _ in found})
-    yield from (f"{documents[key]} of {documents[key].account.reference}: {fault}" for key, fault in found)
+    yield from ((key, f"{documents[key]} of {documents[key].account.reference}: {fault}") for key, fault in found)
 
 
 def _sum_faults(

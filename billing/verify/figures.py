@@ -1,18 +1,21 @@
 """What a contract keeps of its lines agrees with them: its dates, TCV, MRR and schedules."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from decimal import Decimal
+from operator import attrgetter
 
-from billing.calc.entries import kept_policy
+from billing.calc.lines import Line
 from billing.calc.money import plain
 from billing.calc.periods import periods_starting
 from billing.calc.terms import DAY
 from billing.calc.valuation import amounts
-from billing.contracts.billed import Histories
+from billing.contracts.billed import kept_policies
 from billing.contracts.figures import set_figures
 from billing.db.contracts import LoadedContract
 from billing.db.sql import as_array, fetch
+
+Fault = tuple[int, Line | None, str]  # a contract's id, its line if one is at fault, and what is off
 
 _NAMES = {
     "start": "start",
@@ -22,34 +25,33 @@ _NAMES = {
     "renewal_date": "renewal date",
     "loose_end": "first loose end",
 }
+_figures_of = attrgetter(*_NAMES)
+_SCHEDULED = """
+    SELECT id, count, worth FROM unnest(%s::bigint[], %s::date[]) line (id, since), LATERAL (
+        SELECT count(*), COALESCE(sum(amount), 0) AS worth FROM billing_schedule
+        WHERE line_id = line.id AND period_start >= since
+    ) scheduled
+"""
 
 
-def figure_faults(contracts: Collection[LoadedContract], histories: Histories) -> Iterator[str]:
-    sql = """SELECT line_id, count(*), COALESCE(sum(amount), 0) FROM billing_schedule
-             WHERE line_id = ANY (%s::bigint[]) GROUP BY line_id"""
-    line_ids = as_array(line.id for contract in contracts for line in contract.lines)
-    scheduled = {line_id: (count, worth) for line_id, count, worth in fetch(sql, line_ids)}
-    for contract in contracts:
-        kept = {
-            (line.id, period): policy
-            for line in contract.lines
-            for period, history in histories.get(line.id, {}).items()
-            if history[0].proration != line.proration and (policy := kept_policy(history))
-        }
-        stored = [getattr(contract, name) for name in _NAMES]
+def figure_faults(contracts: Iterable[LoadedContract], since: Mapping[int, date]) -> Iterator[Fault]:
+    """Each line's schedules are audited from its day in `since`."""
+    active = [contract for contract in contracts if not contract.is_draft]
+    kept = kept_policies(line for contract in active for line in contract.lines)
+    rows = fetch(_SCHEDULED, as_array(since), as_array(since.values()))
+    scheduled = {line_id: (count, worth) for line_id, count, worth in rows}
+    for contract in active:
+        stored = _figures_of(contract)
         # MRR is as of some day before it next changes.
         set_figures(contract, contract.mrr_changes_on - DAY if contract.mrr_changes_on else date.max, kept)
-        for (name, label), has in zip(_NAMES.items(), stored, strict=True):
-            if has != (right := getattr(contract, name)):
-                yield f"Contract {contract.reference}: its {label} is {_text(has)}, but its lines give {_text(right)}."
+        for label, has, right in zip(_NAMES.values(), stored, _figures_of(contract), strict=True):
+            if has != right:
+                yield contract.id, None, f"its {label} is {_text(has)}, but its lines give {_text(right)}."
+        through = contract.scheduled_through
         for line in contract.lines:
-            through = contract.scheduled_through
-            periods = periods_starting(line.timeline, date.min, through) if through else ()
-            if scheduled.get(line.id, (0, 0)) != (
-                len(periods),
-                0 if line.metered else sum(amounts(line, periods, kept)),
-            ):
-                yield f"Contract {contract.reference}, line {line.number}: its schedules are not what its terms give."
+            periods = periods_starting(line.timeline, since[line.id], through) if through else ()
+            if scheduled[line.id] != (len(periods), 0 if line.metered else sum(amounts(line, periods, kept))):
+                yield contract.id, line, "its schedules are not what its terms give."
 
 
 def _text(value: object) -> str:

@@ -1,21 +1,31 @@
 """The open items agree with their allocations, with the payments, and with the receivables of the journal."""
 
 from collections.abc import Iterator
+from datetime import date
 from decimal import Decimal
 
 from billing.calc.money import currency_places, plain
 from billing.db.sql import fetch
+from billing.verify.trust import Trust
 
 _ITEMS_OFF = """
-    SELECT number, currency, open, total - elsewhere - COALESCE(allocated, 0) FROM billing_openitem LEFT JOIN (
-        SELECT side.id, sum(side.amount) AS allocated
-        FROM billing_allocation, LATERAL (VALUES (debit_id, amount), (credit_id, -amount)) side (id, amount) GROUP BY 1
+    WITH audited AS (
+        SELECT id FROM billing_openitem WHERE open <> 0
+        UNION SELECT unnest(ARRAY[debit_id, credit_id]) FROM billing_allocation WHERE date > %s
+        UNION SELECT id FROM billing_openitem WHERE booked_on > %s
+    )
+    SELECT number, currency, open, total - elsewhere - COALESCE(allocated, 0)
+    FROM billing_openitem JOIN audited USING (id) LEFT JOIN (
+        SELECT id, sum(amount) AS allocated FROM (
+            SELECT debit_id AS id, amount FROM billing_allocation WHERE debit_id IN (TABLE audited)
+            UNION ALL SELECT credit_id, -amount FROM billing_allocation WHERE credit_id IN (TABLE audited)
+        ) sides GROUP BY id
     ) allocations USING (id) WHERE open <> total - elsewhere - COALESCE(allocated, 0)
 """
 _DOCUMENTS_OFF = """
     SELECT COALESCE(d.number, i.number)
-    FROM (SELECT * FROM billing_document WHERE status = 'complete') d
-    FULL JOIN (SELECT * FROM billing_openitem WHERE document_id IS NOT NULL) i ON i.document_id = d.id
+    FROM (SELECT * FROM billing_document WHERE status = 'complete' AND date > %s) d
+    FULL JOIN (SELECT * FROM billing_openitem WHERE document_id IS NOT NULL AND date > %s) i ON i.document_id = d.id
     WHERE (d.company_id, d.account_id, d.currency, d.total, d.due_date)
           IS DISTINCT FROM (i.company_id, i.account_id, i.currency, i.total, i.due_date)
 """
@@ -24,8 +34,10 @@ _PAYMENTS_OFF = """
     SELECT reference, currency, status, COALESCE(posted, 0) FROM billing_payment p LEFT JOIN (
         SELECT i.payment_id, -sum(i.total) AS posted
         FROM billing_openitem i LEFT JOIN billing_openitem undone ON undone.id = i.reverses_id
-        WHERE i.payment_id IS NOT NULL AND COALESCE(undone.kind, i.kind) <> 'write_off' GROUP BY 1
-    ) postings ON payment_id = p.id WHERE COALESCE(posted, 0) <> CASE status WHEN 'matched' THEN amount ELSE 0 END
+        WHERE i.payment_id IS NOT NULL AND COALESCE(undone.kind, i.kind) <> 'write_off'
+        AND i.payment_id IN (SELECT id FROM billing_payment WHERE date > %s) GROUP BY 1
+    ) postings ON payment_id = p.id
+    WHERE date > %s AND COALESCE(posted, 0) <> CASE status WHEN 'matched' THEN amount ELSE 0 END
 """
 # The journal holds complete documents and postings. It knows nothing of what was imported or settled elsewhere.
 _ACCOUNTS_OFF = """
@@ -50,14 +62,16 @@ def _money(amount: Decimal, currency: str) -> str:
     return f"{plain(amount, currency_places(currency))} {currency}"
 
 
-def faults() -> Iterator[str]:
-    for number, currency, stored, left in fetch(_ITEMS_OFF):
+def faults(trust: Trust) -> Iterator[str]:
+    after = trust.through
+    for number, currency, stored, left in fetch(_ITEMS_OFF, after, after):
         yield f"{number}: {_money(stored, currency)} is open, but its allocations leave {_money(left, currency)}."
-    for (number,) in fetch(_DOCUMENTS_OFF):
+    for (number,) in fetch(_DOCUMENTS_OFF, after, after):
         yield f"{number}: its open item is missing, or differs from the document."
-    for reference, currency, status, posted in fetch(_PAYMENTS_OFF):
+    for reference, currency, status, posted in fetch(_PAYMENTS_OFF, after, after):
         yield f"Payment {reference}: it is {status}, but {_money(posted, currency)} is posted for it."
-    for account, currency, stored, posted in fetch(_ACCOUNTS_OFF):
+    # Balances reach back to the first day. While those of the closed months held, the checks above keep them right.
+    for account, currency, stored, posted in fetch(_ACCOUNTS_OFF) if after == date.min else ():
         yield (
             f"Account {account}: its open items come to {_money(stored, currency)}, but its receivables, allowing for "
             f"what was imported or settled elsewhere, to {_money(posted, currency)}."

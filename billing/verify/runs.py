@@ -7,11 +7,12 @@ from django.db.models.functions import Coalesce
 
 from background.models import LogEntry, Run
 from background.models.runs import Level, Status
+from billing.verify.trust import Trust
 
 
-def faults() -> Iterator[str]:
+def faults(trust: Trust) -> Iterator[str]:
     errors = LogEntry.objects.filter(run=OuterRef("pk"), level=Level.ERROR, key__isnull=False)
-    runs = Run.objects.exclude(finished_at=None).annotate(
+    runs = Run.objects.filter(finished_at__date__gt=trust.through).annotate(
         accounted=F("succeeded") + F("skipped") + F("failed"),
         logged=Coalesce(Subquery(errors.order_by().values("run").annotate(count=Count("*")).values("count")), 0),
     )

@@ -17,6 +17,7 @@ from billing.models import (
     Account,
     ChangeLine,
     ChangeRequest,
+    ClosedMonth,
     Company,
     Contract,
     ContractLine,
@@ -188,4 +189,8 @@ def net_billed():
 
 
 def faults():
-    return list(find_faults())
+    """All that `verify --everything` finds. What trusts closed months must find nothing else."""
+    found = list(find_faults(everything=True))
+    if not found and ClosedMonth.objects.exists():
+        return list(find_faults())
+    return found

@@ -1,8 +1,15 @@
+from argparse import ArgumentParser
+from collections.abc import Iterator
 from typing import Any
 
 from django.core.management.base import CommandError
+from django.utils import timezone
 
+from background import runs, summary
 from background.management.base import Exit, RefusingCommand
+from background.management.waiting import wait_for
+from background.models import Level, Run, Status
+from background.workers.heartbeat import workers_alive
 from billing.attention import headline
 from billing.verify import find_faults
 
@@ -10,12 +17,27 @@ from billing.verify import find_faults
 class Command(RefusingCommand):
     help = "Audit the books. Names each record that is off, and exits 1 if there is any."
 
-    def handle(self, **options: Any) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--everything", action="store_true", help="Audit the closed months too.")
+
+    def handle(self, *, everything: bool, **options: Any) -> None:
+        # Workers of its own would take up whatever is queued, and someone may have stopped them for a reason.
+        audit = _on_the_workers if workers_alive() else find_faults
         count = 0
-        for fault in find_faults():
+        for fault in audit(everything=everything):
             self.stdout.write(fault)
             count += 1
         self.stdout.write(headline())
         if count:
             raise CommandError(f"Faults found: {count:,}.", returncode=Exit.FAILED)
         self.stdout.write("The books are in order.")
+
+
+def _on_the_workers(*, everything: bool) -> Iterator[str]:
+    run = runs.submit("verify_books", date=timezone.localdate(), params={"everything": everything})
+    wait_for(Run.objects.filter(pk=run.pk))
+    run.refresh_from_db()
+    for message in run.log.filter(level=Level.ERROR).order_by("pk").values_list("message", flat=True).iterator():
+        yield from message.splitlines()
+    if run.status != Status.COMPLETED:
+        raise CommandError(summary.headline(run), returncode=Exit.FAILED)

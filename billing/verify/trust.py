@@ -1,0 +1,77 @@
+"""What the audit takes on trust: closed months, which the database keeps from changing."""
+
+from collections.abc import Collection
+from datetime import date
+from functools import cached_property
+
+from billing.calc.lines import Line
+from billing.db.contracts import LoadedContract
+from billing.db.sql import as_array, fetch, fetch_set
+from billing.models import ClosedMonth, Company
+
+_CLOSED = "unnest(%s::bigint[], %s::date[]) closed (company_id, last_day)"
+_OPEN_DOCUMENTS = f"billing_document d LEFT JOIN {_CLOSED} USING (company_id)"
+_IS_OPEN = "d.date > COALESCE(last_day, '-infinity')"
+
+_CONSOLIDATED = f"""
+    WITH open AS (SELECT d.id, d.contract_id FROM {_OPEN_DOCUMENTS} WHERE d.date > %s AND {_IS_OPEN})
+    SELECT id FROM open WHERE contract_id IS NULL
+    UNION SELECT d.id FROM billing_documentline credit
+    JOIN billing_documentline charge ON charge.id = credit.reverses_id
+    JOIN billing_document d ON d.id = charge.document_id AND d.contract_id IS NULL
+    WHERE credit.reverses_id IS NOT NULL AND credit.document_id IN (SELECT id FROM open) ORDER BY 1
+"""
+# A period's first entry can come late, as in arrears. Any further one mends what was billed before.
+_REOPENED = f"""
+    WITH open AS MATERIALIZED (
+        SELECT d.id FROM {_OPEN_DOCUMENTS} WHERE {_IS_OPEN}
+        AND (contract_id = ANY (%s::bigint[]) OR contract_id IS NULL AND account_id = ANY (%s::bigint[]))
+    )
+    SELECT contract_id FROM unnest(%s::bigint[], %s::bigint[], %s::date[]) line (contract_id, id, since)
+    JOIN billing_documentline e ON e.line_id = line.id AND period <= since AND (period < since OR sequence > 1)
+    WHERE (document_id IN (SELECT id FROM open)) IS TRUE
+"""
+
+
+class Trust:
+    def __init__(self, *, everything: bool) -> None:
+        """With `everything`, nothing is trusted."""
+        months = {} if everything else ClosedMonth.objects.closed().latest_of_each()
+        self.everything = everything
+        self._closed = {company_id: month.last_day for company_id, month in months.items()}
+
+    @cached_property
+    def through(self) -> date:
+        """The last day that is trusted in every company."""
+        return min(map(self.through_in, Company.objects.values_list("id", flat=True)), default=date.min)
+
+    def through_in(self, company_id: int) -> date:
+        return self._closed.get(company_id, date.min)
+
+    def consolidated_documents(self) -> list[int]:
+        """Those of the open months, and those that these credit."""
+        return [key for (key,) in fetch(_CONSOLIDATED, *self._as_arrays(), self.through)]
+
+    def of_contracts(self, contracts: Collection[LoadedContract]) -> dict[int, date]:
+        """By id, the last day that is trusted. A contract whose closed time was billed or credited since has none."""
+        trusted = {each.id: self._closed[each.company_id] for each in contracts if each.company_id in self._closed}
+        lines = [
+            (contract.id, line.id, first_audited(line, trusted[contract.id]))
+            for contract in contracts
+            if contract.id in trusted
+            for line in contract.lines
+        ]
+        if not lines:
+            return {}
+        owners = as_array(trusted), as_array({contract.account_id for contract in contracts})
+        reopened = fetch_set(_REOPENED, *self._as_arrays(), *owners, *map(as_array, zip(*lines, strict=True)))
+        return {key: last_day for key, last_day in trusted.items() if key not in reopened}
+
+    def _as_arrays(self) -> tuple[str, str]:
+        return as_array(self._closed), as_array(self._closed.values())
+
+
+def first_audited(line: Line, trusted: date | None) -> date:
+    """The start of the period that holds the last trusted day, since that may be billed later."""
+    period = trusted and line.timeline.nearest(trusted)
+    return period.start if trusted and period and period.start <= trusted else date.min
