@@ -105,6 +105,28 @@ def test_usage_too_large_to_bill_is_named_and_can_be_corrected(price, quantity):
     assert office.net_billed() == price
 
 
+def test_late_usage_is_billed_from_the_history_of_its_line_alone(monkeypatch):
+    made = office.active("C1", {"billing_type": "usage", "unit_price": 2}, {}, {})
+    office.bill("2026-06-01")
+    office.use(made, "2026-01-05", 7)
+    asked = []
+    monkeypatch.setattr("billing.contracts.billed.load_histories", lambda ranges: asked.extend(ranges) or {})
+    do("billing", "2026-06-02", preview=True)
+    assert [line_id for line_id, _, _ in asked] == [made.lines.get(number=1).pk]
+    monkeypatch.undo()
+    office.bill("2026-07-01")
+    assert office.net_billed() == 14 + 2 * 700
+
+
+def test_a_change_after_late_usage_is_billed_too():
+    made = office.active("C1", {"billing_type": "usage", "unit_price": 2}, {})
+    office.bill("2026-06-01")
+    office.use(made, "2026-01-05", 7)
+    office.change(made, "2026-06-02", {"line": 2, "effective_date": "2026-03-01", "unit_price": 110})
+    office.bill("2026-06-02")
+    assert office.net_billed() == 14 + 200 + 440
+
+
 def test_verify_misses_no_contract_as_its_scopes_shrink(monkeypatch):
     for number in range(5):
         office.contract(f"C{number}")
