@@ -111,7 +111,7 @@ def test_late_usage_is_billed_from_the_history_of_its_line_alone(monkeypatch):
     office.use(made, "2026-01-05", 7)
     asked = []
     monkeypatch.setattr("billing.contracts.billed.load_histories", lambda ranges: asked.extend(ranges) or {})
-    do("billing", "2026-06-02", preview=True)
+    do("billing", "2026-06-02", how={"preview": True})
     assert [line_id for line_id, _, _ in asked] == [made.lines.get(number=1).pk]
     monkeypatch.undo()
     office.bill("2026-07-01")

@@ -4,7 +4,11 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
 
+from background.models import Run
+from billing.models import Contract
+from billing.verify import find_faults
 from tests.billing import office
+from tests.billing.closing import desk
 from tests.billing.office import active, bill, credit, do, faults
 
 FIRST = "(SELECT id FROM billing_document WHERE number = 'INV-000001')"
@@ -89,3 +93,60 @@ def test_the_command_exits_1_on_a_fault(two_months, capsys):
 def test_a_held_line_is_still_audited(two_months):
     corrupt("UPDATE billing_contractline SET held = true, unit_price = 90")
     assert faults()[0] == "Contract C1, line 1: the period from 2026-02-01 is billed 10.00 more than the contract says."
+
+
+@pytest.mark.parametrize("mode", ["batch", "queueable"])
+def test_the_process_fails_what_is_off_and_changes_nothing(two_months, mode):
+    active("C2", buyer="B")
+    corrupt("UPDATE billing_contract SET total_billed = 1, mrr = 7 WHERE reference = 'C1'")
+    corrupt("UPDATE billing_numberseries SET issued = 3 WHERE type = 'invoice'")
+    run = office.attempt("verify_books", "2026-02-01", how={"mode": mode, "scope_size": 3})
+    assert sorted(record for record, _ in office.errors(run)) == ["C1", "Number series"]
+    assert sorted("\n".join(message for _, message in office.errors(run)).splitlines()) == sorted(faults())
+    assert Contract.objects.get(reference="C1").total_billed == 1
+
+
+def test_the_command_uses_the_workers_only_if_they_are_up(idle_workers, capsys):
+    active()
+    Contract.objects.update(total_billed=1)
+    for runs in (0, 1):
+        if runs:
+            idle_workers.start(1)
+        with pytest.raises(CommandError, match="Faults found: 1"):
+            call_command("verify")
+        assert capsys.readouterr().out.startswith("Contract C1: total billed is 1.00, but documents say 0.00.\n")
+        assert Run.objects.filter(process="verify_books").count() == runs
+
+
+@pytest.fixture(params=[False, True], ids=["own", "consolidated"])
+def three_closed_months(db, request):
+    office.account("A", consolidate=request.param)
+    active("C1", tax_codes=[office.tax("VAT", 20)], timing="arrears")
+    active("C2", tax_codes=["VAT"])
+    desk.invoice(*(f"2026-0{month}-01" for month in range(1, 6)))
+    desk.close("2026-01", "2026-02", "2026-03")
+    assert faults() == []
+
+
+@pytest.mark.parametrize(("period", "is_found"), [("2026-02-01", False), ("2026-03-01", True), ("2026-04-01", True)])
+def test_closed_months_are_trusted_unless_everything_is_asked_for(three_closed_months, period, is_found):
+    """March is billed in arrears, and so in an open month."""
+    corrupt(f"""UPDATE billing_documentline SET net = 99 WHERE period = '{period}'
+                AND line_id = (SELECT min(id) FROM billing_contractline)""")
+    for found in (faults(), list(find_faults()) if is_found else faults()):
+        assert f"Contract C1, line 1: the period from {period} is billed 1.00 less than the contract says." in found
+        assert any("its lines add up to" in fault for fault in found)
+    assert bool(list(find_faults())) == is_found
+
+
+def test_a_closed_invoice_is_audited_again_once_it_is_credited(three_closed_months):
+    credit(office.Document.objects.get(date="2026-02-01", lines__line__contract__reference="C2"), "2026-05-02", 10)
+    assert faults() == []
+    corrupt("UPDATE billing_documentline SET net = -100.01 WHERE kind = 'concession'")
+    assert any("more is credited than was billed" in fault for fault in find_faults())
+
+
+def test_a_gap_after_the_closed_months_is_found(three_closed_months):
+    first_open = office.Document.objects.filter(date="2026-04-01").earliest("serial")
+    corrupt(f"DELETE FROM billing_document WHERE id = {first_open.pk}")
+    assert any(f"number {first_open.serial} is missing" in fault for fault in find_faults())
