@@ -2,7 +2,7 @@
 
 import datetime
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
@@ -36,6 +36,7 @@ class Header:
     net: Decimal = ZERO
     tax: Decimal = ZERO
     total: Decimal = ZERO
+    given_number: str = field(default="", kw_only=True)  # set as it is completed, and not loaded
 
 
 class StoredTax(NamedTuple):

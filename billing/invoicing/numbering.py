@@ -42,7 +42,9 @@ def number_and_freeze(drafts: Sequence[CheckedDraft], actor: Actor) -> None:
     for key, block in blocks.items():
         series, (_, _, year) = series_for(current, *key, actor), key
         serials = range(series.next_number, series.next_number + len(block))
-        numbers = "\n".join([document_number(series.format, serial, year) for serial in serials])
+        for draft, serial in zip(block, serials, strict=True):
+            draft.header.given_number = document_number(series.format, serial, year)
+        numbers = "\n".join([draft.header.given_number for draft in block])
         try:
             execute(_COMPLETE, series.pk, serials.start, str(actor), actor.run_id, accounts_id, *copies[key], numbers)
         except IntegrityError as error:

@@ -58,7 +58,7 @@ class Document(models.Model):
 
     # Set on completion. Seller and buyer are copies of those of the parties' FROZEN fields that are filled in.
     number = models.CharField(**REFERENCE, blank=True, db_default="")
-    series = models.ForeignKey(NumberSeries, models.PROTECT, null=True, related_name="documents", db_index=False)
+    series = models.ForeignKey(NumberSeries, models.PROTECT, null=True, related_name="documents", **UNCHECKED)
     serial = models.BigIntegerField(null=True)
     seller = models.JSONField(null=True)
     buyer = models.JSONField(null=True)

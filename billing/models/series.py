@@ -57,7 +57,10 @@ class NumberSeries(models.Model):
                     "OLD.issued > 0 AND (OLD.company_id, OLD.type, OLD.format, OLD.year, OLD.first_number)"
                     " IS DISTINCT FROM (NEW.company_id, NEW.type, NEW.format, NEW.year, NEW.first_number)"
                 ),
-            )
+            ),
+            pgtrigger.Protect(
+                name="kept_once_used", operation=pgtrigger.Delete, condition=pgtrigger.Q(old__issued__gt=0)
+            ),
         ]
 
     def __str__(self) -> str:

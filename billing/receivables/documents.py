@@ -43,9 +43,9 @@ _PAID_IN_PART = """
 def complete_documents(document_ids: Sequence[int], *, day: date, actor: Actor) -> OperationResult[Header]:
     """Complete drafts, make them open items, and set credit notes against the invoices that they credit."""
     result = complete(document_ids, day=day, actor=actor)
-    sql = "SELECT id, number FROM billing_document WHERE id = ANY (%s::bigint[])"
-    if numbered := fetch(sql, as_array(document.id for document in result.done)):
-        execute(_OPEN, as_array(key for key, _ in numbered), " ".join([key_of(number) for _, number in numbered]))
+    if result.done:
+        keys = " ".join([key_of(document.given_number) for document in result.done])
+        execute(_OPEN, as_array(document.id for document in result.done), keys)
     if notes := [document.id for document in result.done if document.type == Document.Type.CREDIT_NOTE]:
         credits = fetch(_CREDITS.format("note"), as_array(notes))
         ledger, items = _ledger_of({key for row in credits for key in row[:2]}, actor)
