@@ -1,8 +1,23 @@
+from unittest.mock import patch
+
 import pytest
+from django.db.backends.postgresql.operations import DatabaseOperations
 
 from config import environment
 from tests.engine import Workers
 from tests.inbox import serving
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_flush():
+    """Between tests that commit. Deleting a few rows takes a tenth of the time of truncating every table."""
+
+    def sql_flush(self, style, tables, **options):
+        deletes = "; ".join(f"DELETE FROM {self.quote_name(table)}" for table in tables)
+        return [f"SET LOCAL session_replication_role = replica; {deletes}"]
+
+    with patch.object(DatabaseOperations, "sql_flush", sql_flush):
+        yield
 
 
 @pytest.fixture

@@ -8,10 +8,11 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
-from config.database.private import PrivateServer
+from config.database.private import FIXED, PrivateServer
 
 USER_SETTINGS = (
     *("ALLOWED_HOSTS", "DEBUG", "DEFAULT_FROM_EMAIL", "EMAIL_RATE_LIMIT", "EMAIL_TIMEOUT", "EMAIL_URL"),
@@ -30,5 +31,6 @@ def pytest_load_initial_conftests(early_config):
     if not os.environ.get("DATABASE_URL"):
         server = PrivateServer(home)
         early_config.add_cleanup(server.stop)
-        server.start()
+        with patch.dict(FIXED, fsync="off"):  # Its data is thrown away.
+            server.start()
         os.environ["DATABASE_URL"] = server.url
