@@ -19,6 +19,7 @@ from billing.closing.months import net_billed
 from billing.contracts.loading import load_contracts
 from billing.models import Contract, Document
 from billing.models.closing import ClosedMonth, ClosingPosting, ContractRevenue, MrrChange, MrrTotal, RevenueTotal
+from billing.verify.trust import Trust
 
 _OF_CONTRACTS = {
     "billed": Sum("billed"),
@@ -30,16 +31,20 @@ _OF_CONTRACTS = {
 _SUMS = {f"all_{name}": each for name, each in _OF_CONTRACTS.items()}
 
 
-def faults() -> Iterator[str]:
+def faults(trust: Trust) -> Iterator[str]:
+    """The totals of every month. Those of a trusted one are not added up again, unless it is the latest."""
     months = ClosedMonth.objects.closed().order_by("company", "last_day").defer("rates")
     for _, of_company in groupby(months, key=attrgetter("company_id")):
         books = _Books()
         for month in of_company:
-            yield from (f"{month}: {fault}" for fault in books.faults_of(month))
+            in_full = month.last_day >= trust.through_in(month.company_id)
+            yield from (f"{month}: {fault}" for fault in books.faults_of(month, in_full=in_full))
         if Document.objects.filter(company=month.company_id, status="draft", date__lte=month.last_day).exists():
             yield f"{month}: a draft is dated in or before it."
-    changes = MrrChange.objects.filter(month__in=months).values_list("last_day", "currency").annotate(Sum("amount"))
-    moved = MrrTotal.objects.values_list("last_day", "currency").annotate(Sum("amount"))
+    changes, moved = (
+        records.filter(last_day__gte=trust.through).values_list("last_day", "currency").annotate(Sum("amount"))
+        for records in (MrrChange.objects.filter(month__in=months), MrrTotal.objects.all())
+    )
     for day, currency in sorted({row[:2] for row in set(changes) ^ set(moved) if row[2]}):
         yield f"{month_name(day)}: the movements of MRR in {currency} are not those of its contracts."
 
@@ -52,19 +57,17 @@ class _Books:
         self.balances: dict[str, Decimal] = {}
         self.posted: dict[tuple[str, str], Decimal] = defaultdict(Decimal)
 
-    def faults_of(self, month: ClosedMonth) -> Iterator[str]:
+    def faults_of(self, month: ClosedMonth, *, in_full: bool) -> Iterator[str]:
         if self.last_day and month_end(self.last_day, 1) != month.last_day:
             yield "the month before it is not closed."
         postings = ClosingPosting.objects.filter(month=month).values_list("currency", "kind", "amount")
         for currency, kind, amount in postings:
             self.posted[currency, "accrued" if kind == ClosingPosting.Kind.ACCRUED else "deferred"] += amount
-        totals, documents = (
-            RevenueTotal.objects.filter(month=month).values("currency", *_OF_CONTRACTS),
-            net_billed(month),
-        )
+        totals = RevenueTotal.objects.filter(month=month).values("currency", *_OF_CONTRACTS)
         stored = {row.pop("currency"): row for row in totals}
+        documents = net_billed(month) if in_full else {currency: row["billed"] for currency, row in stored.items()}
         sums = ContractRevenue.objects.filter(month=month).values_list("currency").annotate(**_SUMS)
-        if stored != {currency: dict(zip(_OF_CONTRACTS, row, strict=True)) for currency, *row in sums}:
+        if in_full and stored != {currency: dict(zip(_OF_CONTRACTS, row, strict=True)) for currency, *row in sums}:
             yield "its totals are not those of its contracts."
         for currency in sorted({*stored, *documents, *self.balances, *(currency for currency, _ in self.posted)}):
             total = stored.get(currency) or dict.fromkeys(_OF_CONTRACTS, ZERO)
@@ -83,14 +86,14 @@ class _Books:
             yield f"its balance in {currency} does not follow from that of the month before."
 
 
-def contract_faults(contract_ids: list[int]) -> Iterator[str]:
+def contract_faults(contract_ids: list[int]) -> Iterator[tuple[int, str]]:
     """What the latest close takes as earned for good is what the lines give when they are valued from their start."""
     for month in ClosedMonth.objects.closed().latest_of_each().values():
         own = Contract.objects.filter(id__in=contract_ids, company=month.company_id)
         yield from _earning_faults(list(own.values_list("id", flat=True)), month)
 
 
-def _earning_faults(contract_ids: list[int], month: ClosedMonth) -> Iterator[str]:
+def _earning_faults(contract_ids: list[int], month: ClosedMonth) -> Iterator[tuple[int, str]]:
     before = load_before(contract_ids, month)
     contracts = load_contracts(before.keys() - with_late_facts(before, month)).values()
     lines = [(line, date.min) for contract in contracts for line in contract.lines]
@@ -106,4 +109,5 @@ def _earning_faults(contract_ids: list[int], month: ClosedMonth) -> Iterator[str
                 continue  # Usage that cannot be priced: the next close names it.
             if gap:
                 how = f"{plain(abs(gap), line.places)} {'more' if gap > 0 else 'less'}"
-                yield f"Contract {contract.reference}, line {line.number}: it has earned {how} than was recognised."
+                name = f"Contract {contract.reference}, line {line.number}"
+                yield contract.id, f"{name}: it has earned {how} than was recognised."

@@ -92,7 +92,7 @@ def test_the_command_exits_1_on_a_fault(two_months, capsys):
 
 def test_a_held_line_is_still_audited(two_months):
     corrupt("UPDATE billing_contractline SET held = true, unit_price = 90")
-    assert faults()[0] == "Contract C1, line 1: the period from 2026-02-01 is billed 10.00 more than the contract says."
+    assert "Contract C1, line 1: the period from 2026-02-01 is billed 10.00 more than the contract says." in faults()
 
 
 @pytest.mark.parametrize("mode", ["batch", "queueable"])
