@@ -4,7 +4,7 @@ import statistics
 from pathlib import Path
 from zipfile import ZipFile
 
-from benchmarks import admin_pages, api_requests, chart, copying, webhook_kills
+from benchmarks import admin_pages, api_requests, chart, copying, growth, webhook_kills
 from benchmarks.bench import Bench
 from benchmarks.books import FIRST_MONTH, MixedBook, PlainBook
 from benchmarks.scratch import Failure
@@ -143,6 +143,10 @@ def webhooks(contracts: int) -> None:
         webhook_kills.measure(bench)
 
 
-SCENARIOS = {
-    scenario.__name__: scenario for scenario in (processes, pages, mixed, months, sizes, documents, api, webhooks)
-}
+def lopsided(contracts: int) -> None:
+    """Time and memory for one long invoice, one contract of many lines, and lines of many periods."""
+    growth.measure(contracts)
+
+
+_ALL = (processes, pages, mixed, months, sizes, documents, lopsided, api, webhooks)
+SCENARIOS = {scenario.__name__: scenario for scenario in _ALL}
