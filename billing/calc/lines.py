@@ -205,11 +205,12 @@ def check_line(line: Line, currency: str, tax_codes: Collection[str], *, may_be_
             raise RuleError(f"There is no tax code {code}. Create it or choose another.", "tax_codes")
     times, _ = line.charges_per_period
     if line.metered and line.charge_term and charges_per_period(line.billing_term, line.charge_term) != (1, 1):
-        raise RuleError("Usage is priced per billing period. Leave the charge term empty.")
+        raise RuleError("Usage is priced per billing period. Leave the charge term empty.", "charge_term")
     if (count := len(line.timeline.numbers)) > periods.MOST_PERIODS and line.end:
         raise RuleError(
             f"The line has {count:,} periods, and the limit is {periods.MOST_PERIODS:,}. "
-            "Leave the end date empty if it has no end."
+            "Leave the end date empty if it has no end.",
+            "end_date",
         )
     for price in (version.price for version in line.versions):
         if (price.unit_price is None) == (price.structure is None):
@@ -219,10 +220,13 @@ def check_line(line: Line, currency: str, tax_codes: Collection[str], *, may_be_
             if price.structure.currency != currency:
                 raise RuleError(
                     f"The pricing {price.structure.reference} is in {price.structure.currency}, "
-                    f"but the contract is in {currency}."
+                    f"but the contract is in {currency}.",
+                    "pricing",
                 )
         if abs(price.of(price.quantity)[0]) * times >= LARGEST_AMOUNT:
-            raise RuleError(f"A period would cost {LARGEST_AMOUNT:,} or more. Check the quantity and the price.")
+            raise RuleError(
+                f"A period would cost {LARGEST_AMOUNT:,} or more. Check the quantity and the price.", "quantity"
+            )
 
 
 def check_lines(

@@ -90,7 +90,8 @@ def charges_per_period(billing_term: str, charge_term: str) -> tuple[int, int]:
         return 1, charged // billed
     raise RuleError(
         f"Of the billing term {billing_term} and the charge term {charge_term}, "
-        "one must be a whole multiple of the other."
+        "one must be a whole multiple of the other.",
+        "charge_term",
     )
 
 

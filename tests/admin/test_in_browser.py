@@ -154,6 +154,27 @@ def test_a_double_click_on_save_saves_once(page, monkeypatch):
     assert len(posts) == 1
 
 
+def test_a_slow_click_on_a_page_that_polls_is_not_lost(page):
+    def click_slowly(target):
+        target.hover()
+        page.mouse.down()
+        for _ in range(2):
+            page.wait_for_event("requestfinished", lambda request: "hx-request" in request.headers)
+        page.mouse.up()
+
+    office.company()
+    page.goto("/admin/billing/upload/add/?kind=products")
+    page.set_input_files("[name=file]", {"name": "p.csv", "mimeType": "text/csv", "buffer": b"product,name\nP,Plan"})
+    press(page, "Check the file")  # No worker is up, so it goes on waiting.
+    upload_page = page.url
+    page.goto("/admin/")
+    click_slowly(page.locator("#runs").get_by_role("link", name="All runs"))
+    page.wait_for_url("**/background/run/")
+    page.goto(upload_page)
+    click_slowly(page.get_by_role("button", name="Stop"))
+    expect(page.get_by_text("Stopping…")).to_be_visible()
+
+
 def test_background_settings_fit_a_laptop_screen(page):
     office.contract()
     office.do("activate_contracts", "2026-01-01", how={"scope_size": 2000, "queue_size": 1_000_000})

@@ -56,11 +56,35 @@ def test_an_administrator_cannot_become_or_take_over_a_superuser(administrator):
         assert administrator.post(f"/admin/auth/user/{root.pk}/{address}/", password).status_code == 403
 
 
+@pytest.mark.parametrize("is_superuser", [False, True])
+def test_nobody_shuts_themselves_out(administrator, is_superuser):
+    User.objects.update(is_superuser=is_superuser)
+    page = administrator.get(user_page(administrator.user))
+    assert "Only another administrator" in text(page)
+    send(page, first_name="Renamed", groups=None, is_active=None, is_staff=None, is_superuser=None)
+    kept = User.objects.values_list("first_name", "groups__name", "is_active", "is_staff", "is_superuser")
+    assert list(kept) == [("Renamed", "administrator", True, True, is_superuser)]
+    unset = {"usable_password": "false", "unset-password": "1"}
+    refused = administrator.post(f"/admin/auth/user/{administrator.user.pk}/password/", unset, follow=True)
+    assert "you could not sign in again" in text(refused)
+
+
+def test_nobody_edits_the_one_role_that_lets_them_edit_roles(administrator):
+    keepers, keeper = Group.objects.create(name="keepers"), sign_in()
+    keepers.permissions.set(Permission.objects.filter(codename__in=["change_group", "delete_group"]))
+    keepers.user_set.set([keeper.user, administrator.user])
+    for address in ("change", "delete"):
+        assert keeper.post(f"/admin/auth/group/{keepers.pk}/{address}/", {"name": "x", "post": "y"}).status_code == 403
+    assert administrator.post(f"/admin/auth/group/{keepers.pk}/change/", {"name": "x"}).status_code == 302
+
+
 @pytest.mark.parametrize("field", ["groups", "user_permissions"])
 def test_nobody_grants_or_takes_over_more_than_they_hold(clerk, field):
     keeper = sign_in("viewer", permissions=["change_user"])
     more = Group.objects.get(name="clerk") if field == "groups" else Permission.objects.get(codename="run_billing")
-    assert "Select a valid choice" in text(send(keeper.get(user_page(keeper.user)), **{field: more.pk}))
+    assert "Select a valid choice" in text(
+        send(keeper.get(user_page(sign_in("viewer", name="other").user)), **{field: more.pk})
+    )
     assert keeper.get(f"/admin/auth/user/{clerk.user.pk}/password/").status_code == 403
 
 

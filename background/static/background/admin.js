@@ -6,6 +6,11 @@ document.addEventListener("htmx:beforeSwap", (event) => {
   }
 });
 
+// A link or button that is replaced between the press and the release loses the click, so that poll is passed over.
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (detail.target.matches("[hx-trigger^=every]:active")) detail.shouldSwap = false;
+});
+
 // A routine's step shows the parameters of the process that is chosen.
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-shows-parameters]")) {

@@ -1,9 +1,9 @@
-"""Users, roles and sign-ins. Nobody can hand out, or take over, more than they hold themselves."""
+"""Users, roles and sign-ins. Nobody can hand out, or take over, more than they hold, or shut themselves out."""
 
 from typing import Any
 
 from axes.models import AccessAttempt, AccessLog
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import Group, Permission, User
 from django.db import transaction
@@ -19,6 +19,8 @@ from billing.history.trail import Fact, record
 from billing.roles import ROLES, WITHOUT_PAGES
 
 admin.site.unregister([User, Group])
+
+OWN_ACCESS = "Only another administrator can change your own access."
 
 
 def _held_by(user: Any) -> QuerySet[Permission]:
@@ -39,6 +41,13 @@ def roles_within_reach(user: Any) -> QuerySet[Group]:
 
 def _outranks(user: Any, other: Any) -> bool:
     return not other.is_superuser and (user.is_superuser or _beyond(other).filter(pk__in=_held_by(user)).exists())
+
+
+def _manages_access_only_through(user: Any, group: Group) -> bool:
+    if user.is_superuser or not user.groups.filter(pk=group.pk).exists():
+        return False
+    managing = group.permissions.filter(content_type__app_label="auth").exclude(user=user)
+    return managing.exclude(group__in=user.groups.exclude(pk=group.pk)).exists()
 
 
 class GrantingAdmin(FastModelAdmin):
@@ -82,6 +91,9 @@ class UserAdmin(GrantingAdmin, auth_admin.UserAdmin):
 
     @transaction.atomic
     def user_change_password(self, request: HttpRequest, id: str, form_url: str = "") -> Any:
+        if request.POST.get("usable_password") == "false" and self.get_object(request, id) == request.user:
+            messages.error(request, "Nothing was changed. Without a password you could not sign in again.")
+            return HttpResponseRedirect(request.path)
         response = super().user_change_password(request, id, form_url)
         if request.method == "POST" and isinstance(response, HttpResponseRedirect):
             record_password(User.objects.get(pk=id), actor_of(request))
@@ -92,7 +104,16 @@ class UserAdmin(GrantingAdmin, auth_admin.UserAdmin):
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         # Records say who acted by username, and so does the rule that a second user approves.
-        return ["last_login", *(["username"] if obj else []), *([] if request.user.is_superuser else ["is_superuser"])]
+        fixed = ["last_login", *(["username"] if obj else [])]
+        if obj == request.user:  # They could only lose by a change, and may be the last who could undo it.
+            return [*fixed, "roles", "user_permissions"]
+        return fixed if request.user.is_superuser else [*fixed, "is_superuser"]
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        if obj != request.user:
+            return super().get_fieldsets(request, obj)
+        access = {"fields": ["roles", "user_permissions", "last_login"], "description": OWN_ACCESS}
+        return [self.fieldsets[0], ("Access", access)]
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         """Setting a user's password is as good as having their permissions."""
@@ -126,7 +147,10 @@ class GroupAdmin(GrantingAdmin, auth_admin.GroupAdmin):
         return self._is_within_reach(request, obj) and super().has_delete_permission(request, obj)
 
     def _is_within_reach(self, request: HttpRequest, group: Group | None) -> bool:
-        return group is None or not (group.name in ROLES or _beyond(request.user).filter(group=group).exists())
+        if group is None:
+            return True
+        is_beyond = group.name in ROLES or _beyond(request.user).filter(group=group).exists()
+        return not is_beyond and not _manages_access_only_through(request.user, group)
 
 
 @admin.register(AccessAttempt)

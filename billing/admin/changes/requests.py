@@ -58,6 +58,7 @@ class ChangeRequestAdmin(ReadFirstAdmin, BigListAdmin):
     autocomplete_fields = ("account",)
     inlines = [ChangedLineInline, AddedLineInline]
     list_before_template = "admin/billing/changerequest/list_notes.html"
+    other_row = "On another page of this form"
     change_form_template = "admin/billing/changerequest/form.html"
 
     @admin.display(ordering="contract__account__name")

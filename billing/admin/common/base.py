@@ -72,11 +72,13 @@ class _FormRefused(Exception):
         self.form, self.formsets = form, formsets
 
 
-def show_on_form(error: RuleError, form: Any, formsets: Sequence[Any]) -> None:
-    """On the row and at the field that it is about, if the page has them."""
+def show_on_form(error: RuleError, form: Any, formsets: Sequence[Any], other_row: str = "") -> None:
+    """On the row and at the field that it is about, if the page has them. `other_row` names a part that it lacks."""
     rows = (row for formset in formsets for row in formset.forms if getattr(row, "part", None) == error.part)
-    target = form if error.part is None else next(rows, form)
-    target.add_error(error.field if error.field in target.fields else None, str(error))
+    if target := form if error.part is None else next(rows, None):
+        target.add_error(error.field if error.field in target.fields else None, str(error))
+    else:
+        form.add_error(None, f"{other_row.format(error.part)}: {error}" if other_row else str(error))
 
 
 class RecordAdmin(Autocompleting, FastModelAdmin):
@@ -85,6 +87,7 @@ class RecordAdmin(Autocompleting, FastModelAdmin):
     formfield_overrides = FIELD_WIDGETS
     list_before_template = "admin/billing/parts/list_notes.html"
     warn_unsaved_form = True
+    other_row = ""  # what an error calls a row that is on another page of the form
 
     class Media:
         css = {"all": ["billing/admin.css"]}
@@ -148,7 +151,7 @@ class RecordAdmin(Autocompleting, FastModelAdmin):
             result = OperationResult(refused=[(0, error)])
         if result and result.refused:
             for _, refusal in result.refused:
-                show_on_form(refusal, form, formsets)
+                show_on_form(refusal, form, formsets, self.other_row)
             raise _FormRefused(form, formsets)
         if result:
             form.instance.pk = result.done[0].id

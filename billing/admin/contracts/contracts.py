@@ -11,7 +11,7 @@ from django.urls import URLPattern, path
 from background.actors import Actor
 from background.admin.actions import process_action, process_button
 from billing.admin.common import filters
-from billing.admin.common.base import ReadFirstAdmin, actor_of, page_url, today
+from billing.admin.common.base import ReadFirstAdmin, actor_of, page_url, show_on_form, today
 from billing.admin.common.columns import day_column, link_column, money_column, status_column
 from billing.admin.common.lists import BigListAdmin
 from billing.admin.common.search import Search
@@ -107,6 +107,7 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
     ]
     autocomplete_fields = ("account",)
     inlines = [ContractLineInline]
+    other_row = "Line {}"
     change_form_template = "admin/billing/contract/form.html"
 
     def get_urls(self) -> list[URLPattern]:
@@ -185,7 +186,7 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
                 messages.success(request, "Saved.")
                 return redirect(page_url(contract))
             for _, error in result.refused:
-                form.add_error(error.field if error.field in form.fields else None, str(error))
+                show_on_form(error, form, [])
         context = {"contract": contract, "form": form, "standing": renewal_standing(contract), "today": today()}
         return self.page(
             request, "admin/billing/contract/renewal.html", title=f"Renewal of {contract}", original=contract, **context

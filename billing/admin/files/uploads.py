@@ -18,7 +18,7 @@ from background.admin.base import FastModelAdmin
 from background.admin.links import list_url
 from background.admin.widgets import with_admin_widgets
 from background.errors import Refused
-from background.models import Run
+from background.models import Run, Status
 from billing.admin.files.forms import ExportForm, OptionsForm, UploadForm, kind_label
 from billing.admin.files.mapping import MappingForm
 from billing.exports import EXPORTS
@@ -133,6 +133,7 @@ class UploadAdmin(FastModelAdmin):
             upload=upload,
             holds=self.holds(upload),
             state=self.state(upload),
+            is_stopping=Run.objects.filter(pk=upload.run_id, status=Status.ABORTED).exists(),
             faults=[(fault.row, fault.column, fault.explained(OptionsForm.option_names())) for fault in faults],
             options=with_admin_widgets(options),
             options_matter=options.errors or any(fault.option in options.fields for fault in faults),

@@ -46,19 +46,32 @@ def test_a_soft_date_without_a_name_survives_the_next_edit(clerk):
 @pytest.mark.parametrize(
     ("line", "fault"),
     [
-        ({"unit_price": ""}, "Give either a unit price or a pricing structure."),
-        ({"unit_price": "NaN"}, "Enter a number."),
-        ({"billing_term": "soon"}, "“soon” is not a term."),
-        ({"billing_term": "+2M", "charge_term": "+3M"}, "one must be a whole multiple of the other"),
-        ({"start_date": "2026-02-01", "end_date": "2026-01-31"}, "before it starts"),
-        ({"tax_codes": "NONE"}, "NONE is not one of the available choices."),
-        ({"product": "9" * 30}, "Select a valid choice."),
-        ({"quantity": "1e14", "unit_price": "1e14"}, "Check the quantity and the price."),
+        ({"unit_price": "NaN"}, "Unit price : Enter a number."),
+        ({"billing_term": "soon"}, "Billed : “soon” is not a term."),
+        ({"billing_term": "+2M", "charge_term": "+3M"}, "Price is per : Of the billing term +2M and"),
+        ({"billing_type": "usage", "charge_term": "+3M"}, "Price is per : Usage is priced per billing period."),
+        ({"start_date": "2026-02-01", "end_date": "2026-01-31"}, "End date : The line ends on 2026-01-31, before"),
+        ({"billing_term": "+1d", "end_date": "2099-12-31"}, "End date : The line has"),
+        ({"tax_codes": "NONE"}, "Tax codes : Select a valid choice."),
+        ({"product": "9" * 30}, "Product : Select a valid choice."),
+        ({"quantity": "1e14", "unit_price": "1e14"}, "Quantity : A period would cost"),
     ],
 )
-def test_a_line_that_could_not_be_billed_is_refused_in_the_form(clerk, line, fault):
-    assert fault in text(type_in(clerk, **line))
+def test_a_line_that_could_not_be_billed_is_refused_at_a_field_in_sight(clerk, line, fault):
+    page = type_in(clerk, **line)
+    assert f"Line 1, {fault}" in text(page, "faults")
+    (anchor,) = find(page, "//*[@id='faults']//a/@href")
+    assert find(page, f"//*[@id='{anchor[1:]}'][not(ancestor::details[not(@open)])]")
     assert not Contract.objects.exists()
+
+
+def test_a_fault_opens_its_folded_section_or_names_its_line_on_another_page(clerk):
+    contract = office.contract("C1", *[{}] * 10, {"unit_price": None, "pricing": office.pricing("tiered", (None, 1))})
+    form = clerk.get(url(contract, "edit"))
+    assert "Line 2 : Give either a unit price or a pricing" in text(save(form, lines__1__unit_price=""), "faults")
+    assert "Line 11: The pricing" in text(save(form, currency="USD"))
+    folded = "//*[@name='notice_days'][ancestor::details[not(@open)]]"
+    assert (len(find(form, folded)), len(find(save(form, notice_days="-1"), folded))) == (1, 0)
 
 
 def test_an_edit_numbers_new_lines_and_records_the_values(clerk):

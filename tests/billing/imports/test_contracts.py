@@ -70,8 +70,8 @@ def test_faults_come_together_and_nothing_is_kept(monkeypatch):
     """
     assert places("contracts", content) == [
         *[(3, "currency"), (3, "start_date"), (3, "unit_price"), (4, "end_date"), (5, "quantity"), (5, "unit_price")],
-        *[(6, ""), (7, "unit_price"), (8, "tax_code"), (9, "line"), (9, "billing_term"), (10, ""), (11, "start_date")],
-        *[(12, "line"), (12, "account"), (12, "currency")],
+        *[(6, "quantity"), (7, "unit_price"), (8, "tax_code"), (9, "line"), (9, "billing_term"), (10, "end_date")],
+        *[(11, "start_date"), (12, "line"), (12, "account"), (12, "currency")],
     ]
     assert not any(model.objects.exists() for model in (Contract, Account, Product))
 
