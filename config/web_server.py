@@ -1,9 +1,17 @@
+import socket
+import time
+from contextlib import suppress
+from typing import Any
+
 from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler
 from django.urls import reverse
 from gunicorn.app.base import BaseApplication
+from gunicorn.http.errors import ParseException
 
 from config.wsgi import application
+
+LINGER_SECONDS = 5
 
 
 class WebServer(BaseApplication):
@@ -24,6 +32,7 @@ class WebServer(BaseApplication):
             "graceful_timeout": 10,
             "limit_request_line": 8190,  # The admin keeps its filters in the address.
             "control_socket_disable": True,
+            "post_request": _discard_unread_body,
             "logconfig_dict": settings.LOGGING,
             "loglevel": "warning",
         }
@@ -33,3 +42,17 @@ class WebServer(BaseApplication):
     def load(self) -> WSGIHandler:
         reverse("admin:index")  # Loads the admin once, before the fork, instead of in each process's first request.
         return application
+
+
+def _discard_unread_body(worker: Any, request: Any, environ: dict[str, Any], response: Any) -> None:
+    """Many clients send all before they read. gunicorn hangs up after 64 KB, and they would miss the refusal."""
+    if not (client := environ.get("gunicorn.socket")):
+        return
+    ends = time.monotonic() + LINGER_SECONDS
+    with suppress(OSError, ParseException):
+        client.settimeout(LINGER_SECONDS)
+        while time.monotonic() < ends:
+            if not request.body.read(2**16):
+                return
+    with suppress(OSError):
+        client.shutdown(socket.SHUT_RDWR)  # The rest must not be taken for another request.

@@ -45,6 +45,10 @@ def test_serves_replaces_dead_workers_and_leaves_no_orphan_when_killed(own):
         assert get(server, "/").getheader("Location") == "/admin/"
         assert get(server, "/admin/login/").status == 200
         assert get(server, "/static/unfold/css/styles.css").status == 200
+        with closing(HTTPConnection("127.0.0.1", server.port, timeout=30)) as connection:
+            for _ in range(2):  # A refusal reaches a client that sends all before it reads, and keeps its connection.
+                connection.request("POST", "/api/v1/usage", bytes(20 * 2**20))
+                assert json.load(connection.getresponse())["status"] == 401
         eventually(lambda: get(server, "/health").status == 200)
         family = descendants(server.pid, process_table())
 
