@@ -43,7 +43,7 @@ def check_table(text):
 
 
 @pytest.mark.parametrize(
-    "page", ["first-month-end.md", "billing-rules.md", "renewals.md", "getting-paid.md", "closing.md"]
+    "page", ["first-month-end.md", "moving-in.md", "billing-rules.md", "renewals.md", "getting-paid.md", "closing.md"]
 )
 def test_examples(page, transactional_db, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
