@@ -141,13 +141,13 @@ class Line:
     @property
     def timeline(self) -> periods.Timeline:
         return periods.timeline(
-            None if self.one_off else parse_term(self.billing_term),
+            None if self.billing_type == "one_off" else parse_term(self.billing_term),
             self.start,
             self.kept_through or self.end,
             self.anchor,
             self.first_bill_date,
             self.timing,
-            self.metered,
+            self.billing_type == "usage",
             self.billed_elsewhere_through and self.elsewhere_through,
         )
 

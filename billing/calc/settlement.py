@@ -59,7 +59,7 @@ def difference(line: Line, period: Period | None, history: History, usage: Usage
     else:
         parts = fixed_parts(line, period, policy)
     if len(history) == len(parts) == 1 and (history[0].version, history[0].net) == (parts[0].version, parts[0].amount):
-        return []  # as most billed periods are, which `verify` goes through by the million
+        return []  # as most billed periods are
     return _Settlement(line, still_open, parts, policy, period, history[-1].sequence).entries()
 
 

@@ -41,7 +41,7 @@ def execute(sql: str, *params: Any) -> int:
 
 def as_array(values: Iterable[date | Decimal | int | UUID | None]) -> str:
     """Ids, dates or numbers as an array parameter, which the SQL must cast. Quicker than having a list adapted."""
-    return "{" + ",".join(["NULL" if value is None else str(value) for value in values]) + "}"
+    return "{" + ",".join(map(str, values)).replace("None", "NULL") + "}"
 
 
 @contextmanager

@@ -8,8 +8,9 @@ from billing.calc.entries import History, Kind, days_covered
 from billing.calc.errors import RuleError
 from billing.calc.lines import Line
 from billing.calc.money import ZERO, currency_places, plain
-from billing.calc.periods import periods_due
+from billing.calc.periods import Period, periods_due
 from billing.calc.terms import DAY
+from billing.calc.valuation import amounts
 from billing.contracts.billed import BillingHistory
 from billing.contracts.reopening import billing_date_of
 from billing.db.contracts import LoadedContract
@@ -50,10 +51,13 @@ def _period_faults(contract: LoadedContract, line: Line, records: BillingHistory
         if histories:
             yield "it has been billed, though the contract is a draft."
         return
-    was_changed = bool(line.original_end or line.superseded) or len(line.versions) > 1
     due_from = date.min + DAY if line.held else contract.next_billing_date or date.max
     settled, _ = periods_due(line.timeline, since, due_from - DAY)
-    periods = sorted({*(period for period in settled if period.start >= since), *records.billed_periods(line, since)})
+    expected = [period for period in settled if period.start >= since]
+    if _is_plainly_billed(line, expected, histories):
+        return
+    was_changed = bool(line.original_end or line.superseded) or len(line.versions) > 1
+    periods = sorted({*expected, *records.billed_periods(line, since)})
     for period, entries in groupby(records.differences(line, periods)[0], key=lambda entry: entry.period):
         history = histories.get(period, ())
         # Short of a change, late usage or a credit, nothing can make a billed period due again.
@@ -66,6 +70,17 @@ def _period_faults(contract: LoadedContract, line: Line, records: BillingHistory
             gap = sum((entry.net for entry in entries), ZERO)
             how = "more" if gap < 0 else "less"
             yield f"the period from {period} is billed {plain(abs(gap), line.places)} {how} than the contract says."
+
+
+def _is_plainly_billed(line: Line, periods: list[Period], histories: Mapping[date, History]) -> bool:
+    """One entry for each period, of what it is worth, and no other. That holds for most lines, and is quick to see."""
+    if line.metered or line.billed_elsewhere_through or len(histories) != len(periods):
+        return False
+    for period, worth in zip(periods, amounts(line, periods, {}), strict=True):
+        history = histories.get(period.start, ())
+        if len(history) != 1 or history[0].net != worth or history[0].proration != line.proration:
+            return False
+    return True
 
 
 def _is_billed_twice(history: History) -> bool:
