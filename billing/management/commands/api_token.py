@@ -5,14 +5,13 @@ from django.contrib.auth.models import Group
 
 from background.actors import Actor
 from background.errors import Refused
-from background.management.base import RefusingCommand
 from background.management.tables import moment, table
-from billing.calc.errors import RuleError
+from billing.management.base import OperationCommand
 from billing.models import ApiToken
 from billing.tokens import add_token, revoke_token
 
 
-class Command(RefusingCommand):
+class Command(OperationCommand):
     help = "Makes, lists or revokes the tokens with which other systems use the API."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -24,10 +23,7 @@ class Command(RefusingCommand):
         actions.add_parser("revoke", help="End a token at once.").add_argument("name", metavar="NAME")
 
     def handle(self, *, action: str, **options: Any) -> None:
-        try:
-            getattr(self, f"_{action}")(options)
-        except RuleError as error:
-            raise Refused(str(error)) from None
+        getattr(self, f"_{action}")(options)
 
     def _add(self, options: dict[str, Any]) -> None:
         roles = {role.name: role for role in Group.objects.order_by("pk")}

@@ -7,10 +7,10 @@ from django.utils import timezone
 
 from background.actors import Actor
 from background.errors import Refused
-from background.management.base import RefusingCommand, iso_date
-from billing.calc.errors import RuleError
+from background.management.base import iso_date
 from billing.invoicing.crediting import credit_part
 from billing.invoicing.finding import find_document
+from billing.management.base import OperationCommand
 from billing.models import Document
 
 
@@ -20,7 +20,7 @@ def line_amount(text: str) -> tuple[int, Decimal]:
     return int(match[1]), Decimal(match[2])
 
 
-class Command(RefusingCommand):
+class Command(OperationCommand):
     help = "Draft a credit note for part of a complete invoice. The credit is for good: it is never billed again."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -38,14 +38,11 @@ class Command(RefusingCommand):
         if len(dict(amounts)) < len(amounts) or dict(amounts).keys() - line_ids.keys():
             raise Refused(f"Name each line at most once, by its position from 1 to {len(line_ids)}.")
         by_id = {line_ids[position]: amount for position, amount in amounts}
-        try:
-            note_id = credit_part(
-                invoice.pk,
-                by_id,
-                day=options["date"] or timezone.localdate(),
-                reason=options["reason"],
-                actor=Actor.of_command(),
-            )
-        except RuleError as error:
-            raise Refused(str(error)) from None
+        note_id = credit_part(
+            invoice.pk,
+            by_id,
+            day=options["date"] or timezone.localdate(),
+            reason=options["reason"],
+            actor=Actor.of_command(),
+        )
         self.stdout.write(f"{Document.objects.get(pk=note_id)} made. Complete it to give it a number.")

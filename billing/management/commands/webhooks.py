@@ -3,15 +3,14 @@ from typing import Any
 
 from background.actors import Actor
 from background.errors import Refused
-from background.management.base import RefusingCommand
 from background.management.tables import moment, table
-from billing.calc.errors import RuleError
+from billing.management.base import OperationCommand
 from billing.models import Webhook
 from billing.models.feed import EventType
 from billing.webhooks.managing import Status, add_webhook, remove_webhook, resume_webhook
 
 
-class Command(RefusingCommand):
+class Command(OperationCommand):
     help = "Adds, lists, resumes or removes the addresses that are told of events. `serve` and `worker` send them."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -27,10 +26,7 @@ class Command(RefusingCommand):
             action.add_argument("webhook", metavar="ID_OR_URL")
 
     def handle(self, *, action: str, **options: Any) -> None:
-        try:
-            getattr(self, f"_{action}")(options)
-        except RuleError as error:
-            raise Refused(str(error)) from None
+        getattr(self, f"_{action}")(options)
 
     def _add(self, options: dict[str, Any]) -> None:
         webhook, warning = add_webhook(options["url"], options["event"], Actor.of_command())

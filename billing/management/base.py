@@ -1,0 +1,16 @@
+from typing import Any
+
+from django.core.management import CommandError
+
+from background.management.base import Exit, RefusingCommand
+from billing.calc.errors import RuleError
+
+
+class OperationCommand(RefusingCommand):
+    """A command that calls an operation, whose RuleError is a refusal too."""
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().execute(*args, **options)
+        except RuleError as error:
+            raise CommandError(str(error), returncode=Exit.REFUSED) from error
