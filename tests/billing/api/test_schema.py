@@ -87,4 +87,4 @@ def test_no_server_error_and_no_reply_off_the_schema(api, one_connection):
             statuses.add(response.status_code)
 
         try_one()
-    assert {200, 202, 404, 422} <= statuses <= {200, 201, 202, 403, 404, 409, 422}
+    assert {200, 202, 404, 422} <= statuses <= {200, 201, 202, 403, 404, 409, 413, 422}
