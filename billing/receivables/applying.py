@@ -13,6 +13,9 @@ from billing.receivables.clues import load_debits
 from billing.receivables.ledger import Kind, Ledger, oldest_first
 from billing.receivables.naming import Reason, Waits, open_sum
 
+# How many times what was paid a return may be, with the bank's charges. Less, if the bank has not marked it.
+_WITH_CHARGES, _WITH_CHARGES_UNMARKED = Decimal(2), Decimal("1.1")
+
 
 class Cashbook(Ledger):
     """Each method applies one payment or, raising Waits, changes nothing."""
@@ -129,7 +132,8 @@ class Cashbook(Ledger):
         links.sort(key=lambda link: amount not in (link.left, -self.items[link.credit_id].total))
         credits = list(dict.fromkeys(self.items[link.credit_id] for link in links))
         paid = sum(self._returnable(credit) for credit in credits)
-        if not paid or (amount > paid * (2 if payment.is_return else 1) and not any_excess):
+        most = paid * (_WITH_CHARGES if payment.is_return else _WITH_CHARGES_UNMARKED)
+        if not paid or (amount > most and not any_excess):
             raise Waits(Reason.NOT_PAID)
         self._take_back(payment, invoices[0].book, amount, links, credits, most=amount)
         for debit in self._debits.values():

@@ -156,9 +156,11 @@ class _Matcher:
         if not clues.payer_id:
             raise Waits(Reason.NOT_A_RETURN if named else Reason.MONEY_OUT)
         book = self._book(payment, clues.payer_id)
-        if open_sum(self.books.credits(book)) > payment.amount:
+        # Money that came later cannot be what went back, though a credit note may be written after its refund.
+        credits = [item for item in self.books.credits(book) if not item.payment_id or item.date <= payment.date]
+        if open_sum(credits) > payment.amount:
             raise Waits(Reason.NO_CREDIT)
-        self.books.refund(payment, book, [item for item in named if item.book == book])
+        self.books.refund(payment, book, [item for item in named if item.book == book] + credits)
         return Reason.AS_REFUND
 
     def _book(self, payment: Money, account_id: int) -> Book:

@@ -13,6 +13,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 LONGEST_KEY, _MOST_RUNS = 50, 7
+# “paidINV-7” has lost a space. “PINV-7” is another number, and in “Software-7” RE-7 stands by chance.
+_SHORTEST_WORD, _TELLING_PREFIX = 4, 3
 
 _RUN = re.compile(r"[0-9]+|[^\W\d_]+")
 _NEXT_RUN = re.compile(r"(?:[^\w,;]|_){0,6}([0-9]+|[^\W\d_]+)")  # A comma or a semicolon ends a number.
@@ -26,7 +28,9 @@ _LEAD_IN = re.compile(r"(?<![^\W\d_])(?:{})+\Z".format("|".join("\n?".join(word)
 _LETTERS_BEFORE = re.compile(r"([^\W\d_]+)(-?)\Z")
 _ONE_LETTER = re.compile(r"[^\W\d_](?![^\W\d_])")
 _MORE_DIGITS = re.compile(r"([-/._,\n])[0-9]")
-_SPACE_AND_DIGIT = re.compile(r"\s[0-9]")
+_SPACE_AND_DIGIT = re.compile(r"\s(?![0-9]{1,2}[./][0-9]{1,2}[./])[0-9]")  # but not a whole date
+_PADDED = re.compile(r"[^0-9]0[0-9]+\Z")
+_LINE_OF_FIGURES = re.compile(r"\n[0-9]{4}")
 _SUFFIX = re.compile(r"-[0-9]{1,3}(?![0-9.])")
 _DATE = re.compile(r"[-/._,\n](?:[0-9]{1,2}[./][0-9]{1,2}[./]|20[0-9]{2}-[0-9]{2}-)")
 _CREDITOR_REFERENCE = re.compile(r"(?<![^\W\d_])RF\s?[0-9]{2}")
@@ -89,8 +93,12 @@ class Finder:
         for run in reversed(list(_RUN.finditer(words))):
             letters, back = run[0] + letters, len(words) - run.start()
             for cut in range(len(run[0])):
-                if letters[cut:] in self._prefixes and (not cut or _LEAD_IN.search(words, 0, run.start() + cut)):
-                    found.append((letters[cut:], back - cut))
+                if (prefix := letters[cut:]) in self._prefixes and (
+                    not cut
+                    or (cut >= _SHORTEST_WORD and len(prefix) >= _TELLING_PREFIX)
+                    or _LEAD_IN.search(words, 0, run.start() + cut)
+                ):
+                    found.append((prefix, back - cut))
         return found
 
 
@@ -149,7 +157,7 @@ def _by_what_precedes(text: str, reading: Reading, others: Collection[Reading]) 
     if _LEAD_IN.search(text, max(start - 30, 0), word.end(1)):
         return Trust.FULL
     if not word[2]:
-        return Trust.NONE if key[0] <= "9" else Trust.FULL
+        return Trust.NONE if key[0] <= "9" else Trust.IF_IT_AGREES
     return Trust.IF_IT_AGREES if len(word[1]) <= 3 else Trust.FULL  # PS-INV-7 is another seller's.
 
 
@@ -165,6 +173,8 @@ def _by_what_follows(text: str, reading: Reading, others: Collection[Reading]) -
         return Trust.FULL if more[1] == "\n" else Trust.NONE
     if _SUFFIX.match(text, end):
         return Trust.NONE
+    if _LINE_OF_FIGURES.match(text, end) and _PADDED.search(text, reading.start, end):
+        return Trust.FULL  # Its leading zeros show that the series has no longer numbers.
     return Trust.FULL if more[1] == "," or _DATE.match(text, end) else Trust.IF_IT_AGREES
 
 

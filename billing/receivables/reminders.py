@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterable, Sequence
 from datetime import date, datetime, timedelta
 
-from django.db.models import Exists, Func, IntegerField, Max, OuterRef, Q, QuerySet, TextField
+from django.db.models import BigIntegerField, Exists, Func, IntegerField, Max, OuterRef, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
+from background.actors import ActorKind
 from background.keys import batched
-from billing.models import BankStatement, Delivery, OpenItem, Payment
+from billing.models import BankStatement, Delivery, Event, OpenItem, Payment
 from billing.models.parties import SendAs
 from billing.receivables.debits import to_be_collected
 from billing.receivables.payments import load_payments
@@ -24,9 +25,13 @@ def behind_with_the_bank(day: date, company_ids: Iterable[int]) -> dict[int, dat
         BankStatement.objects.filter(last_day__lte=latest).values_list("company").annotate(Max("last_day"))
     )
     behind = {}
+    typed_in = Event.objects.filter(subject="payment", record_id=None, contract=None, action="recorded", run_id=None)
+    typed_in = typed_in.filter(actor_kind=ActorKind.USER)
+    typed_ids = typed_in.values(key=Func("record_ids", function="unnest", output_field=BigIntegerField()))
     for key in company_ids:
         payments = Payment.objects.filter(Q(company=key) | Q(company=None), date__lte=latest).order_by("-date")
-        newest = of_statements.get(key)
+        if newest := of_statements.get(key):  # Then a cheque that a clerk enters says nothing of the bank.
+            payments = payments.exclude(pk__in=typed_ids)
         if not newest or newest < day - BANK_DATA_LASTS:
             newest = max(filter(None, [newest, payments.values_list("date", flat=True).first()]), default=None)
         if not newest or newest < day - BANK_DATA_LASTS:
@@ -38,6 +43,8 @@ def to_remind_of(day: date) -> QuerySet[OpenItem]:
     """The overdue invoices that their customer has, does not dispute, and is to pay by transfer."""
     sent = Delivery.objects.filter(document=OuterRef("document")).exclude(status=Delivery.Status.FAILED)
     overdue = OpenItem.objects.owed().filter(kind=OpenItem.Kind.INVOICE, due_date__lt=day, held=False)
+    # Until Use Credit has run, what is open is more than what is owed.
+    overdue = overdue.filter(~Exists(OpenItem.objects.filter(open__lt=0, held=False).of_the_same_book()))
     return (
         overdue.filter(
             ~Q(origin=OpenItem.Origin.HERE) | Exists(sent), ~Exists(to_be_collected().filter(pk=OuterRef("pk")))

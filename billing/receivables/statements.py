@@ -1,7 +1,7 @@
 """Recording a bank's statements, so that each booked entry is a payment once, however the statements overlap.
 
-An entry is known by a digest of its day, amount and bank reference or, lacking one, its text. Entries with one digest
-are counted: a statement with three of them adds one where an overlapping statement has brought two.
+An entry is known by a digest of its day, amount and bank reference or, lacking one, its text and payer. Entries with
+one digest are counted: a statement with three of them adds one where an overlapping statement has brought two.
 """
 
 from collections import Counter, defaultdict
@@ -98,7 +98,7 @@ def _apart_from(statement: BankStatement, others: list[BankStatement]) -> set[in
 
 def _digest(statement: BankStatement, entry: Entry) -> int:
     identity = entry.bank_reference or key_of(
-        "".join([payment.text + payment.payer_iban + payment.bank_references for payment in entry.payments])
+        "".join([each.text + (each.payer_iban or each.payer) + each.bank_references for each in entry.payments])
     )
     text = f"{statement.bank_account} {statement.format} {entry.amount:.3f} {entry.currency} {identity}"
     return int.from_bytes(blake2b(text.encode(), digest_size=7).digest())

@@ -167,7 +167,14 @@ def _entries(statement: ReadStatement, elements: Iterator[Element]) -> Iterator[
         check_entry(day, amount, currency)
         if amount:
             payments = _payments(element, parts, Money("", day, amount, currency), own_account)
-            yield Entry(day, amount, currency, real_reference(_text(parts.get("AcctSvcrRef"))), payments)
+            yield Entry(day, amount, currency, _bank_reference(element, parts), payments)
+
+
+def _bank_reference(entry: Element, parts: Parts) -> str:
+    """The entry's own or, where the bank gives them only there, those of its details."""
+    if own := real_reference(_text(parts.get("AcctSvcrRef"))):
+        return own
+    return " ".join(filter(None, (real_reference(each.text) for each in entry.iter("{*}AcctSvcrRef"))))
 
 
 def _payments(entry: Element, parts: Parts, whole: Money, own_account: str) -> list[Money]:

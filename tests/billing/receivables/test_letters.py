@@ -1,15 +1,19 @@
 """Payment reminders, statements of account, and what an invoice and its mail say about paying."""
 
 import subprocess
+from decimal import Decimal
 
 import pytest
 from django.db.models import Q
 
 from background.models import ProcessSettings, Routine
-from billing.models import Account, Company
+from billing.db.receivables import Money
+from billing.models import Account, BankStatement, Company
 from billing.receivables.allocating import set_held
+from billing.receivables.payments import record_payments
+from billing.receivables.reminders import behind_with_the_bank
 from tests.billing import office
-from tests.billing.office import COMMAND
+from tests.billing.office import COMMAND, day
 from tests.billing.receivables.desk import exported, item, mandated, mark_as_sent, match, owes, pay
 
 pytestmark = pytest.mark.usefixtures("books")
@@ -93,6 +97,25 @@ def test_never_on_old_bank_data(inbox):
     assert remind(inbox, "2026-02-09", bank=False) == ["a"]
     Routine.objects.update(enabled=True)
     assert "bank_data_old MAIN 2026-02-02" in exported("attention", "kind", "record", "since", through="2026-02-10")
+
+
+def test_a_payment_that_is_typed_in_is_no_news_from_the_bank(inbox):
+    overdue("a")
+    record_payments([Money("cheque", day("2026-02-10"), Decimal(-1), "EUR")], office.user("administrator")).required()
+    company = office.company().pk
+    assert behind_with_the_bank(day("2026-02-10"), [company]) == {}
+    BankStatement.objects.create(company_id=company, format="mt940", first_day="2026-01-20", last_day="2026-01-20")
+    assert remind(inbox, "2026-02-10", bank=False) == []
+    assert remind(inbox, "2026-02-10") == ["a"]
+
+
+def test_never_for_more_than_is_owed_after_credit(inbox):
+    overdue("a")
+    owes("CN-1", -30, "a")
+    assert remind(inbox, "2026-02-08") == []
+    match()
+    assert remind(inbox, "2026-02-08") == ["a"]
+    assert "70.00" in body(inbox[0])
 
 
 def test_a_reminder_that_failed_goes_with_the_next_run_and_only_to_whom_it_failed(inbox):

@@ -50,13 +50,15 @@ def test_a_number_is_found_however_it_is_written_but_never_in_a_longer_one():
     ]
     found += ["Nr.INV/000123,danke", "ＩＮＶ–０００１２３", "INV-000123/15.01.2026", "2026 INV-000123 100,00 EUR"]
     found += [creditor_reference("INV000123"), f"ref {iso11649.format(creditor_reference('INV000123'))} x"]
+    found += ["INV-000123\n2026-01", "INV 000 123 15.01.2026"]
     assert {text: pays(text) for text in found} == dict.fromkeys(found, "INV-000123")
     missed = ["INV-0001234", "INV-1000123", "PINV-000123", "INV-000123A", "INV-000123-2", "INV-00012 4", "000123"]
     missed += ["ORDER 7", "für 7", "PS-INV-000123", "INV-000123/4711", "INV-000, 123"]
     missed += ["INV-000123\n4", "INV-00012 / 3\n0.01.", "INV-00012 3\n0 seats"]
     assert {text: pays(text) for text in missed} == dict.fromkeys(missed, "no_clue")
     assert [pays(text) for text in ("uk inv 000123", "r7", "сч 55")] == ["UK-INV-000123", "R-7", "СЧ-55"]
-    assert pays("INV-000123/4711", 100) == "INV-000123"
+    assert pays("INV-000123/4711", 100) == pays("paidINV000123thanks", 100) == "INV-000123"
+    assert pays("paidINV000123") == pays("PINV-000123", 100) == pays("ORDER 7", 100) == pays("R-7\n2026") == "no_clue"
 
 
 def test_a_number_without_letters_needs_the_payer_or_the_amount():
@@ -201,7 +203,7 @@ def test_a_return_reopens_what_was_paid():
     pay(130, "INV-2")
     match()
     unmarked, early = pay(-130, "INV-2", on="2026-01-12"), pay(-5, invoice="INV-2", on="2026-01-09")
-    too_much = pay(-131, invoice="INV-2", on="2026-01-12")
+    too_much = pay(-150, invoice="INV-2", on="2026-01-12")
     match()
     assert [reason(each) for each in (unmarked, early, too_much)] == ["not_a_return", "not_paid", "not_paid"]
     pay(-133, "Return INV-2", is_return=True, on="2026-01-14", id="back")
@@ -224,6 +226,21 @@ def test_a_refund_needs_credit_for_all_of_it():
     refunds = [pay(-60, account="A"), pay(-15, payer_iban=IBAN), pay(-5, "Fee")]
     match()
     assert (still_open(), list(map(reason, refunds))) == ({"CN-1": -25}, ["no_credit", "refund", "money_out"])
+
+
+def test_a_refund_is_not_covered_by_money_that_came_later():
+    owes("INV-1", 100)
+    refund = pay(-50, account="A", on="2026-01-03")
+    pay(250, "INV-1", on="2026-01-05"), match(), match()
+    assert reason(refund) == "no_credit"
+    owes("CN-1", -50, on="2026-01-20"), match()
+    assert (reason(refund), list(still_open().values())) == ("refund", [-150])
+
+
+def test_a_return_by_invoice_may_have_a_small_charge_on_top():
+    owes("INV-1", 100)
+    pay(100, "INV-1"), pay(-120, invoice="INV-1", id="slip"), pay(-103, invoice="INV-1", id="back"), match()
+    assert still_open() == {"INV-1": 100, "back": 3}
 
 
 def test_a_rule_ignores_only_what_points_to_no_customer():

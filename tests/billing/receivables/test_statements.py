@@ -116,6 +116,14 @@ def test_overlaps_add_nothing_twice_and_equal_payments_are_two():
     assert amounts() == [30, 30, 5, 30, 30]
 
 
+def test_equal_payments_in_two_notifications_are_told_apart_by_payer_or_reference():
+    details = [detail("Abo", payer=name) for name in ("Alder", "Birch")]
+    details += [detail("Abo").replace("<Refs>", f"<Refs><AcctSvcrRef>{name}</AcctSvcrRef>") for name in ("T1", "T2")]
+    for each in details * 2:
+        load(camt(entry(30, each), kind="054"))
+    assert amounts() == [30] * 4
+
+
 def test_pages_of_one_notification_do_not_overlap_but_an_account_swept_to_zero_does():
     pages = {f"{page}.xml": camt(entry(30, "A"), kind="054", page=page) for page in (1, 2)}
     swept = [entry(7, "B", on="2026-01-13"), entry(-7, "Sweep", on="2026-01-13")]
