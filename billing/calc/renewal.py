@@ -26,8 +26,8 @@ def service_end(lines: Sequence[Line]) -> date | None:
 
 
 def renewing(lines: Sequence[Line]) -> list[Line]:
-    last = service_end(lines)
-    ending = (line for line in lines if line.last_day and not line.cancelled)
+    ending = [line for line in lines if line.last_day and not line.cancelled]
+    last = service_end(lines) if ending else None
     return [line for line in ending if (line.is_service and line.end == last if line.renew is None else line.renew)]
 
 
@@ -38,8 +38,9 @@ def renewal_date(lines: Sequence[Line]) -> date | None:
 
 def loose_ends(lines: Sequence[Line]) -> list[Line]:
     """Those that stop before the others, with no successor, and where nobody has said that they should."""
-    last = service_end(lines)
-    early = (line for line in lines if line.is_service and (line.end or date.max) != last and line.renew is None)
+    ending = [line for line in lines if line.end and line.is_service and line.renew is None]
+    last = service_end(lines) if ending else None
+    early = (line for line in ending if line.end != last)
     return [line for line in early if not _was_cut_short(line) and not any(_carries_on(line, other) for other in lines)]
 
 

@@ -7,7 +7,7 @@ from background.actors import Actor
 from billing.calc.lines import Line, Price, Version, is_opening
 from billing.catalogue.structures import store_copies
 from billing.db.contracts import FIRST_PRICES, LATER_PRICES, LINES, VERSIONS, StoredPrice, StoredVersion
-from billing.db.sql import as_array, execute
+from billing.db.sql import as_array, as_text_array, execute
 
 
 def _first_prices(lines: Sequence[Line]) -> dict[str, Iterable[Any]]:
@@ -16,7 +16,7 @@ def _first_prices(lines: Sequence[Line]) -> dict[str, Iterable[Any]]:
 
 def insert_lines(lines: Sequence[Line]) -> None:
     LINES.give_ids(lines)
-    LINES.insert(lines, **_first_prices(lines))
+    LINES.insert(lines, tax_codes=(as_text_array(tuple(line.tax_codes)) for line in lines), **_first_prices(lines))
     _insert_later_prices(lines)
 
 

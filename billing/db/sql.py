@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 from uuid import UUID
@@ -13,6 +14,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import connection, transaction
 from django.db.models import NOT_PROVIDED, CharField, JSONField, Model, TextField
 from psycopg import Copy
+from psycopg.adapt import PyFormat, Transformer
 from psycopg.sql import quote
 
 Row = tuple[Any, ...]
@@ -42,6 +44,20 @@ def execute(sql: str, *params: Any) -> int:
 def as_array(values: Iterable[date | Decimal | int | UUID | None]) -> str:
     """Ids, dates or numbers as an array parameter, which the SQL must cast. Quicker than having a list adapted."""
     return "{" + ",".join(map(str, values)).replace("None", "NULL") + "}"
+
+
+@lru_cache(maxsize=256)
+def as_text_array(texts: tuple[str, ...]) -> str:
+    """For a COPY in which many rows have the same few lists of texts."""
+    return bytes(Transformer().get_dumper([""], PyFormat.TEXT).dump(list(texts)) or b"").decode()
+
+
+@contextmanager
+def checking_constraints() -> Iterator[None]:
+    """The server checks the deferred constraints while Python works through the block, which may not COPY."""
+    with connection.wrap_database_errors, connection.connection.pipeline():
+        connection.check_constraints()
+        yield
 
 
 @contextmanager

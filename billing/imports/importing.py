@@ -1,16 +1,17 @@
 """Importing a file: all of it or nothing, in flat memory."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import nullcontext
 from datetime import date
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import IO, Any, TypeVar
 
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError, transaction
 
 from background.actors import Actor
-from billing.db.sql import execute, use_indexes
+from billing.db.sql import checking_constraints, execute, use_indexes
 from billing.history.permissions import NotPermitted
 from billing.history.trail import watching
 from billing.imports import staging
@@ -99,11 +100,15 @@ def _import_table(
     use_indexes()
     silent = () if options.clear_empty else [name for name in cells.names if name in kind.kept_if_empty]
     with watching(partial(summarise_edit, importer)):
-        for batch, done in _batches(_records(importer, cells, faults, silent)):
+        batches = _batches(_records(importer, cells, faults, silent))
+        coming = next(batches, None)
+        while coming:
+            batch, done = coming
             importer.take(batch)
-            if not dry_run and not faults:
-                connection.check_constraints()  # now, or millions of checks would queue up for the commit
             progress(done, total)
+            # After each batch, or millions of checks would queue up for the commit.
+            with nullcontext() if dry_run or faults else checking_constraints():
+                coming = next(batches, None)
         importer.take_rest()
     if faults:
         raise BadFile(faults)

@@ -8,7 +8,7 @@ from django.db.models import Model
 from billing.db.sql import execute, fetch
 
 _SEPARATOR = "\x1f"  # a control character, so no cell holds it
-_FETCHED = 2000
+_FETCHED = 3000  # as many as a batch, so that most of one is read with no query
 
 
 def stage(rows: Iterable[tuple[int, list[str]]], *, key: int) -> int:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import date
+from functools import cache
 
 from billing.calc.exchange import Rate
 from billing.calc.money import ZERO
@@ -106,13 +107,18 @@ def outlines_ahead(contracts: Sequence[DraftContract], today: date, table: TaxTa
     """Of an invoice with all of each contract's lines, dated today."""
     companies = load_parties(Company, {contract.company_id for contract in contracts})
     accounts = load_parties(Account, {contract.account_id for contract in contracts})
+
+    @cache
+    def goods_of(product: str, description: str, codes: tuple[str, ...], start: date) -> Goods | None:
+        taxes = [table.in_force(code, max(today, start)) for code in codes]
+        # Billing itself names a code that has no rate yet.
+        return Goods(product, description, tuple(filter(None, taxes))) if all(taxes) else None
+
     outlines = []
     for contract in contracts:
-        seller, buyer, lines = companies[contract.company_id], accounts[contract.account_id], []
-        for line in contract.lines:
-            taxes = [table.in_force(code, max(today, line.start)) for code in line.tax_codes]
-            if all(taxes):  # Billing itself names a code that has no rate yet.
-                lines.append(Goods(line.product, line.description, tuple(filter(None, taxes))))
+        seller, buyer = companies[contract.company_id], accounts[contract.account_id]
+        found = [goods_of(line.product, line.description, tuple(line.tax_codes), line.start) for line in contract.lines]
+        lines = list(filter(None, found))
         applied = {tax for goods in lines for tax in goods.taxes}
         outline = Outline(
             Parties(seller, buyer, seller, buyer),

@@ -39,3 +39,4 @@ def test_a_lock_out_says_how_long_it_lasts(db, client):
 def test_breadcrumbs_name_no_library(administrator):
     for url in "/admin/axes/accesslog/", "/admin/axes/":
         assert "Axes" not in text(administrator.get(url))
+    assert "Access Failed sign-ins" in text(administrator.get("/admin/axes/accessattempt/"))

@@ -20,6 +20,10 @@ from billing.roles import ROLES, WITHOUT_PAGES
 
 admin.site.unregister([User, Group])
 
+# As in the sidebar, for titles and breadcrumbs.
+AccessLog._meta.verbose_name_plural, AccessAttempt._meta.verbose_name_plural = "sign-ins", "failed sign-ins"
+Group._meta.verbose_name_plural = "roles"
+
 OWN_ACCESS = "Only another administrator can change your own access."
 
 

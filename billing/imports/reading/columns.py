@@ -58,7 +58,9 @@ class Column:
 
     def checked(self, value: Any) -> Any:
         try:
-            self.field.run_validators(value)
+            # As `run_validators` does, which spends as long again on asking whether a number is empty.
+            for validate in self.field.validators if value or value == 0 else ():
+                validate(value)
         except ValidationError as error:
             message = error.messages[0]
             raise BadCell(message if "“" in message else f"{self.shown(value)}: {message}") from None

@@ -5,6 +5,7 @@ import unicodedata
 from decimal import Context, Decimal
 
 _SIGNED = re.compile(r"\((?P<bracketed>.+)\)|-(?P<led>.+)|(?P<trailed>.+)-|\+?(?P<positive>.+)")
+_PLAIN = re.compile(r"[0-9]+(\.[0-9]{1,2})?")  # Most are, and are spared the rest.
 _DASHES_AND_APOSTROPHES = str.maketrans("−–’", "--'")
 _FLOAT_DIGITS = Context(prec=15)
 _EXACT = Context(prec=100)
@@ -25,6 +26,8 @@ _PATTERNS = {"dot": _pattern(".", ","), "comma": _pattern(",", ".")}
 
 def readings(text: str, *, unit: str = "") -> dict[str, Decimal]:
     """What the text means with each decimal mark under which it is a number. `unit` is "%", "¤" or nothing."""
+    if len(text) <= _LONGEST and (plain := _PLAIN.fullmatch(text)):
+        return dict.fromkeys(["dot"] if plain[1] else _PATTERNS, Decimal(text).normalize(_EXACT))
     if not text.isascii() or "$" in text:
         text = unicodedata.normalize("NFKC", text).translate(_DASHES_AND_APOSTROPHES)
         if unit == "¤":

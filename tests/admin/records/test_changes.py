@@ -24,7 +24,10 @@ def test_a_request_is_prepared_approved_by_another_and_applied(clerk):
 
     clerk.post(url(change, "ready"))
     assert clerk.post(url(change, "approve")).status_code == 403
+    offers = "//a[contains(@href, 'apply_change_requests')]"
+    assert not any(find(approver.get(url(each)), offers) for each in (change, contract))
     approver.post(url(change, "approve"))
+    assert all(find(approver.get(url(each)), offers) for each in (change, contract))
     landed_on(send(approver.get(url(change, "run/apply_change_requests")), _step="run"))
     drain()
 

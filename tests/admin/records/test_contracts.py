@@ -164,6 +164,14 @@ def test_the_schedule_shows_what_is_billed_drafted_and_due(clerk):
     assert find(page, "//*[@id='history']//a[contains(@href, '/background/run/')]")
 
 
+def test_a_cancelled_contract_that_is_settled_is_not_due(clerk):
+    contract = office.active()
+    office.bill("2026-02-01")
+    office.change(contract, "2026-02-15", end_date="2026-01-20")
+    office.complete("2026-02-15")
+    assert not find(clerk.get(url(contract)), "//*[@class='tr-badge due']")
+
+
 def test_holding_releasing_and_not_renewing_are_on_record(clerk):
     contract = office.active()
     clerk.post(url(contract, "hold"), {"hold": 1})

@@ -5,8 +5,12 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from background.selection import Selection
+from billing.db.sql import execute
 from billing.imports import importing
+from billing.imports.faults import BadFile
+from billing.imports.importers.contracts import Contracts
 from billing.models import Account, Company, Contract, ContractLine, Event, Product, TaxCode
+from tests.billing import office
 from tests.billing.imports.helpers import HEADER, counts, exported, faults, load, places
 from tests.engine import run
 
@@ -164,3 +168,18 @@ def test_no_contract_is_made_in_a_withdrawn_currency_but_a_stored_one_goes_on():
     assert places("contracts", f"{HEADER}\nC1,A,HRK,2026-01-01,P,1") == [(2, "currency")]
     Contract.objects.update(currency="HRK")
     assert counts(load("contracts", f"{HEADER}\nC1,A,HRK,2026-01-01,P,2")) == (0, 1, 0)
+
+
+def test_a_tax_code_is_stored_as_written_whatever_it_holds():
+    codes = [office.tax(code, 7) for code in ('a "b", {c}\\', "NULL", "Ü")]
+    quoted = "+".join(codes).replace('"', '""')
+    load("contracts", f'{HEADER},tax_code\nC1,A,EUR,2026-01-01,P,1,"{quoted}"')
+    assert ContractLine.objects.get().tax_codes == codes
+
+
+def test_a_record_that_goes_during_the_import_refuses_the_file(monkeypatch):
+    plain = Contracts.take
+    monkeypatch.setattr(Contracts, "take", lambda *given: (plain(*given), execute("DELETE FROM billing_product")))
+    with pytest.raises(BadFile, match="A record changed while the file was being imported"):
+        load("contracts", f"{HEADER}\nC1,A,EUR,2026-01-01,P,1")
+    assert not Contract.objects.exists()
