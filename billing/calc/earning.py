@@ -23,7 +23,7 @@ class Facts(NamedTuple):
     """What bears on earning besides the lines themselves, as it stood on one day."""
 
     kept: KeptPolicies
-    conceded: Mapping[tuple[int, date], History]  # by line id and period, where something was credited for good
+    conceded: Mapping[int, Mapping[date, History]]  # by line id and period, where something was credited for good
     usage: Mapping[int, UsageByDay]  # by line id
 
 
@@ -45,7 +45,7 @@ class Earning:
         while self._running and self._running[0][0].end <= day:
             period, parts = self._running.pop(0)
             self.final, self.since = self.final + _total(parts), period.end + DAY
-        earned = self.final
+        earned = self.final + (_conceded_past_the_end(line, self._facts) if line.id in self._facts.conceded else ZERO)
         for _, parts in self._running:
             earned += _total(parts) if has_ended else _elapsed(line, parts, day)
         return earned
@@ -63,10 +63,10 @@ class Earning:
     def _take_in(self, periods: Sequence[Period], day: date) -> None:
         if not periods:
             return
-        line, conceded, over = self._line, self._facts.conceded, 0
+        line, conceded, over = self._line, self._facts.conceded.get(self._line.id, ()), 0
         if not (line.metered or self._running or is_elsewhere(line, periods[0].start)):
             # Most periods are simply over, and need no parts.
-            while over < len(periods) and periods[over].end <= day and (line.id, periods[over].start) not in conceded:
+            while over < len(periods) and periods[over].end <= day and periods[over].start not in conceded:
                 over += 1
         if over:
             self.final += sum(amounts(line, periods[:over], self._facts.kept))
@@ -84,6 +84,18 @@ def billed_elsewhere(line: Line, day: date) -> tuple[Decimal, Decimal]:
             parts = fixed_parts(imported, period, line.proration)
             billed, earned = billed + _total(parts), earned + _elapsed(line, parts, day)
     return billed, earned
+
+
+def _conceded_past_the_end(line: Line, facts: Facts) -> Decimal:
+    """A period that the line has lost comes to nothing, unless more was credited for good than it had been charged."""
+    end = max(line.timeline.end, line.elsewhere_through or date.min)
+    lost = (history for start, history in facts.conceded[line.id].items() if start > end)
+    return sum((_in_the_end(line, None, history, ()) for history in lost), ZERO)
+
+
+def _in_the_end(line: Line, period: Period | None, history: History, usage: UsageByDay) -> Decimal:
+    """Billing knows what a period comes to, as a later credit stops at what a concession has left."""
+    return sum((entry.net for entry in (*history, *difference(line, period, history, usage))), ZERO)
 
 
 def _total(parts: Sequence[Part]) -> Decimal:
@@ -111,10 +123,9 @@ def _parts(line: Line, period: Period, facts: Facts, day: date) -> list[Part]:
         parts = parts_now(line, period)
     else:
         parts = fixed_parts(line, period, facts.kept.get((line.id, period.start), line.proration))
-    if not parts or not (history := facts.conceded.get((line.id, period.start))):
+    if not parts or not (history := facts.conceded.get(line.id, {}).get(period.start)):
         return parts
-    # Billing knows what the period comes to in the end, as a later credit stops at what a concession has left.
-    worth = sum(entry.net for entry in (*history, *difference(line, period, history, usage)))
+    worth = _in_the_end(line, period, history, usage)
     if is_elsewhere(line, period.start):
         worth += imported_amount(line, period)
     return _less_concessions(line, parts, history, worth - _total(parts))

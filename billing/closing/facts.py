@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from billing.calc.earning import Facts
-from billing.calc.entries import Kind
+from billing.calc.entries import History, Kind
 from billing.calc.lines import Line
 from billing.calc.recognition import Billed, Standing
 from billing.contracts.billed import kept_policies, load_histories, load_usage
@@ -87,17 +87,20 @@ class FactsOfLines:
 
     def on(self, day: date) -> Facts:
         """A credit for good counts from its document's date. An entry brings along those that it rests on."""
-        conceded = {}
+        conceded: dict[int, dict[date, History]] = {}
         for line_id, periods in self._histories.items():
             for start, history in periods.items():
                 last = max((entry.sequence for entry in history if self._dates[entry.document_id] <= day), default=0)
                 known = [replace(entry, complete=True) for entry in history if entry.sequence <= last]
                 if any(entry.kind == Kind.CONCESSION for entry in known):
-                    conceded[line_id, start] = known
+                    conceded.setdefault(line_id, {})[start] = known
         return Facts(self._kept, conceded, self._usage)
 
 
 def _may_meet_a_partial_period(line: Line, since: date, last_day: date) -> bool:
     """Only the first and the last that are billed here can be partial."""
-    first, last = (line.timeline.nearest(day) for day in (line.start, line.end or line.start))
-    return bool(first and last) and (since <= first.start or since <= last.start <= last_day)  # type: ignore[union-attr]
+    if since <= line.start:
+        return True
+    timeline = line.timeline
+    first, last = timeline.nearest(line.start), timeline.nearest(line.end or line.start)
+    return bool(first and last and (since <= first.start or since <= last.start <= last_day))

@@ -60,11 +60,11 @@ class DailyLine:
                 days = []
             days.append(day)
 
-    def worth(self):
-        """By the first day covered of each period: its exact worth, and in how many parts it may be rounded."""
+    def worth(self, through=LAST_DAY):
+        """By the first day covered of each period: its exact worth so far, and in how many parts it may be rounded."""
         found = {}
         for period in self.periods():
-            if not (days := [day for day in period if self.covers(day)]):
+            if not (days := [day for day in period if self.covers(day) and day <= through]):
                 continue
             if self.kind == "usage":
                 units = sum(self.usage[day] for day in days)

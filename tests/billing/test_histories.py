@@ -1,5 +1,7 @@
 """Random histories, in random modes and sizes. After catching up, every open period is billed what it is worth.
 
+They close their months as they go. Each close has recognised what the days so far are worth, and stays as it was.
+
 HISTORIES=500 tries more of them.
 """
 
@@ -11,6 +13,7 @@ from fractions import Fraction
 from random import Random
 
 from django.db import transaction
+from django.db.models import Sum
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
@@ -18,13 +21,16 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from background.process import registry
 from billing.calc.errors import RuleError
 from billing.calc.money import currency_places
+from billing.calc.months import month_end
 from billing.invoicing.crediting import left_of
-from billing.models import ChangeRequest, Contract, Document, DocumentLine
+from billing.models import ChangeRequest, Contract, ContractRevenue, Document, DocumentLine
 from tests.billing import office
+from tests.billing.closing import desk as controller
 from tests.billing.day_by_day import DailyLine
+from tests.billing.receivables import desk as cashier
 
-START, CATCH_UP = date(2026, 1, 1), date(2028, 6, 1)
-LATEST_END = date(2027, 6, 30)
+START, LATEST_END = date(2026, 1, 1), date(2027, 6, 30)
+OVER_A_PERIOD = timedelta(days=95)
 
 pick = st.integers(0, 99)
 near = st.integers(-45, 45)
@@ -45,18 +51,28 @@ contracts = st.tuples(
 )
 
 
+def half_a_unit(currency):
+    return Fraction(1, 2 * 10 ** currency_places(currency)) + Fraction(1, 10**6)
+
+
 class BackOffice(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.today, self.daily = START, {}  # daily lines by contract reference and line number
+        self.closed = {}  # the exports of each closed month, by its last day
         self.transaction = transaction.atomic()
         self.transaction.__enter__()
 
+    def any_way(self, process):
+        choice = self.chance.choice
+        return {
+            "mode": choice(registry[process].modes),
+            "scope_size": choice([1, 2, 50]),
+            "queue_size": choice([1, 3, 50]),
+        }
+
     def run(self, process, *records, **params):
-        how = {"mode": self.chance.choice(registry[process].modes), "scope_size": self.chance.choice([1, 2, 50])}
-        return office.do(
-            process, self.today, *records, how=how | {"queue_size": self.chance.choice([1, 3, 50])}, **params
-        )
+        return office.do(process, self.today, *records, how=self.any_way(process), **params)
 
     def one_of(self, queryset, number):
         records = list(queryset.order_by("id"))
@@ -99,6 +115,8 @@ class BackOffice(RuleBasedStateMachine):
         self.run("billing")
         if complete:
             self.run("complete_billing_document")
+        if self.chance.random() < 0.5:
+            self.close_what_has_ended()
 
     @rule(
         process=st.sampled_from(
@@ -170,11 +188,60 @@ class BackOffice(RuleBasedStateMachine):
                 office.use(contract, day, units, line=position)
                 line.usage[day] += units
 
+    @rule(number=pick, offset=st.integers(-70, 0), share=st.sampled_from([1, 2]))
+    def pay_late(self, number, offset, share):
+        if invoice := self.one_of(Document.objects.filter(status="complete", total__gte=2), number):
+            on = self.today + timedelta(days=offset)
+            cashier.pay(invoice.total // share, invoice.number, on=on, currency=invoice.currency)
+            self.run("match_payments")
+
+    def months_to_close(self):
+        while (last_day := month_end(START, len(self.closed))) < self.today:
+            yield last_day
+
+    @rule()
+    def close_what_has_ended(self):
+        for last_day in self.months_to_close():
+            if drafts := Document.objects.filter(status="draft", date__lte=last_day):
+                self.run("complete_billing_document", *drafts)
+            closing = controller.run_close(last_day, how=self.any_way("close_month"))
+            assert (closing.status, office.errors(closing)) == ("completed", [])
+            self.closed[last_day] = controller.exports_of(last_day)
+            self.compare_revenue(last_day)
+
+    @rule()
+    def reopen(self):
+        if self.closed:
+            controller.reopen(self.closed.popitem()[0])
+
+    def compare_revenue(self, last_day):
+        for contract in Contract.objects.exclude(lines__entries__kind="concession"):
+            months = ContractRevenue.objects.filter(contract=contract)
+            recognised = Fraction(months.aggregate(total=Sum("recognised", default=0))["total"])
+            worth = [each for line in self.daily[contract.reference].values() for each in line.worth(last_day).values()]
+            roundings = sum(parts + 1 for _, parts in worth)  # A part that is under way is rounded twice.
+            assert abs(recognised - sum(exact for exact, _ in worth)) <= roundings * half_a_unit(contract.currency)
+
+    def close_the_rest(self):
+        self.today = month_end(self.today) + timedelta(days=1)
+        for last_day in self.months_to_close():
+            controller.close(last_day)
+            self.closed[last_day] = None
+        for last_day, exports in self.closed.items():
+            assert not exports or controller.exports_of(last_day) == exports
+        recognised = ContractRevenue.objects.values_list("contract").annotate(Sum("recognised"))
+        billed = DocumentLine.objects.values_list("line__contract").annotate(Sum("net"))
+        assert {row for row in recognised if row[1]} == {row for row in billed if row[1]}
+        assert not {"Deferred revenue", "Accrued revenue"} & cashier.ledger().keys()
+
     def catch_up_and_compare(self):
         assert office.faults() == []
-        self.today = max(self.today, CATCH_UP)
+        self.today = max(
+            self.today, *(line.end + OVER_A_PERIOD for each in self.daily.values() for line in each.values())
+        )
         for process in ("activate_contracts", "complete_billing_document", "billing", "complete_billing_document"):
             office.do(process, self.today)
+        self.close_the_rest()
         assert office.faults() == []
         assert not Contract.objects.exclude(next_billing_date=None).exists()
         billed, conceded = defaultdict(dict), set()
@@ -184,16 +251,15 @@ class BackOffice(RuleBasedStateMachine):
             if entry.kind == "concession":
                 conceded.add((entry.line.contract.reference, entry.line.number, entry.period))
         for reference, currency in Contract.objects.values_list("reference", "currency"):
-            half_a_unit = Fraction(1, 2 * 10 ** currency_places(currency)) + Fraction(1, 10**6)
             for position, line in self.daily[reference].items():
                 worth, periods = line.worth(), billed[reference, position]
                 for period in worth.keys() | periods.keys():
                     exact, parts = worth.get(period, (0, 0))
                     net = Fraction(periods.get(period, 0))
                     if (reference, position, period) not in conceded:
-                        assert abs(net - exact) <= parts * half_a_unit, (reference, period)
+                        assert abs(net - exact) <= parts * half_a_unit(currency), (reference, period)
                     elif min(line.price.values()) >= 0:
-                        assert 0 <= net <= exact + parts * half_a_unit, (reference, period)
+                        assert 0 <= net <= exact + parts * half_a_unit(currency), (reference, period)
 
     def teardown(self):
         try:
@@ -204,7 +270,7 @@ class BackOffice(RuleBasedStateMachine):
             self.transaction.__exit__(None, None, None)
 
 
-def test_any_history_ends_billed_what_the_contracts_say(db):
+def test_any_history_ends_with_what_the_contracts_say_billed_and_recognised(db):
     quick = settings(
         max_examples=int(os.environ.get("HISTORIES", 8)),
         stateful_step_count=20,
