@@ -46,7 +46,7 @@ lines = st.tuples(
 contracts = st.tuples(
     st.sampled_from("AB"),
     st.sampled_from(["EUR", "JPY", "KWD"]),
-    st.integers(60, 160),
+    st.integers(60, 160) | st.sampled_from([58, 89, 119]),  # Those end with a month.
     st.lists(lines, min_size=1, max_size=2),
 )
 

@@ -1,6 +1,7 @@
 """Random subscriptions, left to the shipped routines for three years, against an independent calculation.
 
 Every day of service is billed once or stands under Needs attention, and nobody is billed after leaving.
+The months are closed on the way, and a term that is over has recognised what it billed.
 HISTORIES=50 tries more of them.
 """
 
@@ -11,10 +12,13 @@ from fractions import Fraction
 from random import Random
 
 import pytest
+from django.db.models import F, Sum
 
-from billing.models import Contract, DocumentLine
+from billing.calc.months import month_end
+from billing.models import ClosedMonth, Contract, ContractRevenue, DocumentLine
 from tests.billing import office
 from tests.billing.changes.desk import attention, days, send
+from tests.billing.closing.desk import close
 from tests.billing.subscriptions_by_day import DAY, Item, Subscription
 
 START, LAST_EVENT, END = date(2026, 1, 1), date(2028, 9, 30), date(2028, 12, 30)
@@ -95,11 +99,29 @@ def activate_by_hand(made, today):
             made.activated_through = max(made.activated_through, made.end_of_term(draft.end_date))
 
 
+def close_what_has_ended(today):
+    while (last_day := month_end(START - DAY, ClosedMonth.objects.count())) < today:
+        close(last_day)
+
+
+def check_revenue():
+    closed_through = ClosedMonth.objects.latest("last_day").last_day
+    over = Contract.objects.filter(end_date__lt=closed_through).exclude(
+        lines__entries__document__date__gt=closed_through
+    )
+    months = ContractRevenue.objects.filter(contract__in=over).values_list("contract")
+    recognised = months.annotate(own=Sum(F("recognised") - F("brought_in")))
+    billed = DocumentLine.objects.filter(line__contract__in=over).values_list("line__contract").annotate(Sum("net"))
+    assert {row for row in recognised if row[1]} == {row for row in billed if row[1]} != set()
+    assert office.faults() == []
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", 1))))
 def test_every_day_of_service_is_billed_once_or_stands_in_sight(books, seed):
     chance, today = Random(seed), START
     book = [draw(chance, f"S{number:02}") for number in range(24)]
     office.company(), office.account("NEW")
+    close(START - DAY)  # So all that the book has earned, and no other system has billed, is recognised here.
     send("contracts", today, *(row for made in book for row in rows_of(made)))
     office.do("activate_contracts", today)
     while today < LAST_EVENT:
@@ -115,8 +137,11 @@ def test_every_day_of_service_is_billed_once_or_stands_in_sight(books, seed):
         # A renewal that missed days have made late is drafted by one day's routines, and activated by the next's.
         days(today + DAY, today + DAY * missed, *[today + DAY * (missed + 1)] * (missed > 29))
         today += DAY * (missed + 1)
+        close_what_has_ended(today - DAY)
     days(*(max(today, END) + DAY * later for later in (1, 2, 3)))
     today = max(today, END) + DAY * 3
+    close_what_has_ended(today)
+    check_revenue()
 
     billed, waiting = defaultdict(Fraction), defaultdict(Fraction)
     by_reference = {made.reference: made for made in book}

@@ -8,8 +8,10 @@ from django.db import transaction
 from billing.calc.months import month_end
 from billing.closing.months import begin_closing, contracts_to_close, lock_months, reopen_month
 from billing.closing.recognising import recognise
+from billing.contracts.loading import load_contracts
 from billing.exports.writing import export_csv
 from billing.invoicing.billing import bill
+from billing.invoicing.sales import Sale, draft_sale
 from billing.models import Company, Contract, Document
 from billing.receivables.documents import complete_documents
 from tests import calendar
@@ -56,6 +58,14 @@ def invoice(*dates):
         due = Contract.objects.filter(next_billing_date__lte=on).values_list("pk", flat=True)
         bill(list(due), day=on, through=on, pay_by=None, actor=COMMAND)
         complete(on)
+
+
+def sell(on, price, **fields):
+    """A one-off sale's draft."""
+    model = office.contract(f"Model {uuid4()}", unit_price=price, billing_type="one_off", **fields)
+    lines = [line.but(id=0) for line in load_contracts([model.pk])[model.pk].lines]
+    sale = Sale(company_id=model.company_id, account_id=model.account_id, currency="EUR", date=day(on), lines=lines)
+    return Document.objects.get(pk=draft_sale(sale, COMMAND))
 
 
 def _plain(rows):

@@ -7,12 +7,13 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from billing.calc import earning
+from billing.calc.errors import RuleError
 from billing.closing.months import contracts_to_close
 from billing.invoicing.holds import set_hold
-from billing.models import Product, RevenueTotal
+from billing.models import Document, Product, RevenueTotal
 from tests.billing import office
 from tests.billing.changes.desk import ask, subscribe
-from tests.billing.closing.desk import close, complete, invoice, last_day_of, revenue
+from tests.billing.closing.desk import close, complete, invoice, last_day_of, revenue, sell
 from tests.billing.receivables.desk import exported, ledger
 
 pytestmark = pytest.mark.usefixtures("books")
@@ -67,6 +68,47 @@ def test_a_credit_for_good_counts_from_its_date_also_for_a_period_that_is_over()
     complete("2026-03-10")
     close(*Q1)
     assert revenue() == ["2026-01 100 100 0 0", "2026-03 -40 -40 0 0"]
+
+
+def test_a_credit_for_good_stays_when_its_period_is_lost():
+    contract = office.active(unit_price=-100)
+    invoice("2026-01-01")
+    office.change(contract, "2026-01-05", end_date="2025-12-31")
+    invoice("2026-01-05")
+    office.credit(Document.objects.get(type="invoice"), "2026-01-06", 30)
+    complete("2026-01-06")
+    close("2026-01", "2026-02")
+    assert revenue() == ["2026-01 -30 -30 0 0"]
+
+
+def test_a_sale_earns_as_it_is_supplied_until_it_is_called_off():
+    office.company(), close("2025-12")
+    sell("2026-01-05", 59, start_date="2026-01-01", end_date="2026-02-28")
+    sell("2026-01-05", 7, start_date="2025-11-20")
+    complete("2026-01-05")
+    called_off = sell("2026-02-02", 500, start_date="2026-01-30")
+    close("2026-01")
+    office.do("discard_billing_document", "2026-02-02", called_off)
+    close("2026-02")
+    assert revenue() == [
+        *("2026-01 59 31 28 0", "2026-01 7 7 0 0", "2026-01 0 500 0 500"),
+        *("2026-02 0 28 0 0", "2026-02 0 -500 0 0"),
+    ]
+    assert not contracts_to_close([office.company()], last_day_of("2026-03"))
+    assert office.faults() == []
+    with pytest.raises(RuleError, match="February 2026 is closed"):
+        sell("2026-02-28", 1, start_date="2026-02-28")
+
+
+@pytest.mark.parametrize("billed", [False, True])
+def test_a_period_that_ended_with_a_closed_month_earns_on_when_it_is_extended(billed):
+    contract = office.active(unit_price=31, billing_term="+1M", start_date="2026-01-15", end_date="2026-01-31")
+    if billed:
+        invoice("2026-01-15")
+    close("2026-01")
+    office.change(contract, "2026-02-01", end_date="2026-02-14")
+    close("2026-02")
+    assert revenue("month recognised") == ["2026-01 17", "2026-02 14"]
 
 
 def test_a_credit_to_bill_again_leaves_revenue_alone():
