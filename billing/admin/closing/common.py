@@ -44,6 +44,11 @@ class Cell(NamedTuple):
     text: str
     url: str = ""
     is_number: bool = False
+    is_minor: bool = False  # A phone leaves it out.
+
+    @property
+    def style(self) -> str:
+        return "number" if self.is_number else "wide-only" if self.is_minor else ""
 
 
 class Table(NamedTuple):
@@ -53,7 +58,7 @@ class Table(NamedTuple):
     @property
     def heads(self) -> list[Cell]:
         cells = self.rows[0] if self.rows else [Cell("")] * len(self.columns)
-        return [Cell(name, is_number=cell.is_number) for name, cell in zip(self.columns, cells, strict=True)]
+        return [cell._replace(text=name) for name, cell in zip(self.columns, cells, strict=True)]
 
 
 def amount(value: Decimal, currency: str, url: str = "") -> Cell:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
+from uuid import uuid4
 
 from django import forms
 from django.contrib import admin, messages
@@ -98,6 +99,7 @@ class Step:
     button_url: str = ""
     waiting: int | str | None = None
     url: str = ""  # of what is waiting, or of what was done
+    answers: dict[str, Any] | None = None  # with which the button starts its run at once
 
 
 def _month_to_show(reference: str) -> date:
@@ -154,11 +156,14 @@ def _chores(request: HttpRequest, month: Month) -> list[Step]:
 def _preview(request: HttpRequest, month: Month) -> Step:
     days, company = (month.last_day.replace(day=1), month.last_day), month.query["company"]
     previews = Run.objects.light().filter(process="close_month", preview=True, date__range=days)
-    latest = next((run for run in previews[:20] if (run.params["company"] or "") == company), None)
+    own = (run for run in previews[:20] if (run.params.get("company") or "") == company)
+    latest = next((run for run in own if not run.params.get("previous")), None)
     text = "See what would be recognised, deferred and accrued. It changes nothing."
     url = record_url(Run, latest.pk) if latest and may_view(request, Run) else ""
     is_done = bool(latest and latest.is_finished and not latest.has_errors)
-    return Step("Preview the close", text, is_done, "Preview", _start_url(request, "close_month", month), url=url)
+    answers = {"_step": "preview", "date": month.last_day.isoformat(), "param-company": company, "page_id": uuid4()}
+    start_url = _start_url(request, "close_month", month)
+    return Step("Preview the close", text, is_done, "Preview", start_url, url=url, answers=answers)
 
 
 def _close(request: HttpRequest, month: Month, companies: list[Company], is_closed: bool) -> Step:

@@ -92,13 +92,14 @@ def _return(request: HttpRequest, company: Company, asked: Asked) -> Return:
 
     def row(piece: Piece, *first: Cell) -> list[Cell]:
         key = piece.key
-        tax = [Cell(key.code), Cell(f"{plain(key.rate)}%", is_number=True), Cell(TaxCategory(key.category).label)]
+        category = Cell(TaxCategory(key.category).label, is_minor=True)
+        tax = [Cell(key.code, is_minor=True), Cell(f"{plain(key.rate)}%", is_number=True), category]
         return [Cell(key.country or "–"), *first, *tax, *(amount(each, key.currency, url(key)) for each in piece[1:3])]
 
     sums = [row(piece) for piece in vat.without_buyers(known)]
     for currency in sorted({piece.key.currency for piece in known}):
         total = sum((piece.tax for piece in known if piece.key.currency == currency), ZERO)
-        sums.append([Cell("Total"), *[Cell("")] * 4, amount(total, currency)])
+        sums.append([Cell("Total"), *[Cell("", is_minor=True), Cell("")] * 2, amount(total, currency)])
     missing = [
         Cell(f"{vat.missing_rate(key)} Left out: {money(taxable, key.lacking[:3])} under {key.code}.", url(key))
         for key, taxable, *_ in vat.without_buyers(piece for piece in pieces or () if piece.key.lacking)
@@ -107,7 +108,7 @@ def _return(request: HttpRequest, company: Company, asked: Asked) -> Return:
     return Return(
         company,
         when,
-        None if pieces is None else Table(["Buyer's country", *columns], sums),
+        None if pieces is None else Table(["Country", *columns], sums),
         missing,
         Table(
             ["Country", "Buyer's VAT ID", *columns], [row(each, Cell(each.key.buyer_tax_id)) for each in buyers.rows]

@@ -1,0 +1,93 @@
+"""The Month end page, and the three reports with the records behind their figures."""
+
+import pytest
+from django.urls import reverse
+
+from billing.admin.closing import common, month_end, mrr, vat
+from billing.models import ClosedMonth
+from tests import calendar
+from tests.admin.visitors import find, landed_on, run_page, send, sign_in, text
+from tests.billing import office
+from tests.billing.closing.desk import close, complete, invoice, sell
+from tests.engine import drain
+
+REPORTS = ["revenue_report", "vat_report", "mrr_report"]
+
+
+@pytest.fixture(autouse=True)
+def year_in_advance(db, monkeypatch):
+    monkeypatch.setattr(month_end, "QUICK_SECONDS", 30)
+    office.active(unit_price=365, billing_term="+12M", tax_codes=[office.tax("VAT", 20)])
+    with calendar.on("2026-02-05"):
+        yield
+
+
+def press(visitor, title):
+    (url,) = find(visitor.get(reverse("month_end")), f"//*[@id='steps']//li[.//strong='{title}']/a/@href")
+    landed_on(send(visitor.get(url), _step="run"))
+    drain()
+
+
+def test_a_clerk_is_led_through_the_month_and_an_administrator_reopens_it(clerk, administrator):
+    press(clerk, "Bill")
+    assert "Drafts of MAIN that are dated in or before January 2026: 1" in text(clerk.get(reverse("month_end")))
+    press(clerk, "Complete")
+    preview = landed_on(send(clerk.get(reverse("month_end")), "//*[@id='steps']//form"))
+    drain()
+    assert "Deferred" in text(clerk.get(run_page(preview))).title()
+    assert not ClosedMonth.objects.exists()
+    press(clerk, "Close")
+    page = clerk.get(reverse("month_end"))
+    assert "The month is closed" in text(page, "steps")
+    (journal,) = find(page, "//*[@id='steps']//a[.='Download']/@href")
+    assert b"CLOSE-2026-01,Deferred revenue,0.00,334.00" in clerk.get(journal).getvalue()
+
+    (reopen,) = find(administrator.get(reverse("month_end")), "//a[.='Reopen']/@href")
+    assert (find(page, "//a[.='Reopen']"), clerk.post(reopen, {"reason": "Late"}).status_code) == ([], 403)
+    send(administrator.get(reopen), reason="A late contract")
+    assert "“A late contract”" in text(clerk.get(reverse("month_end")), "reopened")
+    assert not ClosedMonth.objects.exists()
+
+
+def test_a_viewer_starts_nothing_and_a_stranger_sees_nothing(viewer):
+    assert find(viewer.get(reverse("month_end")), "//*[@id='steps']//li/*[self::a or self::form]//text()") == ["Look"]
+    assert viewer.post(reverse("month_end_run", args=["close_month"], query={"month": "2026-01"})).status_code == 403
+    stranger = sign_in()
+    assert {stranger.get(reverse(name)).status_code for name in common.PERMISSIONS} == {403}
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_every_figure_leads_to_records_that_add_up_to_it(viewer, monkeypatch, is_large):
+    """The pages of a large book read nothing but what the close stored."""
+    if is_large:
+        monkeypatch.setattr(vat, "DOCUMENTS", common.Size(0, 0))
+        monkeypatch.setattr(mrr, "LINES", common.Size(0, 0))
+    office.active("ARREARS", buyer="B", timing="arrears", end_date="2026-01-31")
+    invoice("2026-01-01")
+    sell("2026-01-20", 10, start_date="2026-01-20", tax_codes=["VAT"])
+    complete("2026-01-20")
+    close("2026-01")
+    for name in REPORTS:
+        figures = find(viewer.get(reverse(name)), "//*[@id='report']//td[contains(@class, 'number')]/a")
+        assert figures
+        for figure in figures[:6]:
+            rows = find(viewer.get(figure.get("href")), "//*[@id='report']//tbody/tr")
+            columns = zip(*([_number(cell) for cell in row.find_class("number")] for row in rows), strict=True)
+            assert _number(figure) in [round(sum(column), 2) for column in columns], figure.get("href")
+
+
+def _number(cell):
+    return float(cell.text_content().replace("−", "-").strip("EUR€ \n\xa0").replace("€", "") or 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "query", "message"),
+    [
+        ("month_end", {"month": "January"}, "Give a month, such as 2026-01."),
+        ("revenue_report", {"company": "NONE"}, "Select a valid choice."),
+        ("vat_report", {"since": "2026-03-01"}, "This is before the start."),
+        ("mrr_report", {"since": "2001-01"}, "A page shows up to 120 months."),
+    ],
+)
+def test_a_bad_filter_is_named(viewer, name, query, message):
+    assert message in text(viewer.get(reverse(name), query))
