@@ -190,6 +190,11 @@ BACKGROUND_ROUTINES = {
         "cron": "30 23 L * *",
         "steps": ["tax_breakdown_creation", "complete_billing_document", "update_total_billed"],
     },
+    "close_the_books": {
+        "label": "Close the Books",
+        "cron": "0 4 5 * *",  # The days before it leave time for late usage and bank statements.
+        "steps": [{"process": "close_month", "params": {"previous": True}}],
+    },
 }
 
 # The admin's look

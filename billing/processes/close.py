@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from background.context import Context, Summary
-from background.errors import Refused
+from background.errors import Refused, Unavailable
 from background.models import Status
 from background.process import Result, register
 from background.selection import Selection
@@ -38,6 +38,10 @@ def _companies(params: Mapping[str, Any]) -> list[Company]:
     return list(companies.filter(reference=params["company"]) if params.get("company") else companies)
 
 
+def _last_day(params: Mapping[str, Any], day: date) -> date:
+    return month_end(day, -1 if params["previous"] else 0)
+
+
 @contextmanager
 def _refusing() -> Iterator[None]:
     try:
@@ -55,6 +59,9 @@ class CloseMonth(ContractProcess):
 
     class Parameters(forms.Form):
         company = forms.ChoiceField(required=False, choices=_company_choices, help_text="Empty: all of them.")
+        previous = forms.BooleanField(
+            required=False, help_text="Close the month before that of the date, as a routine must."
+        )
 
     def selection_from(self, options: Mapping[str, Any]) -> Selection | None:
         companies = options.get("company") or []
@@ -65,15 +72,17 @@ class CloseMonth(ContractProcess):
         return replace(Selection.everything(), label=f"company {companies[0]}", params={"company": companies[0]})
 
     def check(self, params: dict[str, Any], date: date) -> None:
+        if not (companies := _companies(params)):
+            raise Unavailable("There is no company to close a month for.")
         with _refusing():
-            check_closable(_companies(params), month_end(date), today=timezone.localdate())
+            check_closable(companies, _last_day(params, date), today=timezone.localdate())
 
     def check_selection(self, ctx: Context, selection: Selection) -> None:
         if ctx.selected:
             raise Refused(_WHOLE_COMPANIES)
 
     def start(self, ctx: Context) -> QuerySet[Contract]:
-        last_day, companies = month_end(ctx.date), _companies(ctx.params)
+        last_day, companies = _last_day(ctx.params, ctx.date), _companies(ctx.params)
         if not ctx.preview:
             with _refusing():
                 begin_closing(companies, last_day, today=timezone.localdate(), run_id=ctx.run_id)
@@ -84,7 +93,7 @@ class CloseMonth(ContractProcess):
 
     def handle(self, ctx: Context, keys: list[int]) -> None:
         closing = list(ClosedMonth.objects.filter(run_id=ctx.run_id))
-        months = reported(ctx, recognise(keys, last_day=month_end(ctx.date), closing=closing))
+        months = reported(ctx, recognise(keys, last_day=_last_day(ctx.params, ctx.date), closing=closing))
         if closing or ctx.preview:
             add_money(ctx, "billed", ((each.currency, each.billed) for each in months))
             add_money(ctx, "recognised", ((each.currency, each.recognised) for each in months))
@@ -93,7 +102,7 @@ class CloseMonth(ContractProcess):
             add_money(ctx, "MRR", ((each.currency, each.mrr) for each in months))
 
     def finish(self, ctx: Context, summary: Summary) -> None:
-        last_day, closing = month_end(ctx.date), ClosedMonth.objects.filter(run_id=ctx.run_id)
+        last_day, closing = _last_day(ctx.params, ctx.date), ClosedMonth.objects.filter(run_id=ctx.run_id)
         if summary.status != Status.COMPLETED or summary.failed or summary.not_reached:
             closing.delete()
             ctx.warn(None, f"{month_name(last_day)} stays open, as not every contract has succeeded.")

@@ -18,7 +18,7 @@ from tests.sample.models import Item
 def test_the_shipped_routines_are_filled_in_valid_and_off():
     install()
     shipped = Routine.objects.all()
-    assert [routine.name for routine in shipped] == ["start_of_day", "end_of_day", "end_of_month"]
+    assert [routine.name for routine in shipped] == ["start_of_day", "end_of_day", "end_of_month", "close_the_books"]
     for routine in shipped:
         routine.full_clean()
         assert (routine.enabled, routine.steps.count()) == (

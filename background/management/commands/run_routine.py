@@ -14,7 +14,7 @@ class Command(WaitingCommand):
     help = "Runs a routine's steps in order, once per business date. After a failure, resumes with what was left."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("routine", metavar="NAME", help="start_of_day, end_of_day, end_of_month, or your own.")
+        parser.add_argument("routine", metavar="NAME", help="Such as start_of_day: `routines list` has all.")
         parser.add_argument(
             "--date", type=iso_date, help="Default: the first day that End of Day has yet to close, or else today."
         )

@@ -9,12 +9,12 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import DatabaseError, connection, transaction
 
-from background import runs
+from background import routines, runs
 from background.engine import starting
 from background.engine.job import Job
 from background.errors import Refused
 from background.locks import Session
-from background.models import Run
+from background.models import Routine, Run
 from billing.calc.errors import RuleError
 from billing.closing.months import reopen_month
 from billing.history.permissions import NotPermitted
@@ -205,6 +205,21 @@ def test_a_routine_uses_each_companys_first_open_day(january):
         "LATE complete 2026-02-01 200",
         "OPEN complete 2026-01-20 100",
     ]
+
+
+def test_the_shipped_routine_closes_the_month_before_and_waits_for_a_draft():
+    def close_the_books():
+        routine = Routine.objects.get(name="close_the_books")
+        started = routines.start(routine, date=date(2026, 2, 5), today=date(2026, 2, 5))
+        drain()
+        return office.fresh(started)
+
+    office.active()
+    office.do("billing", "2026-01-01")
+    assert "Complete or discard them first" in close_the_books().reason
+    assert "routine_stopped" in attention("2026-02-05", "kind")
+    days("2026-02-05")
+    assert (close_the_books().status, closed()) == ("completed", ["January 2026 of MAIN"])
 
 
 def test_the_database_itself_keeps_a_month_closed(january):
