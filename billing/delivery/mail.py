@@ -1,8 +1,11 @@
 """Writing messages."""
 
+import re
+from base64 import b64encode
 from contextlib import suppress
+from copy import copy
 from email.utils import formataddr, make_msgid, parseaddr
-from secrets import token_hex
+from secrets import token_bytes, token_hex
 from typing import Any
 
 from django.conf import settings
@@ -12,6 +15,8 @@ from django.template import Context, Engine
 from billing.models.parties import addresses_in
 from billing.rendering.characters import one_line
 from config.addresses import ascii_address
+
+_LINE = re.compile(rb".{1,76}")
 
 
 def compose(template: str, words: dict[str, Any], *, sender_name: str, reply_to: str) -> EmailMessage:
@@ -29,10 +34,21 @@ def compose(template: str, words: dict[str, Any], *, sender_name: str, reply_to:
 
 
 def as_bytes(message: EmailMessage) -> bytes:
-    mime = message.message()
+    """The library is given a stand-in for each attachment, as it would encode and write one line by line."""
+    light, encoded = copy(message), {}
+    light.attachments = []
+    for name, content, media_type in message.attachments:
+        light.attach(name, stand_in := token_bytes(18), media_type)
+        encoded[b64encode(stand_in)] = b"\r\n".join(_LINE.findall(b64encode(content)))
+    mime = light.message()
     if mime.is_multipart():
         mime.set_boundary(token_hex(16))  # Left to choose one, the library compiles a pattern to search for it.
-    return mime.as_bytes(linesep="\r\n")
+    text = mime.as_bytes(linesep="\r\n")
+    for stand_in, lines in encoded.items():
+        if stand_in not in text:
+            raise ValueError("Only an attachment of a binary media type can be sent.")
+        text = text.replace(stand_in, lines)
+    return text
 
 
 def usable(addresses: list[str]) -> dict[str, str]:

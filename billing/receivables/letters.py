@@ -35,7 +35,7 @@ _LABELS = {
     "date": translatable("Date"),
     "due": translatable("Due"),
     "account": translatable("Account"),
-    "description": translatable("Description"),
+    "description": translatable("Transaction"),
     "amount": translatable("Amount with tax"),
     "open": translatable("Open"),
     "balance": translatable("Balance"),
