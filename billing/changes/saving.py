@@ -24,6 +24,7 @@ from billing.contracts.subscriptions import Terms, lock_subscriptions
 from billing.contracts.usage import rehome_usage
 from billing.db.contracts import CONTRACTS, LINES, RENEWAL_TERMS, LoadedContract
 from billing.history.trail import differences, record
+from billing.invoicing.billing import pass_over_settled
 from billing.invoicing.charging import keep_purchase_orders, purchase_order_for, set_taxes
 from billing.invoicing.discarding import discard
 from billing.invoicing.documents import lock_with_drafts
@@ -90,6 +91,8 @@ def save_plans(plans: Sequence[Planned], locked: dict[int, LoadedContract], *, d
     # A line is never billed to beyond its end, even where moving the end moves no money.
     recompute_totals(each.change.after.id for each in billed if _moved(each.change))
     result.credit_notes = _credit_old_terms(billed, day, actor)
+    # An earlier end is settled by its credit, whereas a new price leaves something to bill.
+    pass_over_settled((each.change.after for each in billed if each.change.before and _moved(each.change)), day)
     return result
 
 

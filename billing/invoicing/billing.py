@@ -1,7 +1,7 @@
 """Drafting the invoices for all that is due."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from operator import attrgetter
 
@@ -14,7 +14,7 @@ from billing.catalogue.tax_table import TaxTable
 from billing.contracts.figures import advance_mrr
 from billing.contracts.loading import load_contracts
 from billing.contracts.schedules import extend_schedules
-from billing.db.contracts import CONTRACTS
+from billing.db.contracts import CONTRACTS, LoadedContract
 from billing.invoicing.charging import keep_purchase_orders, purchase_order_for, set_taxes
 from billing.invoicing.drafts import DraftDocument, add_up, insert_documents
 from billing.invoicing.due import Due, find_due
@@ -60,6 +60,14 @@ def bill(
         if not due.entries:
             result.refuse(due.contract.id, NothingToDo(f"Nothing is due by {through}."))
     return result
+
+
+def pass_over_settled(contracts: Iterable[LoadedContract], day: date) -> None:
+    """Those of these locked contracts in which Billing would find nothing stop counting as due."""
+    windows = [(each, since, day) for each in contracts if (since := each.next_billing_date) and since <= day]
+    if windows:
+        dues, _ = find_due(windows)
+        _move_on([due for due in dues if not due.entries and not due.error], day, day)
 
 
 def _by_document(dues: list[Due]) -> list[list[Due]]:

@@ -170,6 +170,8 @@ def test_a_cancelled_contract_that_is_settled_is_not_due(clerk):
     office.change(contract, "2026-02-15", end_date="2026-01-20")
     office.complete("2026-02-15")
     assert not find(clerk.get(url(contract)), "//*[@class='tr-badge due']")
+    assert "Contracts due to bill 0" in text(clerk.get("/admin/"))
+    assert office.faults() == []
 
 
 def test_holding_releasing_and_not_renewing_are_on_record(clerk):
