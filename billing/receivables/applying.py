@@ -76,17 +76,19 @@ class Cashbook(Ledger):
             if self.settle(credit, invoice) and 0 < invoice.open <= self.settings.payment_tolerance:
                 self.write_off(invoice, credit.booked_on, "Within the tolerance", payment.id)
 
-    def pay_named(self, payment: Money, named: Sequence[Item]) -> None:
+    def pay_named(self, payment: Money, named: Sequence[Item], then: Collection[int] = ()) -> None:
+        """Any rest goes first to those of `then` that the same account owes."""
         if not any(item.open > 0 for item in named):
             raise Waits(Reason.NOTHING_OPEN)
+        further = [item for item in self.owed(named[0].book) if item.id in then and item not in named] if then else []
         if len(named) == 1:
-            self.pay(payment, named[0].book, named)
+            self.pay(payment, named[0].book, [*named, *further])
             return
         books = defaultdict(list)
         for item in sorted(oldest_first(named), key=lambda item: item.open != payment.amount):
             books[item.book].append(item)
         if len(books) == 1:
-            self.pay(payment, *books.popitem())
+            self.pay(payment, named[0].book, books[named[0].book] + further)
             return
         if len({book.company_id for book in books}) > 1:
             raise Waits(Reason.WHICH_COMPANY)

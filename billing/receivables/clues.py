@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -69,6 +69,7 @@ class Clues:
     is_lump: bool = False  # the debits are all those of a collection
     mistyped: set[int] = field(default_factory=set)  # the mentioned items that the payer can hardly mean
     names_other_company: bool = False
+    also: list[int] = field(default_factory=list)  # the items that its text names, where `invoice` comes first
     # Documents that do not count, but which a clerk should be shown.
     hints: list[Known] = field(default_factory=list)
 
@@ -108,6 +109,21 @@ def account_names(ids: Collection[int]) -> dict[int, str]:
 
 
 def find_clues(payments: Sequence[Money]) -> list[Clues]:
+    all_clues, name_of = _read(payments)
+    _find_slips(payments, all_clues, name_of)
+    if both := [(each, clues) for each, clues in zip(payments, all_clues, strict=True) if each.invoice and each.text]:
+        for (_, clues), of_text in zip(both, _read([replace(each, invoice="") for each, _ in both])[0], strict=True):
+            sure = (first for first, *rivals in of_text.mentions if first.trust == Trust.FULL and not rivals)
+            clues.also = [mention.known.id for mention in sure]
+    return all_clues
+
+
+def accounts_at_stake(payments: Sequence[Money]) -> list[set[int]]:
+    """For each, those that matching could touch. The costly search for slips adds none."""
+    return [clues.account_ids() for clues in _read(payments)[0]]
+
+
+def _read(payments: Sequence[Money]) -> tuple[list[Clues], dict[int, str]]:
     texts = [tidied(payment.invoice or f"{payment.text};;{payment.bank_references}") for payment in payments]
     read = list(map(Finder(key_prefixes()).readings, texts))
     for payment, text, found in zip(payments, texts, read, strict=True):
@@ -124,8 +140,7 @@ def find_clues(payments: Sequence[Money]) -> list[Clues]:
         all_clues.append(clues := Clues(payment.named_account_id or (ids[0] if len(ids) == 1 else None)))
         _add_mentions(clues, payment, text, spelled, known, name_of)
     _add_debits(payments, all_clues)
-    _find_slips(payments, all_clues, name_of)
-    return all_clues
+    return all_clues, name_of
 
 
 def _add_mentions(

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from background.keys import batched
 from billing.db.sql import use_indexes
 from billing.models import Payment
-from billing.receivables.clues import find_clues
+from billing.receivables.clues import accounts_at_stake
 from billing.receivables.payments import load_payments
 
 _READ_AT_ONCE = 5000
@@ -22,7 +22,7 @@ def kept_together(payments: QuerySet[Payment]) -> dict[int, int]:
     def accounts() -> Iterator[tuple[int, set[int]]]:
         for batch in batched(ids, _READ_AT_ONCE):
             found = load_payments(batch)
-            yield from ((each.id, clues.account_ids()) for each, clues in zip(found, find_clues(found), strict=True))
+            yield from zip([each.id for each in found], accounts_at_stake(found), strict=True)
 
     return _groups(accounts())
 

@@ -119,7 +119,7 @@ class _Matcher:
         if named := self._named(payment, clues):
             if self._could_be_the_payers_own(payment, clues, named):
                 raise Waits(Reason.AMBIGUOUS)
-            self.books.pay_named(payment, named)
+            self.books.pay_named(payment, named, clues.also)
             return Reason.BY_DOCUMENT
         if not clues.payer_id:
             raise Waits(Reason.NO_CLUE)

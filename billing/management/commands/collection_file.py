@@ -30,6 +30,7 @@ class Command(RefusingCommand):
         for collection in collections:
             path = Path(folder) / file_name(collection)
             try:
+                path.parent.mkdir(parents=True, exist_ok=True)
                 with transaction.atomic():  # It counts as fetched only once it is written.
                     path.write_bytes(fetch_file(collection.pk, today=timezone.localdate(), actor=Actor.of_command()))
                 self.stdout.write(str(path))

@@ -70,8 +70,8 @@ def test_the_file_is_valid_and_the_same_each_time(tmp_path):
     assert collect().succeeded == 2
     [collection] = Collection.objects.all()
     assert attention() == [f"collection_waiting {collection} 170.00"]
-    call_command("collection_file", "--folder", tmp_path, stdout=io.StringIO())
-    file = etree.parse(tmp_path / f"{collection}.xml")
+    call_command("collection_file", "--folder", tmp_path / "new", stdout=io.StringIO())
+    file = etree.parse(tmp_path / "new" / f"{collection}.xml")
     etree.XMLSchema(file=str(files("sepaxml") / "schemas" / "pain.008.001.08.xsd")).assertValid(file)
     assert [
         texts(file, name) for name in ("InstdAmt", "GrpHdr/CtrlSum", "MndtId", "ReqdColltnDt", "Dbtr/PstlAdr/Ctry")

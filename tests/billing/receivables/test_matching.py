@@ -113,6 +113,12 @@ def test_a_name_is_the_same_however_a_bank_spells_it():
     assert not any(is_same(payer, "Basalt Labs GmbH") for payer in ("Basalt", "GmbH", "Basalt Labs Nord GmbH"))
 
 
+def test_what_invoice_leaves_goes_to_what_the_text_names_of_that_account():
+    owes("INV-1", 100), owes("INV-2", 100), owes("INV-3", 100), owes("INV-4", 100, "B")
+    assert pays("and INV-2, INV-4", 300, invoice="INV-3") == "INV-3 INV-2"
+    assert pays("as with INV-2", 100, invoice="INV-3") == "INV-3"
+
+
 def test_several_accounts_only_if_it_pays_them_exactly():
     owes("INV-1", 100)
     owes("INV-2", 50, "B")
