@@ -9,8 +9,8 @@ from background.actors import Actor
 from billing.db.receivables import Book, Debit, Item, Link, Money
 from billing.db.sql import as_array, fetch_dict
 from billing.models import Payment
-from billing.receivables.clues import load_debits
 from billing.receivables.ledger import Kind, Ledger, oldest_first
+from billing.receivables.named_debits import load_debits
 from billing.receivables.naming import Reason, Waits, open_sum
 
 # How many times what was paid a return may be, with the bank's charges. Less, if the bank has not marked it.

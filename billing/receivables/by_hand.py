@@ -13,8 +13,8 @@ from billing.history.permissions import check_may
 from billing.history.trail import record_many
 from billing.models import DirectDebit, OpenItem, Payment
 from billing.receivables.applying import Cashbook
-from billing.receivables.clues import load_debits
 from billing.receivables.ledger import Kind, Ledger
+from billing.receivables.named_debits import load_debits
 from billing.receivables.naming import Reason, Waits
 from billing.receivables.payments import lock_payments
 from billing.results import OperationResult

@@ -1,15 +1,15 @@
 """What payments say of whose they are. None of it depends on what is open, and so none on the order of matching."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import NamedTuple
 
-from billing.db.receivables import DEBITS, Debit, Money
+from billing.db.receivables import Debit, Money
 from billing.db.sql import as_array, fetch, fetch_dict, fetch_set
 from billing.receivables import names
+from billing.receivables.named_debits import debits_named_by
 from billing.receivables.numbers import (
     Finder,
     Reading,
@@ -21,9 +21,6 @@ from billing.receivables.numbers import (
     trust_in,
 )
 
-# A collection's reference, perhaps with a debit's position and check letter, once spaces and punctuation are gone.
-_DEBIT_ID = re.compile(r"(DD[0-9]{6}[A-Z]{6})(?:([0-9]{1,6})X)?")
-_MAY_HOLD_DEBIT_ID = re.compile(r"[Dd]\s?[Dd]\s?[0-9]")
 _MOST_RIVALS = 20  # More come only from a text of nothing but small numbers, and are not worth weighing.
 # Jumps from each prefix to the next in the index: “:” sorts after every digit and before every letter.
 _PREFIXES = """
@@ -139,7 +136,8 @@ def _read(payments: Sequence[Money]) -> tuple[list[Clues], dict[int, str]]:
         ids = holders.get(payment.payer_iban, ())
         all_clues.append(clues := Clues(payment.named_account_id or (ids[0] if len(ids) == 1 else None)))
         _add_mentions(clues, payment, text, spelled, known, name_of)
-    _add_debits(payments, all_clues)
+    for position, debits, is_lump in debits_named_by(payments):
+        all_clues[position].debits, all_clues[position].is_lump = debits, is_lump
     return all_clues, name_of
 
 
@@ -194,33 +192,6 @@ def _outweighs(sure: Reading, other: Reading, mention: Mention, is_written: bool
     if sure.start == other.start and sure.end == other.end:
         return not is_written
     return mention.trust < Trust.FULL or (sure.start <= other.start and other.end <= sure.end)
-
-
-def load_debits(condition: str, *params: object) -> list[Debit]:
-    return DEBITS.read(fetch(f"SELECT {DEBITS.select} FROM billing_directdebit b WHERE {condition}", *params))
-
-
-def _add_debits(payments: Sequence[Money], all_clues: Sequence[Clues]) -> None:
-    named: list[tuple[Clues, list[tuple[str, int]]]] = []
-    for payment, clues in zip(payments, all_clues, strict=True):
-        text = f"{payment.bank_references}X{payment.invoice}X{payment.text}"
-        if payment.currency == "EUR" and _MAY_HOLD_DEBIT_ID.search(text) and (ids := _DEBIT_ID.findall(key_of(text))):
-            named.append((clues, [(name, int(at)) for name, at in ids if at] or [(name, 0) for name, _ in ids]))
-    if not named:
-        return
-    collections, positions = zip(*{each for _, ids in named for each in ids}, strict=True)
-    condition = """id IN (
-        SELECT d.id FROM unnest(%s::text[], %s::int[]) named (reference, position)
-        JOIN billing_collection c USING (reference) JOIN billing_directdebit d ON d.collection_id = c.id
-         AND d.position BETWEEN named.position AND COALESCE(NULLIF(named.position, 0), 2 ^ 30)::int
-    ) ORDER BY id"""
-    debits = defaultdict(list)
-    for debit in load_debits(condition, list(collections), as_array(positions)):
-        debits[debit.collection, debit.position].append(debit)
-        debits[debit.collection, 0].append(debit)
-    for clues, ids in named:
-        clues.debits = [debit for each in dict.fromkeys(ids) for debit in debits[each]]
-        clues.is_lump = not ids[0][1]
 
 
 def _find_slips(payments: Sequence[Money], all_clues: Sequence[Clues], name_of: dict[int, str]) -> None:

@@ -22,8 +22,8 @@ from billing.db.sql import as_array, copy_rows, execute
 from billing.history.permissions import check_may
 from billing.history.trail import Fact, record, record_many
 from billing.models import Account, Collection, Company, Delivery, DirectDebit, OpenItem
-from billing.receivables.clues import load_debits
 from billing.receivables.ledger import Ledger
+from billing.receivables.named_debits import load_debits
 from billing.results import OperationResult
 
 Status = DirectDebit.Status

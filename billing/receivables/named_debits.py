@@ -1,0 +1,40 @@
+"""The direct debits that a bank's entry names by their ids."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from billing.db.receivables import DEBITS, Debit, Money
+from billing.db.sql import as_array, fetch
+from billing.receivables.numbers import key_of
+
+# A collection's reference, perhaps with a debit's position and check letter, once spaces and punctuation are gone.
+_DEBIT_ID = re.compile(r"(DD[0-9]{6}[A-Z]{6})(?:([0-9]{1,6})X)?")
+_MAY_HOLD_DEBIT_ID = re.compile(r"[Dd]\s?[Dd]\s?[0-9]")
+
+
+def load_debits(condition: str, *params: object) -> list[Debit]:
+    return DEBITS.read(fetch(f"SELECT {DEBITS.select} FROM billing_directdebit b WHERE {condition}", *params))
+
+
+def debits_named_by(payments: Sequence[Money]) -> Iterator[tuple[int, list[Debit], bool]]:
+    """A payment's index, its debits, and whether it names only their collection."""
+    named: list[tuple[int, list[tuple[str, int]]]] = []
+    for index, payment in enumerate(payments):
+        text = f"{payment.bank_references}X{payment.invoice}X{payment.text}"
+        if payment.currency == "EUR" and _MAY_HOLD_DEBIT_ID.search(text) and (ids := _DEBIT_ID.findall(key_of(text))):
+            named.append((index, [(name, int(at)) for name, at in ids if at] or [(name, 0) for name, _ in ids]))
+    if not named:
+        return
+    collections, positions = zip(*{each for _, ids in named for each in ids}, strict=True)
+    condition = """id IN (
+        SELECT d.id FROM unnest(%s::text[], %s::int[]) named (reference, position)
+        JOIN billing_collection c USING (reference) JOIN billing_directdebit d ON d.collection_id = c.id
+         AND d.position BETWEEN named.position AND COALESCE(NULLIF(named.position, 0), 2 ^ 30)::int
+    ) ORDER BY id"""
+    debits = defaultdict(list)
+    for debit in load_debits(condition, list(collections), as_array(positions)):
+        debits[debit.collection, debit.position].append(debit)
+        debits[debit.collection, 0].append(debit)
+    for index, ids in named:
+        yield index, [debit for each in dict.fromkeys(ids) for debit in debits[each]], not ids[0][1]
