@@ -6,7 +6,7 @@ from django.db.models import F
 from background.models import Run
 from billing.demo import story
 from billing.invoicing.checking import obstacles_to
-from billing.models import Contract, DirectDebit, Document, OpenItem, Payment, Usage
+from billing.models import ClosedMonth, Contract, DirectDebit, Document, OpenItem, Payment, Usage
 from billing.models.parties import Language, SendAs
 from billing.receivables.balances import owed_by_age
 from tests.engine import drain
@@ -33,4 +33,5 @@ def test_the_demo_leaves_sound_books_and_only_the_failures_it_means_to(db, monke
     assert set(OpenItem.objects.values_list("kind", flat=True)) == set(OpenItem.Kind.values) - {"reversal"}
     assert set(DirectDebit.objects.values_list("status", flat=True)) == {"pending", "collected", "returned"}
     assert all(owed.items for owed in owed_by_age(date(2026, 10, 5))["EUR"])
+    assert {month.last_day for month in ClosedMonth.objects.latest_of_each().values()} == {date(2026, 8, 31)}
     call_command("verify")
