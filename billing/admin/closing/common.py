@@ -66,8 +66,8 @@ def amount(value: Decimal, currency: str, url: str = "") -> Cell:
     return Cell(money(value, currency), url if value else "", is_number=True)
 
 
-def link(record: Model, text: str = "") -> Cell:
-    return Cell(text or str(record), record_url(type(record), record.pk))
+def link(record: Model, *, is_minor: bool = False) -> Cell:
+    return Cell(str(record), record_url(type(record), record.pk), is_minor=is_minor)
 
 
 def export_url(kind: str, since: date, through: date) -> str:

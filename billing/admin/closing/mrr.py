@@ -130,7 +130,8 @@ def _contracts(request: HttpRequest, last_day: date, currency: str) -> HttpRespo
         values = {key: monthly_recurring_revenue(contract.lines, last_day)[0] for key, contract in loaded}
     contracts = Contract.objects.select_related("account").in_bulk(values)
     rows = [
-        [link(contracts[key]), link(contracts[key].account), amount(value, currency)] for key, value in values.items()
+        [link(contracts[key]), link(contracts[key].account, is_minor=True), amount(value, currency)]
+        for key, value in values.items()
     ]
     about = f"At the end of {month_name(last_day)}, in {currency}."
     return records_page(request, "MRR by contract", about, shown, Table(["Contract", "Account", "MRR"], rows))

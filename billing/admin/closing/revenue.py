@@ -141,7 +141,7 @@ def records_view(request: HttpRequest, month_id: int, currency: str, figure: str
     table = [
         [
             link(contract := contracts[row.contract_id]),
-            link(contract.account),
+            link(contract.account, is_minor=True),
             *(amount(value, currency) for value in _figures(row).values()),
             *([] if figure in _BEHIND else [amount(row.then, currency)]),
         ]

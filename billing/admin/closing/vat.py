@@ -176,8 +176,8 @@ def _row(document: Document, pieces: list[Piece]) -> list[Cell]:
     currency = pieces[0].key.lacking[:3] or pieces[0].key.currency
     return [
         link(document),
-        Cell(day(document.date)),
-        link(document.account),
+        Cell(day(document.date), is_minor=True),
+        link(document.account, is_minor=True),
         amount(document.net, document.currency),
         amount(sum((piece.taxable for piece in pieces), ZERO), currency),
         amount(sum((piece.tax for piece in pieces), ZERO), currency),
