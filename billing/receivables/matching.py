@@ -122,7 +122,8 @@ class _Matcher:
             self.books.pay_named(payment, named, clues.also)
             return Reason.BY_DOCUMENT
         if not clues.payer_id:
-            raise Waits(Reason.NO_CLUE)
+            names_foreign = any(hint.currency != payment.currency for hint in clues.hints)
+            raise Waits(Reason.UNKNOWN_INVOICE if names_foreign else Reason.NO_CLUE)
         book = self._book(payment, clues.payer_id)
         self.books.pay(payment, book, self._to_pay(payment, self.books.owed(book)))
         return Reason.BY_PAYER

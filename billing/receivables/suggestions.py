@@ -49,6 +49,7 @@ class Suggestion:
     items: list[Item] = field(default_factory=list)
     collection: tuple[int, str] | None = None
     account_name: str = ""
+    foreign: list[Item] = field(default_factory=list)  # named and owed, but in a currency that this money cannot pay
 
     @property
     def weight(self) -> int:
@@ -179,7 +180,9 @@ def _for_accounts(
         yield from sorted(pointed, key=lambda each: -each.weight)[:2]
         if not pointed and (of_payer or is_named):
             company_id = payment.company_id or next((item.company_id for item in usable or items), None)
-            yield Suggestion(account_id, company_id, of_payer + [Sign.NUMBER] * is_named)
+            owed = (item for item in of_account[account_id].values() if item.id in hinted and item.open > 0)
+            foreign = oldest_first(item for item in owed if item.currency != payment.currency and payment.amount > 0)
+            yield Suggestion(account_id, company_id, of_payer + [Sign.NUMBER] * is_named, foreign=foreign)
     for item in same:
         if item.account_id not in signs:
             yield Suggestion(item.account_id, item.company_id, signs_of(item), [item])

@@ -3,9 +3,10 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.db.models import Q, QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
 
+from background.admin.access import may_run
 from background.admin.actions import process_action, process_button
 from billing.admin.common import filters
 from billing.admin.common.base import ReadFirstAdmin, actor_of, today
@@ -56,6 +57,7 @@ class OpenItemAdmin(ReadOnlyRecords, BigListAdmin):
     index_order = "-open"
     list_prefetch = ("account",)
     list_filter = (ItemsPaid, Age, filters.OfCompany, filters.InCurrency, filters.OfAccount)
+    list_before_template = "admin/billing/openitem/list_top.html"
     search_fields = ["number"]
     search_help_text = "Number or account"
     actions = [process_action("collect_direct_debits"), process_action("write_off")]
@@ -68,6 +70,9 @@ class OpenItemAdmin(ReadOnlyRecords, BigListAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[OpenItem]:
         return with_state(super().get_queryset(request))
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return super().changelist_view(request, {"may_remind": may_run(request, "send_payment_reminders")})
 
     def search(self, records: QuerySet[OpenItem], search: Search) -> QuerySet[OpenItem]:
         return search.items(records, also=lambda: Q(account__in=search.account_ids()))

@@ -36,11 +36,25 @@ def test_suggestions_come_the_likeliest_first(clerk):
     ]
     assert "INV-000042 (€100.00 open) INV-000043 (€77.00 open)" in suggested(clerk, pay(177, "Kd k1001"))[0]
     assert suggested(clerk, pay(77))[0].endswith("The only one of this amount")
-    assert suggested(clerk, pay(100, "INV-000041", currency="USD")) == [
-        "Account B · as credit, which goes to its oldest invoices Names its number"
-    ]
     pay(100, "INV-000041"), match()
     assert "return of INV-000041 (€100.00 paid)" in suggested(clerk, pay(-100, "INV-000041"))[0]
+
+
+def test_a_payment_that_the_bank_converted_is_entered_in_its_invoices_currency(clerk):
+    owes("INV-1", 500, currency="USD")
+    converted = pay(431, "INV-1")
+    assert suggested(clerk, converted)[0].startswith("Account A · INV-1 ($500.00 open) Currencies are never mixed.")
+    assert not find(clerk.get(WAITING), "//button[@name='choice']")
+    (enter,) = find(clerk.get(WAITING), "//*[@class='bl-suggestion']/a/@href")
+    send(clerk.get(enter))
+    assert (still_open(), Payment.objects.get(currency="USD").date) == ({}, office.day("2026-01-10"))
+
+
+def test_reminders_start_from_the_open_items(clerk, viewer):
+    button = "//a[.='Send payment reminders']/@href"
+    (start,) = find(clerk.get("/admin/billing/openitem/"), button)
+    assert "Send Payment Reminders" in text(clerk.get(start))
+    assert not find(viewer.get("/admin/billing/openitem/"), button)
 
 
 def test_accepting_can_remember_the_iban_and_does_nothing_twice(clerk, viewer):
