@@ -42,7 +42,8 @@ def in_words(process_name: str, stored: Mapping[str, Any]) -> list[tuple[str, st
     for name, value in stored.items():
         field = registry.get(process_name, Process).Parameters.base_fields.get(name)
         if isinstance(value, bool):
-            value = "yes" if value else "no"
+            words = dict(getattr(field and field.widget, "choices", ()))
+            value = words.get(value, "yes" if value else "no")
         elif isinstance(value, list):
             value = ", ".join(map(str, value))
         if value not in (None, ""):
