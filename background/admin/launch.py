@@ -49,6 +49,8 @@ class Launch:
     replaces: Run | None = None
     label: str = ""
     """The page's title, in place of the process's label."""
+    leads_back: bool = False
+    """The run is one step of several, so its page has a button to `back_url`."""
 
     def respond(self, admin: FastModelAdmin, request: HttpRequest) -> HttpResponse:
         require(may_run(request, self.process.name))
@@ -105,6 +107,8 @@ class Launch:
         # A name is used once, so a preview only carries it along to the real run.
         carried = {"name": options["name"]} if preview and options["name"] else {}
         runs.check_name(carried.get("name", ""))
+        if self.leads_back:
+            carried["back"] = self.back_url
         run = runs.submit(
             self.process.name,
             date=options["date"],

@@ -7,6 +7,7 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
 
 from background import business_dates, parameters, runs
 from background.actors import Actor
@@ -28,6 +29,17 @@ def offers(run: Run) -> dict[str, Any]:
     }
 
 
+def way_back(request: HttpRequest) -> str:
+    """The page of ours whose step the run is, if any."""
+    url = request.POST.get("back") or request.GET.get("back", "")
+    return url if url_has_allowed_host_and_scheme(url, allowed_hosts=None) else ""
+
+
+def _to_page_of(request: HttpRequest, run: Run) -> HttpResponse:
+    query = {"back": back} if (back := way_back(request)) else {}
+    return redirect(reverse("admin:background_run_change", args=[run.pk], query=query))
+
+
 def act(request: HttpRequest, run: Run) -> HttpResponse:
     actor = Actor.of_user(request.user)
     try:
@@ -44,7 +56,7 @@ def act(request: HttpRequest, run: Run) -> HttpResponse:
                 raise Refused("A run can be aborted, retried, dismissed or, after a completed preview, run for real.")
     except Refused as refusal:
         messages.error(request, str(refusal))
-    return redirect("admin:background_run_change", run.pk)
+    return _to_page_of(request, run)
 
 
 def launch_again(request: HttpRequest, run: Run) -> Launch | None:
@@ -87,7 +99,7 @@ def _run_as_previewed(request: HttpRequest, preview: Run) -> HttpResponse:
                 from_list_view=preview.from_list_view,
                 token=_token_after(preview),
             )
-            return redirect("admin:background_run_change", run.pk)
+            return _to_page_of(request, run)
     except Refused as refusal:
         messages.error(request, str(refusal))
     return redirect(reverse("admin:background_run_again", args=[preview.pk], query={"name": name}))

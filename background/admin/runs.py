@@ -122,6 +122,7 @@ class RunAdmin(ReadOnlyAdmin):
             warnings=report.linked(run, warnings) if reads_log else [],
             errors_grouped=report.ERRORS_GROUPED,
             reads_log=reads_log,
+            back=run_acts.way_back(request),
             may_act=may_run(request, run.process),
             **run_acts.offers(run),
         )

@@ -7,7 +7,7 @@ from operator import attrgetter
 from billing.calc.exchange import Rate
 from billing.catalogue.exchange_rates import RateTable
 from billing.catalogue.parties import currency_of
-from billing.models import Company
+from billing.models import Company, Document
 from billing.models.closing import ClosedMonth
 
 
@@ -41,3 +41,13 @@ class HomeCurrencies:
     def rates_found(self) -> dict[str, list[str]]:
         """Those that were asked for in open months, as a close stores them."""
         return {name: rate.as_stored() for name, rate in self._found.items() if rate}
+
+
+def rates_lacking(company: Company, since: date, through: date) -> list[tuple[str, str, date]]:
+    """From which currency, to which and for which day a close would find no rate for an invoice."""
+    invoices = company.documents.filter(type=Document.Type.INVOICE, status=Document.Status.COMPLETE)
+    unfrozen = invoices.filter(date__range=(since, through), exchange_rate__isnull=True)
+    kinds = list(unfrozen.order_by().values_list("seller__currency", "seller__country", "date", "currency").distinct())
+    homes = HomeCurrencies(company)
+    needed = {(own, homes.currency_of(frozen, country, day, own), day) for frozen, country, day, own in kinds}
+    return sorted(each for each in needed if each[0] != each[1] and not homes.rate(*each, on_document_of=each[2]))

@@ -4,11 +4,12 @@ import pytest
 from django.urls import reverse
 
 from billing.admin.closing import common, month_end, mrr, vat
-from billing.models import ClosedMonth
+from billing.models import Account, ClosedMonth, Company, ExchangeRate
 from tests import calendar
 from tests.admin.visitors import find, landed_on, run_page, send, sign_in, text
 from tests.billing import office
-from tests.billing.closing.desk import close, complete, invoice, sell
+from tests.billing.closing.desk import close, complete, invoice, reopen, sell
+from tests.billing.receivables.desk import pay
 from tests.engine import drain
 
 REPORTS = ["revenue_report", "vat_report", "mrr_report"]
@@ -47,6 +48,45 @@ def test_a_clerk_is_led_through_the_month_and_an_administrator_reopens_it(clerk,
     send(administrator.get(reopen), reason="A late contract")
     assert "“A late contract”" in text(clerk.get(reverse("month_end")), "reopened")
     assert not ClosedMonth.objects.exists()
+
+
+def next_step(visitor):
+    return find(visitor.get(reverse("month_end")), "//*[@id='steps']//li//*[contains(@class, 'primary')]/text()")
+
+
+def test_the_step_to_take_next_stands_out(clerk):
+    assert "Import a statement" in text(clerk.get(reverse("month_end")), "steps")
+    pay(5, "Whose?")
+    Account.objects.update(send_as="none")
+    for title in ("Bill", "Complete", "Match"):
+        assert next_step(clerk) == [title]
+        press(clerk, title)
+    assert next_step(clerk) == ["Decide"]
+
+
+def test_a_run_leads_back_to_its_month_and_never_to_another_site(clerk):
+    month = reverse("month_end", query={"company": "MAIN", "month": "2026-01"})
+    preview = send(clerk.get(month), "//*[@id='steps']//form")
+    drain()
+    real = send(clerk.get(preview.url), act="run")
+    assert find(clerk.get(real.url), "//*[@id='back']/@href") == [month]
+    for back in ("//elsewhere.example/", "javascript:void(0)"):
+        assert not find(clerk.get(run_page(landed_on(real)), {"back": back}), "//*[@id='back']")
+
+
+def test_a_missing_exchange_rate_is_named_before_the_close_makes_it_final(clerk):
+    def warned():
+        return " ".join(find(clerk.get(reverse("month_end"), {"patient": 1}), "//*[@id='lacking']//text()"))
+
+    Company.objects.update(currency="EUR")
+    office.active("DOLLARS", buyer="B", currency="USD", tax_codes=[office.tax("EX", 0)])
+    invoice("2026-01-01")
+    assert "no exchange rate from USD to EUR" in warned()
+    close("2026-01")
+    ExchangeRate.objects.create(date="2026-01-01", currency="USD", base="EUR", rate=2)
+    assert "January 2026 was closed with no exchange rate from USD" in text(clerk.get(reverse("vat_report")))
+    reopen("2026-01")
+    assert not warned()
 
 
 def test_a_viewer_starts_nothing_and_a_stranger_sees_nothing(viewer):

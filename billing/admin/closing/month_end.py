@@ -1,6 +1,7 @@
 """The Month end page: the steps of closing a month, in order, and the months that are closed."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
 from uuid import uuid4
@@ -13,7 +14,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 
 from background.admin.access import may_run, may_view, require
-from background.admin.counting import count_within
+from background.admin.counting import count_within, giving_up_at
 from background.admin.estimate import PATIENT_SECONDS
 from background.admin.launch import Launch
 from background.admin.links import list_url, record_url
@@ -25,10 +26,12 @@ from billing.admin.closing.common import export_url, page
 from billing.admin.closing.filters import Filters, MonthField, company_field
 from billing.admin.common.base import actor_of, today
 from billing.admin.common.sections import section
+from billing.admin.files.uploads import importable_kinds
 from billing.attention import KINDS
 from billing.attention.base import Horizon
 from billing.calc.errors import RuleError
 from billing.calc.months import month_code, month_end, month_name
+from billing.closing.conversion import rates_lacking
 from billing.closing.months import check_closable, reopen_month, still_open
 from billing.exports import EXPORTS
 from billing.models import Company, Contract, Document, Event, Payment
@@ -100,6 +103,11 @@ class Step:
     waiting: int | str | None = None
     url: str = ""  # of what is waiting, or of what was done
     answers: dict[str, Any] | None = None  # with which the button starts its run at once
+    is_optional: bool = False
+
+    @property
+    def is_to_do(self) -> bool:
+        return bool(self.button_url) and not self.done and not self.is_optional
 
 
 def _month_to_show(reference: str) -> date:
@@ -118,6 +126,9 @@ def month_end_view(request: HttpRequest) -> HttpResponse:
         steps = [] if is_closed else [_attention(request), *_chores(request, month), _preview(request, month)]
         steps += [_close(request, month, companies, is_closed), _journal(request, month, is_closed)]
         context = {"month": month_name(month.last_day), "steps": steps, **_history(request, companies)}
+        context["next"] = next((step for step in steps if step.is_to_do), None)
+        if "patient" in request.GET and may_view(request, Document):
+            context["lacking"] = _rates_lacking(still_open(companies, month.last_day), month.last_day)
         context["when"] = "soon" if any(step.waiting == "…" for step in steps) and "patient" not in request.GET else ""
     return page(request, "month_end", title="Month end", form=form, **context)
 
@@ -137,7 +148,16 @@ def _attention(request: HttpRequest) -> Step:
         counts = [_count(request, kind.find(Horizon.of())) for kind in kinds]
         count = "…" if "…" in counts else sum(map(int, counts))
     url = f"{reverse('admin:index')}#attention"
-    return Step("Needs attention", "What waits for a person", count == 0, "Look", url, count, url)
+    return Step(
+        "Needs attention",
+        "What waits for a person",
+        count == 0,
+        "Look",
+        url if count else "",
+        count,
+        url,
+        is_optional=True,
+    )
 
 
 def _start_url(request: HttpRequest, process: str, month: Month) -> str:
@@ -145,12 +165,33 @@ def _start_url(request: HttpRequest, process: str, month: Month) -> str:
 
 
 def _chores(request: HttpRequest, month: Month) -> list[Step]:
-    return [
-        Step(chore.title, chore.text, count == 0, chore.title, _start_url(request, name, month), count, chore.url)
-        for name, chore in month.chores().items()
-        if may_view(request, chore.records.model)
-        for count in [_count(request, chore.records)]
-    ]
+    steps = []
+    for name, chore in month.chores().items():
+        if may_view(request, chore.records.model):
+            count = _count(request, chore.records)
+            start_url = _start_url(request, name, month) if count else ""
+            step = Step(chore.title, chore.text, count == 0, chore.title, start_url, count, chore.url)
+            steps.append(_matching(request, step, chore.records) if name == "match_payments" else step)
+    return steps
+
+
+def _matching(request: HttpRequest, step: Step, waiting: QuerySet[Payment]) -> Step:
+    """Before a run comes the bank's statement, and after it a person."""
+    if step.done and "statements" in importable_kinds(request):
+        url = reverse("admin:billing_upload_add", query={"kind": "statements"})
+        return replace(step, button="Import a statement", button_url=url)
+    if step.button_url and _count(request, waiting.filter(reason=Payment.Reason.NEW)) == 0:
+        return replace(step, button="Decide", button_url=step.url)
+    return step
+
+
+def _rates_lacking(companies: list[Company], last_day: date) -> list[tuple[str, str, date]]:
+    """Where that takes too long, the preview still names them."""
+    found = set()
+    with giving_up_at(time.monotonic() + PATIENT_SECONDS):
+        for company in companies:
+            found.update(rates_lacking(company, last_day.replace(day=1), last_day))
+    return sorted(found)
 
 
 def _preview(request: HttpRequest, month: Month) -> Step:
@@ -212,7 +253,17 @@ def run_view(request: HttpRequest, name: str) -> HttpResponse:
         raise Http404("A month end has no such step.")
     day = min(month.last_day, today()) if name in ("billing", "close_month") else today()
     back = reverse("month_end", query=month.query)
-    launch = Launch(get_process(name), selection, back, from_list_view=False, options={"date": day}, params=params)
+    label = f"Close {month_name(month.last_day)}" if name == "close_month" else ""
+    launch = Launch(
+        get_process(name),
+        selection,
+        back,
+        from_list_view=False,
+        options={"date": day},
+        params=params,
+        label=label,
+        leads_back=True,
+    )
     return launch.respond(admin.site.get_model_admin(Run), request)  # type: ignore[arg-type]
 
 

@@ -14,7 +14,7 @@ from billing.admin.closing.filters import Filters, company_field
 from billing.admin.common.base import today
 from billing.admin.common.sections import Section, section
 from billing.calc.money import ZERO, plain
-from billing.calc.months import month_end, month_ends
+from billing.calc.months import month_end, month_ends, month_name
 from billing.closing import vat
 from billing.closing.vat import Piece, VatKey, VatReport
 from billing.db.sql import snapshot
@@ -101,7 +101,7 @@ def _return(request: HttpRequest, company: Company, asked: Asked) -> Return:
         total = sum((piece.tax for piece in known if piece.key.currency == currency), ZERO)
         sums.append([Cell("Total"), *[Cell("", is_minor=True), Cell("")] * 2, amount(total, currency)])
     missing = [
-        Cell(f"{vat.missing_rate(key)} Left out: {money(taxable, key.lacking[:3])} under {key.code}.", url(key))
+        Cell(f"{_why_left_out(report, key)} Left out: {money(taxable, key.lacking[:3])} under {key.code}.", url(key))
         for key, taxable, *_ in vat.without_buyers(piece for piece in pieces or () if piece.key.lacking)
     ]
     columns = ["Tax code", "Rate", "Category", "Taxable", "Tax"]
@@ -115,6 +115,16 @@ def _return(request: HttpRequest, company: Company, asked: Asked) -> Return:
         ),
         buyers,
     )
+
+
+def _why_left_out(report: VatReport, key: VatKey) -> str:
+    currency, on = key.lacking[:3], date.fromisoformat(key.lacking[4:])
+    if month := report.homes.closed_with(on):
+        return (
+            f"{month_name(month.last_day)} was closed with no exchange rate from {currency} to {key.currency} for "
+            f"{day(on)}. One that is added now counts in a closed month only if that is reopened."
+        )
+    return vat.missing_rate(key)
 
 
 def _stored(report: VatReport, asked: Asked) -> list[Piece] | None:
