@@ -96,7 +96,7 @@ def test_an_empty_database_leads_to_the_first_invoice(administrator):
         return len(find(administrator.get("/admin/"), "//*[@id='first-steps']//li[@class='done']"))
 
     links = find(administrator.get("/admin/"), "//*[@id='first-steps']//a/@href")
-    assert [administrator.get(link).status_code for link in links] == [200] * 6
+    assert [administrator.get(link).status_code for link in links] == [200] * 7
     assert done() == 0
     office.active(tax_codes=[office.tax("VAT", 20)])
     assert done() == 4

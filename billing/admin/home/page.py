@@ -19,7 +19,7 @@ from background.models import Run
 from billing.admin.home.attention import groups
 from billing.admin.home.charts import CHARTS
 from billing.changes.renewing import unrenewed
-from billing.models import Account, ChangeRequest, Company, Contract, Document, OpenItem, TaxRate
+from billing.models import Account, ChangeRequest, Company, Contract, Document, NumberSeries, OpenItem, TaxRate
 from billing.receivables.balances import owed_by_age
 
 admin.site.index_template = "billing/home.html"
@@ -109,6 +109,12 @@ def _first_steps(request: HttpRequest, app_list: list[dict[str, Any]]) -> list[d
             "The seller on every invoice, with its address, tax ID and usual tax code.",
             Company.objects.exists(),
             add_urls.get("Company"),
+        ),
+        (
+            "Choose your invoice numbers",
+            "Go on from your last number, as none can be taken back. Skip this to start at INV-000001.",
+            NumberSeries.objects.exists(),
+            add_urls.get("NumberSeries"),
         ),
         (
             "Import your customers",
