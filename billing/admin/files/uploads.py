@@ -13,7 +13,7 @@ from unfold.widgets import UnfoldAdminFileFieldWidget
 
 from background import runs
 from background.actors import Actor
-from background.admin.access import require
+from background.admin.access import may_run, require
 from background.admin.base import FastModelAdmin
 from background.admin.links import list_url
 from background.admin.widgets import with_admin_widgets
@@ -26,7 +26,7 @@ from billing.exports.writing import BYTE_ORDER_MARK, csv_text, download_headers,
 from billing.imports.faults import Fault
 from billing.imports.importers import IMPORTERS
 from billing.imports.reading.options import Options
-from billing.models import Upload
+from billing.models import Payment, Upload
 from billing.processes import uploads
 
 _TONES = {"imported": "completed", "refused": "failed", "stopped": "warning", "discarded": "off"}
@@ -124,7 +124,7 @@ class UploadAdmin(FastModelAdmin):
             return redirect(request.path)
         if request.headers.get("HX-Request") and upload.status not in Upload.BUSY:
             return HttpResponse(headers={"HX-Refresh": "true"})
-        faults = [Fault(*stored) for stored in upload.faults]
+        faults, records = [Fault(*stored) for stored in upload.faults], IMPORTERS[upload.kind].tables[0]
         return self.page(
             request,
             "admin/billing/upload/upload.html",
@@ -139,7 +139,9 @@ class UploadAdmin(FastModelAdmin):
             options_matter=options.errors or any(fault.option in options.fields for fault in faults),
             mapping=mapping,
             mapping_matters=mapping.errors or any(fault.option in ("titles", "ignored_columns") for fault in faults),
-            records_url=list_url(IMPORTERS[upload.kind].tables[0]),
+            records=records._meta.verbose_name_plural,
+            records_url=list_url(records),
+            may_match=records is Payment and may_run(request, "match_payments"),
             days_kept=uploads.KEPT_FOR.days,
         )
 
