@@ -9,7 +9,7 @@ from unfold.widgets import UnfoldAdminDecimalFieldWidget, UnfoldAdminIntegerFiel
 from billing.admin.common.widgets import NamedSelect
 from billing.changes.plan import last_day_for_notice
 from billing.changes.renewal_terms import GivenTerms
-from billing.changes.renewing import renewals
+from billing.changes.renewing import renewals, unrenewed
 from billing.db.contracts import RENEWAL_TERMS
 from billing.models import Contract
 from billing.text.terms import RENEWAL_LENGTHS
@@ -21,6 +21,7 @@ class RenewalStanding(NamedTuple):
     follower: Contract | None
     withdrawn: list[Contract]
     last_day_for_notice: date | None
+    comes_up: bool  # for renewal, without being named
 
 
 def renewal_standing(contract: Contract) -> RenewalStanding:
@@ -28,6 +29,7 @@ def renewal_standing(contract: Contract) -> RenewalStanding:
         renewals().filter(renews=contract).first(),
         list(Contract.objects.filter(renews=contract, withdrawn=True)),
         None if contract.do_not_renew else last_day_for_notice(contract),
+        contract.status == Contract.Status.DRAFT or unrenewed().filter(pk=contract.pk).exists(),
     )
 
 

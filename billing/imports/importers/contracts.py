@@ -232,8 +232,11 @@ class Contracts(Importer):
         remark = self.summary.remark
         for draft, rows, stored in written:
             self.already_due.add(draft.lines, draft.currency)
-            if not draft.auto_renew and not draft.do_not_renew and renewal_date(draft.lines):
-                remark("Contracts that end without renewing by themselves", [draft.reference])
+            if not draft.do_not_renew and renewal_date(draft.lines):
+                if not draft.auto_renew:
+                    remark("Contracts that end without renewing by themselves", [draft.reference])
+                elif all(line.end and line.end < self.today for line in draft.lines):
+                    remark("Contracts that have ended, and so no longer renew by themselves", [draft.reference])
             if stored:
                 removed = (line for line in stored.lines if line.number not in rows)
                 remark("Lines removed from drafts, as the file no longer has them", _named(draft, removed))

@@ -27,6 +27,11 @@ def test_the_page_names_the_last_day_for_notice_and_later_notice_must_be_accepte
     assert sign_in("viewer").get(url(term("C1"), "renewal")).status_code == 403
 
 
+def test_a_contract_that_had_ended_when_it_was_activated_is_not_said_to_renew(clerk):
+    subscribe(on="2027-01-04")
+    assert "does not renew by itself" in text(clerk.get(url(term("C1"))), "renewal")
+
+
 def test_a_renewal_form_that_was_left_open_undoes_nothing(clerk):
     subscribe()
     form = clerk.get(url(term("C1"), "renewal"))

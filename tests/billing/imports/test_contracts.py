@@ -24,6 +24,12 @@ C1,A,EUR,2026-07-01,Support,10,,2026-12-31,20
 """
 
 
+def test_an_automatic_contract_that_has_ended_is_pointed_out():
+    rows = "C1,A,EUR,2025-01-01,Plan,100,2026-03-14,yes\nC2,A,EUR,2025-01-01,Plan,100,2026-03-15,yes"
+    said = load("contracts", f"{HEADER},end_date,auto_renew\n{rows}").lines()
+    assert "Contracts that have ended, and so no longer renew by themselves: 1 (C1)" in said
+
+
 def test_rows_make_drafts_wherever_they_stand_in_the_file(monkeypatch):
     monkeypatch.setattr(importing, "BATCH_ROWS", 1)
     assert load("contracts", BOOK).lines()[:7] == [
