@@ -9,7 +9,7 @@ from tests import calendar
 from tests.admin.visitors import find, landed_on, run_page, send, sign_in, text
 from tests.billing import office
 from tests.billing.closing.desk import close, complete, invoice, reopen, sell
-from tests.billing.receivables.desk import pay
+from tests.billing.receivables.desk import match, owes, pay, still_open
 from tests.engine import drain
 
 REPORTS = ["revenue_report", "vat_report", "mrr_report"]
@@ -62,6 +62,14 @@ def test_the_step_to_take_next_stands_out(clerk):
         assert next_step(clerk) == [title]
         press(clerk, title)
     assert next_step(clerk) == ["Decide"]
+
+
+def test_an_overpayment_is_set_against_a_later_invoice(clerk):
+    owes("OLD-1", 100, on="2025-12-01"), pay(110, "OLD-1", on="2025-12-10"), match("2026-01-01")
+    invoice("2026-01-01")
+    press(clerk, "Use credit")
+    assert still_open() == {"INV-000001": 428}
+    assert "Use credit" not in text(clerk.get(reverse("month_end")), "steps")
 
 
 def test_a_run_leads_back_to_its_month_and_never_to_another_site(clerk):

@@ -34,9 +34,10 @@ from billing.calc.months import month_code, month_end, month_name
 from billing.closing.conversion import rates_lacking
 from billing.closing.months import check_closable, reopen_month, still_open
 from billing.exports import EXPORTS
-from billing.models import Company, Contract, Document, Event, Payment
+from billing.models import Account, Company, Contract, Document, Event, OpenItem, Payment
 from billing.models.closing import ClosedMonth
 from billing.models.fields import LONGEST_REASON
+from billing.receivables.allocating import usable_credit
 
 QUICK_SECONDS = 0.03
 REOPENINGS_SHOWN = 10
@@ -80,6 +81,13 @@ class Month:
                 waiting.filter(date__lte=self.last_day),
                 reverse("admin:billing_payment_waiting"),
             ),
+            "use_credit": Chore(
+                "Use credit",
+                "Accounts with credit that could pay an open invoice",
+                Account.objects.filter(pk__in=usable_credit().filter(own, date__lte=self.last_day).values("account")),
+                list_url(OpenItem, "paid=credit"),
+                is_rare=True,
+            ),
         }
 
 
@@ -91,6 +99,7 @@ class Chore:
     text: str
     records: QuerySet[Any]
     url: str
+    is_rare: bool = False  # and so shown only when there is some
 
 
 @dataclass(frozen=True)
@@ -169,6 +178,8 @@ def _chores(request: HttpRequest, month: Month) -> list[Step]:
     for name, chore in month.chores().items():
         if may_view(request, chore.records.model):
             count = _count(request, chore.records)
+            if chore.is_rare and not count:
+                continue
             start_url = _start_url(request, name, month) if count else ""
             step = Step(chore.title, chore.text, count == 0, chore.title, start_url, count, chore.url)
             steps.append(_matching(request, step, chore.records) if name == "match_payments" else step)
