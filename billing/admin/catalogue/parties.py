@@ -54,6 +54,7 @@ class AccountAdmin(AccountReceivables, MasterDataAdmin, BigListAdmin):
         ("How it gets its documents", {"fields": ["language", "send_as", "buyer_reference", "peppol_id"]}),
         ("How it pays", {"fields": ["iban", "mandate", "mandate_date", "mandate_scheme"]}),
     ]
+    change_form_outer_before_template = "admin/billing/parts/account_top.html"
     change_form_outer_after_template = "admin/billing/parts/account_records.html"
 
     @admin.display(description="payment terms", ordering="payment_terms")
