@@ -9,10 +9,10 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.template.loader import render_to_string
 from django.urls import URLPattern, path
+from django.utils.html import format_html
 from django.utils.http import content_disposition_header
 from django.utils.safestring import SafeString
 from unfold.admin import ModelAdmin
-from unfold.decorators import display
 
 from background.admin.access import require
 from billing.delivery.documents import NEVER_MAILED, why_never_mailed
@@ -28,7 +28,7 @@ MAX_ZIPPED = 10_000
 DOWNLOADS = {"pdf": PDF, "einvoice": FACTUR_X, "xml": XML, "peppol": PEPPOL, "xrechnung": XRECHNUNG}
 NOT_SENT = "not_sent"
 LABELS = {NOT_SENT: "Not sent", **dict(Delivery.Status.choices)}
-COLOURS = {NOT_SENT: "", "in_flight": "info", "sent": "success", "failed": "danger", "uncertain": "warning"}
+TONES = {NOT_SENT: "off", "in_flight": "", "sent": "completed", "failed": "failed", "uncertain": "warning"}
 
 
 class DeliveryMixin(ModelAdmin):
@@ -70,14 +70,17 @@ class DeliveryMixin(ModelAdmin):
     def download_wanted_zip(self, request: HttpRequest, documents: QuerySet[Document]) -> HttpResponseBase | None:
         return _zip(request, documents, AS_THE_ACCOUNT_WANTS)
 
-    @display(description="Delivery", label=COLOURS)
-    def delivery_status(self, document: Any) -> tuple[str, str] | None:
+    @admin.display(description="Delivery")
+    def delivery_status(self, document: Any) -> str | None:
         if document.status != Document.Status.COMPLETE:
             return None
         if why_never_mailed(document) and not document.delivery_outcome:
             return None
-        outcome = document.delivery_outcome or NOT_SENT
-        return outcome, LABELS[outcome]
+        return _badge(document.delivery_outcome or NOT_SENT)
+
+
+def _badge(outcome: str) -> str:
+    return format_html('<span class="tr-badge {}">{}</span>', TONES[outcome], LABELS[outcome])
 
 
 def _zip(request: HttpRequest, documents: QuerySet[Document], format_name: str) -> HttpResponseBase | None:
@@ -123,6 +126,6 @@ def delivery_panel(document: Document, content: Content | None = None, *, is_blo
         "wanted": document.account.get_send_as_display() if document.account.send_as in PROFILES else "",
         "wanted_lacks": [lack.text for lack in lacks.get(document.account.send_as, ()) if lack not in missing],
         "never_mailed": why_never_mailed(document),
-        "attempts": [(attempt, LABELS[attempt.outcome], COLOURS[attempt.outcome]) for attempt in attempts],
+        "attempts": [(attempt, _badge(attempt.outcome)) for attempt in attempts],
     }
     return render_to_string("admin/billing/delivery_panel.html", context)

@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 from django.urls import reverse
 from django.utils import timezone
 
-from billing.admin.invoicing.delivery import delivery_panel
+from billing.admin.invoicing.delivery import LABELS, delivery_panel
 from billing.models import Company, Document, NumberSeries
 from tests.billing import office
 from tests.billing.delivery import desk
@@ -134,4 +134,4 @@ def test_the_list_goes_by_the_latest_attempt(client, viewer):
     for outcome, document in expected.items():
         page = client.get(reverse(LIST), {"delivery": outcome}).context["cl"]
         assert list(page.result_list) == [document]
-        assert page.model_admin.delivery_status(page.result_list[0])[0] == outcome
+        assert f">{LABELS[outcome]}<" in page.model_admin.delivery_status(page.result_list[0])
