@@ -7,9 +7,10 @@ from django.utils import timezone
 
 from background.actors import Actor
 from billing.api.problems import Fault, Problem, status_of
-from billing.db.sql import by_reference, lock_rows, use_indexes
+from billing.db.sql import use_indexes
 from billing.imports.faults import BadFile, Faults
 from billing.imports.importers.base import Importer, Row
+from billing.imports.locking import lock_named
 
 Path = Sequence[str | int]
 Kind = TypeVar("Kind", bound=Importer)
@@ -37,8 +38,7 @@ def write(kind: type[Kind], rows: Sequence[Given], actor: Actor) -> Kind:
     ]
     use_indexes()
     if kind.locks:  # Before the importer reads what the request leaves as it is.
-        found = by_reference(kind.locks, {row.cells[kind.key] for row in rows}, "id")
-        lock_rows(kind.locks, [key for (key,) in found.values()])
+        lock_named(kind.locks, "SELECT unnest(%s::text[])", list({row.cells[kind.key] for row in rows}))
     faults, given = Faults(), [name for name in names if name in present]
     try:
         importer = kind(given=given, today=timezone.localdate(), actor=actor, faults=faults)

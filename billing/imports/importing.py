@@ -19,6 +19,7 @@ from billing.imports.edits import summarise_edit
 from billing.imports.faults import BadFile, Fault, Faults, quoted
 from billing.imports.importers import IMPORTERS
 from billing.imports.importers.base import Importer, Record, Row, WholeFileImporter
+from billing.imports.locking import lock_named
 from billing.imports.reading.cells import Cells
 from billing.imports.reading.options import Options
 from billing.imports.summary import Summary
@@ -95,9 +96,9 @@ def _import_table(
     importer = made(given=cells.names)
     if options.company:
         importer.defaults["company"] = options.company
-    if importer.locks:
-        staging.lock_named(importer.locks)
     use_indexes()
+    if importer.locks:
+        lock_named(importer.locks, staging.KEYS)
     silent = () if options.clear_empty else [name for name in cells.names if name in kind.kept_if_empty]
     with watching(partial(summarise_edit, importer)):
         batches = _batches(_records(importer, cells, faults, silent))

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from django.db import connection
-from django.db.models import Model
 
 from billing.db.sql import execute, fetch
 
+KEYS = "SELECT key FROM staged_row"
 _SEPARATOR = "\x1f"  # a control character, so no cell holds it
 _FETCHED = 3000  # as many as a batch, so that most of one is read with no query
 
@@ -24,14 +24,6 @@ def stage(rows: Iterable[tuple[int, list[str]]], *, key: int) -> int:
             copy.write_row((number, cells[key], _SEPARATOR.join(cells)))
             count += 1
     return count
-
-
-def lock_named(model: type[Model]) -> None:
-    """Lock the records that the rows name, all at once and in the order in which the processes lock them."""
-    fetch(
-        f"SELECT count(*) FROM (SELECT FROM {model._meta.db_table} "
-        "WHERE reference IN (SELECT key FROM staged_row) ORDER BY id FOR NO KEY UPDATE) locked"
-    )
 
 
 def staged_rows() -> Iterator[tuple[str, int, list[str]]]:
