@@ -4,7 +4,7 @@ The earlier term gives one renewal before its change and another after. Wherever
 the first, it becomes the second. Wherever it has not, that is its own from then on.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from billing.calc.changes import ended
 from billing.calc.lines import Line, Version
 from billing.calc.prices import FIELDS, afresh, differing, moved, on, since, taken_from, with_prices
 from billing.calc.renewal import service_end
-from billing.calc.terms import DAY
+from billing.calc.terms import DAY, parse_term
 
 
 class Amendment(NamedTuple):
@@ -50,7 +50,10 @@ def followed(
             line = _amended(line, own_from or date.max, amendment, is_draft=is_draft)
         result.append(line)
     known, usual_end, own_end = {line.number for line in lines} | old.keys(), service_end(after), service_end(result)
+    replaced = {line.succeeds or line.number: line for line in lines if line.number in old.keys() - new.keys()}
     for line in (line for line in after if line.number not in known):
+        if line.succeeds and (mine := replaced.get(line.succeeds)):
+            line = _in_place_of(mine, old[mine.number], line)
         if line.end and own_end and own_end < date.max and line.end == usual_end and not _keeps_its_length(result, new):
             line = line.but(end=own_end)
         result += [] if line.cancelled else [line]
@@ -61,7 +64,16 @@ def _keeps_its_length(lines: Sequence[Line], usual: dict[int, Line]) -> bool:
     return all(line.end == usual[line.number].end for line in lines if line.is_service and line.number in usual)
 
 
-def _merged(line: Line, base: Line, theirs: Line, *, is_draft: bool) -> Line:
+def _in_place_of(line: Line, base: Line, successor: Line) -> Line:
+    """A new billing term replaces a line, and the successor keeps what was changed on that."""
+    # 50 a month is not 50 a quarter, so a price that comes with the new term takes the place of the renewal's own.
+    is_comparable = len({parse_term(each.charge_term or each.billing_term) for each in (line, successor)}) == 1
+    mine = successor.but(versions=line.versions, tax_codes=line.tax_codes, renew=line.renew, own_terms=line.own_terms)
+    base = base.but(start=successor.start, end=successor.end)
+    return _merged(mine, base, successor, is_draft=True, given_up=() if is_comparable else ["price"])
+
+
+def _merged(line: Line, base: Line, theirs: Line, *, is_draft: bool, given_up: Collection[str] = ()) -> Line:
     own = dict(line.own_terms or {})
     line = line.but()
     # An active line's start is fixed, and its end then follows only while the two still start together.
@@ -80,6 +92,7 @@ def _merged(line: Line, base: Line, theirs: Line, *, is_draft: bool) -> Line:
         mine, wanted = on(line.versions, day), on(theirs.versions, day)
         for field in differing(mine.price, on(base.versions, day).price):
             own[field] = min(own.get(field, day), day)
+        own = {name: first_day for name, first_day in own.items() if name not in given_up}
         kept = [field for field in FIELDS if own.get(field, date.max) <= day]
         agreed = any(version.agreed and version.starts == day for version in (mine, wanted))
         series.append(Version(0, day, wanted.price._replace(**taken_from(mine.price, *kept)), agreed))

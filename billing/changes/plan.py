@@ -87,10 +87,13 @@ class Plan:
         later = self.changes[position + 1 :]
         return any(not each.is_withdrawn for each in later) or not why_not_renewable(self.changes[position].after, None)
 
+    def reference_after(self, term: LoadedContract, letter: str) -> str:
+        return free_reference(term, letter, [change.after.reference for change in self.changes])
+
     def draft_renewal(self) -> None:
         """Of the last term, now, for a change that only the renewal can hold."""
         last = self.changes[-1].after
-        self.changes.append(TermChange(None, new_renewal(last, free_reference(last, "R")), follows=last))
+        self.changes.append(TermChange(None, new_renewal(last, self.reference_after(last, "R")), follows=last))
 
     def follow(self, position: int, amendment: Amendment | None = None, *, with_lines: bool = True) -> None:
         """Have a term follow what has become of the one before it."""

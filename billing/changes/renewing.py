@@ -1,6 +1,6 @@
 """Drafting renewals."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import date
 from decimal import Decimal
 
@@ -90,10 +90,10 @@ def new_renewal(
     return renewal
 
 
-def free_reference(contract: LoadedContract, letter: str) -> str:
-    """The next in its line that no contract has."""
+def free_reference(contract: LoadedContract, letter: str, unsaved: Collection[str] = ()) -> str:
+    """The next in its line that no contract has, or is about to get."""
     reference = next_reference(contract.reference, letter, counts_on=bool(contract.renews_id))
-    while Contract.objects.filter(reference=reference).exists():
+    while reference in unsaved or Contract.objects.filter(reference=reference).exists():
         reference = next_reference(reference, letter, counts_on=True)
     if len(reference) > REFERENCE_LENGTH:
         raise RuleError(f"The contract that follows it cannot be called {reference}: that is too long.")

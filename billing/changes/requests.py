@@ -88,12 +88,18 @@ def save_draft_request(given: GivenRequest, *, day: date, actor: Actor) -> None:
     (new,) = _values([given])
     if new == old and contract is named:
         return
-    request.asked_on = request.asked_on or day
+    # Notice counts from this day, so new terms may not take the day of the old ones.
+    if not request.asked_on or not old or _terms(old) != _terms(new):
+        request.asked_on = day
     add_editor(request, actor)
     request.save()
     request.lines.all().delete()
     _insert_rows([given])
     record(actor, [edit("change_request", request.pk, str(request), old, new, contract.id)])
+
+
+def _terms(values: Values) -> Values:
+    return {name: value for name, value in values.items() if name not in ("reason", "accept_late_notice")}
 
 
 @transaction.atomic

@@ -10,7 +10,7 @@ from billing.calc.renewal import carried_over, renewal_date, renewal_length, ren
 from billing.calc.terms import DAY
 from billing.catalogue.default_tax import default_tax_codes
 from billing.changes.plan import Plan, TermChange, withdraw
-from billing.changes.renewing import free_reference, next_term, recipe_for
+from billing.changes.renewing import next_term, recipe_for
 from billing.db.contracts import LoadedContract
 from billing.models.parties import Account
 
@@ -50,7 +50,7 @@ def _goes_past(line: Line, day: date) -> bool:
 
 def _split(plan: Plan, change: TermChange, day: date, previous: LoadedContract | None) -> TermChange:
     term = change.after
-    successor = next_term(term, free_reference(term, "T"))
+    successor = next_term(term, plan.reference_after(term, "T"))
     successor.status, successor.do_not_renew, successor.scheduled_through = (
         term.status,
         term.do_not_renew,
@@ -66,7 +66,7 @@ def _split(plan: Plan, change: TermChange, day: date, previous: LoadedContract |
         # What is left of a year would otherwise renew for just that long.
         months, days, _ = renewal_length(term.lines, recipe_for(term, successor))
         successor.renewal_term = f"+{months}M" if not days else "" if months else f"+{days}d"
-    term.lines, term.do_not_renew = ended_by(term.lines, day - DAY), True
+    term.lines = ended_by(term.lines, day - DAY)
     if term.is_void and term.renews_id:  # The successor takes its place.
         withdraw(term)
         successor.renews_id, successor.is_transfer = term.renews_id, term.is_transfer

@@ -67,6 +67,7 @@ def save_drafts(drafts: Sequence[DraftContract], *, today: date, actor: Actor) -
     stored = load_contracts((draft.id for draft in drafts if draft.id), lock=True)
     values, tax_codes = ContractValues([*drafts, *stored.values()]), known_tax_codes()
     used = _days_used(stored.values())
+    renewed = load_contracts(old.renews_id for old in stored.values() if old.is_draft and old.renews_id)
     _fill_in(drafts, stored)
     result: OperationResult[Saved] = OperationResult()
     sound: list[tuple[int, LoadedContract]] = []
@@ -78,7 +79,7 @@ def save_drafts(drafts: Sequence[DraftContract], *, today: date, actor: Actor) -
             errors = list(_alterations(draft, old, values))
         elif old and values.whole(draft) == values.whole(old):
             errors = []
-        elif not (errors := list(_errors(draft, old, used, tax_codes, today, actor))):
+        elif not (errors := [*_errors(draft, old, used, tax_codes, today, actor), *_overlaps(draft, old, renewed)]):
             sound.append((position, _as_loaded(draft, old)))
             continue
         result.refused += [(position, error) for error in errors]
@@ -154,6 +155,20 @@ def _errors(
         except RuleError as error:
             message = f"{draft.reference} has usage on {day} that would never be billed. {error}"
             yield RuleError(message, part=stored.number)
+
+
+def _overlaps(
+    draft: DraftContract, old: LoadedContract | None, renewed: dict[int, LoadedContract]
+) -> Iterator[RuleError]:
+    """A renewal's line that is moved back into the term before would bill those days twice."""
+    if not old or not (earlier := renewed.get(old.renews_id or 0)):
+        return
+    for line in (line for line in draft.lines if line.is_service):
+        stored, twin = old.line(line.number), earlier.line(line.number)
+        is_moved = stored and line.start < stored.start
+        if is_moved and twin and twin.end and twin.product_id == line.product_id and line.start <= twin.end:
+            message = f"{earlier.reference} bills line {line.number} through {twin.end}. Start the renewal after that."
+            yield RuleError(message, "start_date", line.number)
 
 
 def _check_backlog(line: Line, today: date) -> None:

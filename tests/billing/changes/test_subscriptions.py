@@ -2,11 +2,14 @@
 
 import pytest
 
+from billing.changes.requests import save_draft_request
+from billing.changes.routing import GivenRequest
+from billing.changes.workflow import READY, take_step
 from billing.imports.faults import BadFile
-from billing.models import BillingSettings, Contract, Usage
+from billing.models import BillingSettings, ChangeRequest, Contract, Usage
 from tests.billing import office
 from tests.billing.changes.desk import ask, attention, billed, days, lines_of, send, subscribe, term, terms
-from tests.billing.office import do
+from tests.billing.office import day, do
 
 pytestmark = pytest.mark.usefixtures("books")
 
@@ -185,3 +188,55 @@ def test_a_transfer_keeps_the_length_of_the_term_and_renews_for_the_new_account(
         *("A,C1,365.00,69.35", "A,C1,-184.00,-34.96", "B,C1-T1,184.00,36.80", "B,C1-T1-R1,365.00,73.00")
     ]
     assert list(Contract.objects.order_by("id").values_list("purchase_order", flat=True)) == ["PO-1", "", ""]
+
+
+def test_a_transfer_is_no_notice_so_notice_under_the_old_reference_still_counts():
+    office.account("B")
+    subscribe()
+    ask("2026-07-01", account="B", effective_date="2026-07-01")
+    assert terms("contract do_not_renew") == ["C1,no", "C1-T1,no"]
+    subscribe(on="2026-08-01", end_date="2026-06-30", do_not_renew="yes")
+    renew()
+    assert terms("contract do_not_renew") == ["C1,no", "C1-T1,yes"]
+
+
+@pytest.mark.parametrize(("first_asked", "is_late"), [("2026-12-31", False), ("2027-06-30", True)])
+def test_a_draft_request_counts_from_the_day_on_which_it_got_its_terms(first_asked, is_late):
+    subscribe(notice_days=90)
+    request = ChangeRequest(contract=term("C1"))
+    for on, end_date in (("2026-09-01", first_asked), ("2026-12-01", "2026-12-31")):
+        request.end_date, request.reason = day(end_date), f"Call of {on}"
+        save_draft_request(GivenRequest(request, [], []), day=day(on), actor=office.COMMAND)
+    result = take_step(READY, [request.pk], day=day("2026-12-01"), actor=office.COMMAND)
+    assert ["The last day for notice" in str(error) for _, error in result.refused] == [True] * is_late
+
+
+def test_a_draft_renewal_cannot_be_moved_into_days_that_its_contract_bills():
+    subscribe()
+    renew()
+    row = {"contract": "C1-R1", "account": "A", "currency": "EUR", "product": "Plan", "unit_price": 100}
+    with pytest.raises(BadFile, match="C1 bills line 1 through 2026-12-31"):
+        send("contracts", "2026-12-02", row | {"start_date": "2026-12-31"})
+    send("contracts", "2026-12-02", row | {"start_date": "2027-02-01"})
+    assert lines_of("C1-R1", "start_date") == ["2027-02-01"]
+
+
+def test_a_transfer_that_is_dated_before_an_earlier_one_takes_its_place():
+    office.account("B"), office.account("C")
+    subscribe()
+    ask("2026-07-01", account="B", effective_date="2026-07-01")
+    ask("2026-07-02", account="C", effective_date="2026-06-01")
+    office.bill("2026-12-01")
+    assert billed("account net") == ["A,500.00", "C,100.00", "C,600.00"]
+
+
+@pytest.mark.parametrize(("price", "tcv"), [({}, 12 * 2 * 50), ({"unit_price": 270}, 4 * 2 * 270)])
+def test_a_new_billing_term_keeps_what_was_changed_on_the_renewal(price, tcv):
+    subscribe()
+    renew()
+    do("activate_contracts", "2026-12-01")
+    ask("2026-12-02", line=1, effective_date="2027-01-01", quantity=2, unit_price=50)
+    ask("2026-12-03", line=1, effective_date="2026-10-01", billing_term="quarterly", **price)
+    assert term().tcv == tcv
+    ask("2026-12-04", line=2, effective_date="2026-12-04", quantity=5)
+    assert term().tcv == tcv
