@@ -3,16 +3,15 @@ from datetime import date
 from typing import Any
 
 from background.actors import Actor
-from background.errors import Refused
-from background.management.base import RefusingCommand, iso_date
-from billing.calc.errors import RuleError
+from background.management.base import iso_date
 from billing.calc.months import month_name
 from billing.closing.months import reopen_month
 from billing.invoicing.finding import ids_of
+from billing.management.base import OperationCommand
 from billing.models import Company
 
 
-class Command(RefusingCommand):
+class Command(OperationCommand):
     help = "Reopen a company's latest closed month. What its close posted and stored is removed, on record."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -22,8 +21,5 @@ class Command(RefusingCommand):
 
     def handle(self, *, company: str, date: date, reason: str, **options: Any) -> None:
         found = Company.objects.get(pk__in=ids_of(Company, [company]))
-        try:
-            reopen_month(found, date, reason=reason, actor=Actor.of_command())
-        except RuleError as error:
-            raise Refused(str(error)) from None
+        reopen_month(found, date, reason=reason, actor=Actor.of_command())
         self.stdout.write(f"{month_name(date)} is open again for {company}.")
