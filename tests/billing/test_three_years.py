@@ -15,7 +15,8 @@ import pytest
 from django.db.models import F, Sum
 
 from billing.calc.months import month_end
-from billing.models import ClosedMonth, Contract, ContractRevenue, DocumentLine
+from billing.invoicing.documents import contracts_of
+from billing.models import ClosedMonth, Contract, ContractRevenue, Document, DocumentLine
 from tests.billing import office
 from tests.billing.changes.desk import attention, days, send
 from tests.billing.closing.desk import close
@@ -106,9 +107,9 @@ def close_what_has_ended(today):
 
 def check_revenue():
     closed_through = ClosedMonth.objects.latest("last_day").last_day
-    over = Contract.objects.filter(end_date__lt=closed_through).exclude(
-        lines__entries__document__date__gt=closed_through
-    )
+    # As sets: nested in one query, these can take minutes on tables that have no statistics.
+    over = set(Contract.objects.filter(end_date__lt=closed_through).values_list("id", flat=True))
+    over -= contracts_of(Document.objects.filter(date__gt=closed_through).values_list("id", flat=True))
     months = ContractRevenue.objects.filter(contract__in=over).values_list("contract")
     recognised = months.annotate(own=Sum(F("recognised") - F("brought_in")))
     billed = DocumentLine.objects.filter(line__contract__in=over).values_list("line__contract").annotate(Sum("net"))
