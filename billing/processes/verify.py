@@ -3,6 +3,8 @@ from collections.abc import Iterator
 from django import forms
 
 from background.context import Context
+from background.keys import as_text
+from background.models import Failure
 from background.process import Mode, Process, register
 from billing import verify
 from billing.db.capacity import limited
@@ -32,10 +34,19 @@ class VerifyBooks(Process):
 
     def execute(self, ctx: Context, keys: list[verify.Subject]) -> None:
         with snapshot(), limited(ctx.divisible):
-            found = verify.audit(keys, Trust(everything=ctx.params["everything"]))
+            # What has failed before is audited in full, or a fault in a closed month would pass for mended.
+            doubted = self._failed_before(keys)
+            found = verify.audit(doubted, Trust(everything=True)) if doubted else {}
+            others = [key for key in keys if key not in doubted]
+            found |= verify.audit(others, Trust(everything=ctx.params["everything"]))
         for subject, faults in found.items():
             more = [f"And {len(faults) - MOST_NAMED:,} more."] if len(faults) > MOST_NAMED else []
             ctx.reject(subject, "\n".join([*faults[:MOST_NAMED], *more]))
+
+    def _failed_before(self, keys: list[verify.Subject]) -> list[verify.Subject]:
+        by_text = {as_text(key): key for key in keys}
+        failures = Failure.objects.filter(process=self.name, key__in=by_text)
+        return [by_text[text] for text in failures.values_list("key", flat=True)]
 
     def describe(self, keys: list[verify.Subject]) -> dict[int, str]:
         return references_of(Contract, (key for key in keys if isinstance(key, int)))

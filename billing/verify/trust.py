@@ -5,6 +5,7 @@ from datetime import date
 from functools import cached_property
 
 from billing.calc.lines import Line
+from billing.closing.facts import with_late_facts
 from billing.db.contracts import LoadedContract
 from billing.db.sql import as_array, fetch, fetch_set
 from billing.models import ClosedMonth, Company
@@ -21,24 +22,28 @@ _CONSOLIDATED = f"""
     JOIN billing_document d ON d.id = charge.document_id AND d.contract_id IS NULL
     WHERE credit.reverses_id IS NOT NULL AND credit.document_id IN (SELECT id FROM open) ORDER BY 1
 """
-# A period's first entry can come late, as in arrears. Any further one mends what was billed before.
+# A period's first entry can come late, as in arrears. Any further one mends what was billed before, which
+# matters if that period, or a document that billed it ahead, is closed.
 _REOPENED = f"""
     WITH open AS MATERIALIZED (
         SELECT d.id FROM {_OPEN_DOCUMENTS} WHERE {_IS_OPEN}
         AND (contract_id = ANY (%s::bigint[]) OR contract_id IS NULL AND account_id = ANY (%s::bigint[]))
     )
     SELECT contract_id FROM unnest(%s::bigint[], %s::bigint[], %s::date[]) line (contract_id, id, since)
-    JOIN billing_documentline e ON e.line_id = line.id AND period <= since AND (period < since OR sequence > 1)
-    WHERE (document_id IN (SELECT id FROM open)) IS TRUE
+    JOIN billing_documentline e ON e.line_id = line.id AND (period < since OR sequence > 1)
+    WHERE (document_id IN (SELECT id FROM open)) IS TRUE AND (period <= since OR EXISTS (
+        SELECT FROM billing_documentline earlier
+        WHERE (earlier.line_id, earlier.period) = (e.line_id, e.period) AND earlier.document_id NOT IN (TABLE open)
+    ))
 """
 
 
 class Trust:
     def __init__(self, *, everything: bool) -> None:
         """With `everything`, nothing is trusted."""
-        months = {} if everything else ClosedMonth.objects.closed().latest_of_each()
+        self._months = {} if everything else ClosedMonth.objects.closed().latest_of_each()
         self.everything = everything
-        self._closed = {company_id: month.last_day for company_id, month in months.items()}
+        self._closed = {company_id: month.last_day for company_id, month in self._months.items()}
 
     @cached_property
     def through(self) -> date:
@@ -53,8 +58,11 @@ class Trust:
         return [key for (key,) in fetch(_CONSOLIDATED, *self._as_arrays(), self.through)]
 
     def of_contracts(self, contracts: Collection[LoadedContract]) -> dict[int, date]:
-        """By id, the last day that is trusted. A contract whose closed time was billed or credited since has none."""
-        trusted = {each.id: self._closed[each.company_id] for each in contracts if each.company_id in self._closed}
+        """By id, the last day that is trusted. A contract whose closed time has been touched since has none."""
+        trusted = {}
+        for company_id in self._months.keys() & {contract.company_id for contract in contracts}:
+            month, own = self._months[company_id], {each.id for each in contracts if each.company_id == company_id}
+            trusted |= dict.fromkeys(own - with_late_facts(own, month), month.last_day)
         lines = [
             (contract.id, line.id, first_audited(line, trusted[contract.id]))
             for contract in contracts

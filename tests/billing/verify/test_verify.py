@@ -4,6 +4,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
 
+from background.attention import failed_records
 from background.models import Run
 from billing.models import Contract
 from billing.verify import find_faults
@@ -150,3 +151,35 @@ def test_a_gap_after_the_closed_months_is_found(three_closed_months):
     first_open = office.Document.objects.filter(date="2026-04-01").earliest("serial")
     corrupt(f"DELETE FROM billing_document WHERE id = {first_open.pk}")
     assert any(f"number {first_open.serial} is missing" in fault for fault in find_faults())
+
+
+def test_a_closed_invoice_for_open_time_is_audited_again_once_it_is_credited(db):
+    active()
+    bill("2026-01-01")
+    bill("2026-01-25", through=office.day("2026-02-01"))
+    desk.close("2026-01")
+    credit("INV-000002", "2026-02-02", 10)
+    assert faults() == []
+    corrupt("UPDATE billing_documentline SET net = -100.01 WHERE kind = 'concession'")
+    assert any("more is credited than was billed" in fault for fault in find_faults())
+
+
+def test_late_usage_for_a_closed_month_that_billing_passed_over_is_found(db):
+    made = active(billing_type="usage", unit_price=2)
+    bill("2026-03-01")
+    desk.close("2026-01", "2026-02")
+    office.use(made, "2026-01-20", 5)
+    assert faults() == []
+    corrupt("UPDATE billing_contract SET next_billing_date = '2026-04-01', late_usage = NULL")
+    fault = "Contract C1, line 1: the period from 2026-01-01 is billed 10.00 less than the contract says."
+    assert list(find_faults()) == [fault]
+
+
+def test_a_fault_in_a_closed_month_stays_in_sight_until_it_is_mended(db):
+    active()
+    desk.invoice("2026-01-01", "2026-02-01")
+    desk.close("2026-01", "2026-02")
+    for net, everything, failed in ((99, True, ["C1"]), (99, False, ["C1"]), (100, False, [])):
+        corrupt(f"UPDATE billing_schedule SET amount = {net} WHERE period_start = '2026-01-01'")
+        office.attempt("verify_books", "2026-03-01", everything=everything)
+        assert [each.record for each in failed_records()] == failed
