@@ -59,7 +59,7 @@ class Trust:
 
     def of_contracts(self, contracts: Collection[LoadedContract]) -> dict[int, date]:
         """By id, the last day that is trusted. A contract whose closed time has been touched since has none."""
-        trusted = {}
+        trusted: dict[int, date] = {}
         for company_id in self._months.keys() & {contract.company_id for contract in contracts}:
             month, own = self._months[company_id], {each.id for each in contracts if each.company_id == company_id}
             trusted |= dict.fromkeys(own - with_late_facts(own, month), month.last_day)
