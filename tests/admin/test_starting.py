@@ -31,8 +31,8 @@ def test_every_process_is_a_bulk_action_somewhere(administrator):
     offered = set()
     for model_admin in admin.site._registry.values():
         offered |= {getattr(action, "process_name", None) for action in model_admin.actions or []}
-    whole_companies = {"close_month"}  # Started from the Month end page.
-    assert offered - {None} == {process.name for process in public_processes()} - whole_companies
+    without_selection = {"close_month", "verify_books"}
+    assert offered - {None} == {process.name for process in public_processes()} - without_selection
 
 
 def test_ticked_rows_are_named_and_nothing_runs_before_confirmation(clerk):

@@ -55,6 +55,6 @@ def test_production_set_up_passes_the_deployment_checks(empty):
 
 
 def test_demo_option_leaves_the_users_database_alone(empty):
-    result = empty.using(DATABASE_URL="postgres:///books").run("--demo", "diffsettings")
+    result = empty.using(DATABASE_URL="postgres:///real_ledger").run("--demo", "diffsettings")
     assert f"TALLYRUN_HOME = PosixPath('{empty.home}/demo')" in result.stdout
-    assert "books" not in result.stdout
+    assert "real_ledger" not in result.stdout
