@@ -19,7 +19,7 @@ def _describe(latest: Sequence[ClosedMonth], horizon: Horizon) -> list[Entry]:
             month,
             f"{month.company.reference} {month_code(last_day)}",
             last_day + DAY,
-            f"{month_name(last_day)} has ended, and is not closed for {month.company}.",
+            f"{month_name(last_day)} has ended, and {month.company} has not closed it.",
         )
         for month in latest
         for last_day in [month_end(month.last_day, 1)]
