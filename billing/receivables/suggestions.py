@@ -169,7 +169,9 @@ def _for_accounts(
             usable = [item for item in items if item.open < 0 or item.open + item.elsewhere < item.total][::-1]
         is_named = any(key in named or key in hinted for key in of_account[account_id])
         pointed = [Suggestion(account_id, item.company_id, signs_of(item), [item]) for item in usable if signs_of(item)]
-        for several in ([each.items[0] for each in pointed], usable):
+        for candidates in ([each.items[0] for each in pointed], usable):
+            # An invoice among credits would turn their refund into a return of its payment.
+            several = [item for item in candidates if payment.amount > 0 or item.open < 0]
             if len(several) > 1 and open_sum(several) == payment.amount and len({item.book for item in several}) == 1:
                 pointed.insert(
                     0, Suggestion(account_id, several[0].company_id, [*signs_of(several[0]), Sign.AMOUNT], several)

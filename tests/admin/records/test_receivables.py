@@ -196,3 +196,10 @@ def test_from_a_statement_to_an_empty_waiting_list(page, tmp_path):
     page.get_by_role("link", name="Waiting payments").click()
     expect(page.locator("#count")).to_have_text("No payment is waiting.")
     assert (still_open(), PayerRule.objects.get().iban) == ({"INV-3": 30}, IBAN)
+
+
+def test_money_out_for_a_credit_is_not_taken_for_the_return_of_a_paid_invoice(clerk):
+    owes("INV-1", 100), pay(100, "INV-1"), match()
+    owes("CN-1", -10)
+    accept(clerk, pay(-10, "Refund of CN-1"))
+    assert still_open() == {}
