@@ -43,11 +43,12 @@ class HomeCurrencies:
         return {name: rate.as_stored() for name, rate in self._found.items() if rate}
 
 
-def rates_lacking(company: Company, since: date, through: date) -> list[tuple[str, str, date]]:
-    """From which currency, to which and for which day a close would find no rate for an invoice."""
-    invoices = company.documents.filter(type=Document.Type.INVOICE, status=Document.Status.COMPLETE)
-    unfrozen = invoices.filter(date__range=(since, through), exchange_rate__isnull=True)
-    kinds = list(unfrozen.order_by().values_list("seller__currency", "seller__country", "date", "currency").distinct())
+def rates_lacking(company: Company, last_day: date) -> list[tuple[str, str, date]]:
+    """From which currency, to which and for which day a close would find no rate for an invoice that it locks."""
     homes = HomeCurrencies(company)
+    since = last_day.replace(day=1) if homes.months else date.min
+    invoices = company.documents.filter(type=Document.Type.INVOICE, status=Document.Status.COMPLETE)
+    unfrozen = invoices.filter(date__range=(since, last_day), exchange_rate__isnull=True)
+    kinds = list(unfrozen.order_by().values_list("seller__currency", "seller__country", "date", "currency").distinct())
     needed = {(own, homes.currency_of(frozen, country, day, own), day) for frozen, country, day, own in kinds}
     return sorted(each for each in needed if each[0] != each[1] and not homes.rate(*each, on_document_of=each[2]))

@@ -111,6 +111,10 @@ class VatReport:
     def of_month(self, last_day: date) -> list[Piece]:
         return without_buyers(self.by_date(last_day.replace(day=1), last_day))
 
+    def locked_with(self, last_day: date) -> list[Piece]:
+        """A first close locks all earlier months too."""
+        return [] if self.homes.months else self.by_date(date.min, month_end(last_day, -1))
+
     def by_tax_date(self, since: date, through: date) -> list[Piece]:
         pieces = self._in_batches(self.documents(since, through, by_tax_date=True), by_tax_date=True)
         return added_up(piece for piece in pieces if since <= piece.tax_date <= through)
@@ -168,10 +172,9 @@ def freeze(month: ClosedMonth, keep_alive: Callable[[], None]) -> list[str]:
         )
         for key, taxable, tax, *_ in totals
     )
-    if not report.homes.months:  # A first close locks all earlier months too.
-        report.by_date(date.min, month_end(month.last_day, -1))
+    earlier = report.locked_with(month.last_day)
     month.company_currency, month.rates = report.company.currency, report.homes.rates_found()
-    return warnings_of(totals)
+    return warnings_of(earlier + totals)
 
 
 def warnings_of(pieces: Iterable[Piece]) -> list[str]:

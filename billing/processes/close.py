@@ -108,7 +108,8 @@ class CloseMonth(ContractProcess):
             ctx.warn(None, f"{month_name(last_day)} stays open, as not every contract has succeeded.")
         elif ctx.preview:
             for company in still_open(_companies(ctx.params), last_day):
-                for warning in vat.warnings_of(vat.VatReport(company, ctx.keep_alive).of_month(last_day)):
+                report = vat.VatReport(company, ctx.keep_alive)
+                for warning in vat.warnings_of(report.locked_with(last_day) + report.of_month(last_day)):
                     ctx.warn(None, warning)
         elif months := list(closing):
             with _refusing():

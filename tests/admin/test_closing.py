@@ -97,6 +97,17 @@ def test_a_missing_exchange_rate_is_named_before_the_close_makes_it_final(clerk)
     assert not warned()
 
 
+def test_a_first_close_names_the_missing_rates_of_the_earlier_months_that_it_locks(clerk):
+    Company.objects.update(currency="EUR")
+    office.active("DOLLARS", buyer="B", currency="USD", start_date="2025-12-01", tax_codes=[office.tax("EX", 0)])
+    invoice("2025-12-01")
+    assert "USD to EUR for 1 Dec 2025" in text(clerk.get(reverse("month_end"), {"patient": 1}), "lacking")
+    preview = landed_on(send(clerk.get(reverse("month_end")), "//*[@id='steps']//form"))
+    drain()
+    assert "USD to EUR for 2025-12-01" in text(clerk.get(run_page(preview)))
+    assert "USD to EUR for 2025-12-01" in close("2026-01")[0]
+
+
 def test_a_viewer_starts_nothing_and_a_stranger_sees_nothing(viewer):
     assert find(viewer.get(reverse("month_end")), "//*[@id='steps']//li/*[self::a or self::form]//text()") == ["Look"]
     assert viewer.post(reverse("month_end_run", args=["close_month"], query={"month": "2026-01"})).status_code == 403

@@ -201,7 +201,7 @@ def _rates_lacking(companies: list[Company], last_day: date) -> list[tuple[str, 
     found = set()
     with giving_up_at(time.monotonic() + PATIENT_SECONDS):
         for company in companies:
-            found.update(rates_lacking(company, last_day.replace(day=1), last_day))
+            found.update(rates_lacking(company, last_day))
     return sorted(found)
 
 
