@@ -32,6 +32,7 @@ def press(visitor, title):
 def test_a_clerk_is_led_through_the_month_and_an_administrator_reopens_it(clerk, administrator):
     press(clerk, "Bill")
     assert "Drafts of MAIN that are dated in or before January 2026: 1" in text(clerk.get(reverse("month_end")))
+    assert not find(clerk.get(reverse("month_end")), "//button[.='Preview']")
     press(clerk, "Complete")
     preview = landed_on(send(clerk.get(reverse("month_end")), "//*[@id='steps']//form"))
     drain()

@@ -132,8 +132,9 @@ def month_end_view(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         month, companies = Month(form.cleaned_data["company"], form.cleaned_data["month"]), form.companies()
         is_closed = bool(companies) and not still_open(companies, month.last_day)
-        steps = [] if is_closed else [_attention(request), *_chores(request, month), _preview(request, month)]
-        steps += [_close(request, month, companies, is_closed), _journal(request, month, is_closed)]
+        close = _close(request, month, companies, is_closed)
+        steps = [] if is_closed else [_attention(request), *_chores(request, month), _preview(request, month, close)]
+        steps += [close, _journal(request, month, is_closed)]
         context = {"month": month_name(month.last_day), "steps": steps, **_history(request, companies)}
         context["next"] = next((step for step in steps if step.is_to_do), None)
         if "patient" in request.GET and may_view(request, Document):
@@ -205,7 +206,8 @@ def _rates_lacking(companies: list[Company], last_day: date) -> list[tuple[str, 
     return sorted(found)
 
 
-def _preview(request: HttpRequest, month: Month) -> Step:
+def _preview(request: HttpRequest, month: Month, close: Step) -> Step:
+    """Whatever refuses the close refuses its preview."""
     days, company = (month.last_day.replace(day=1), month.last_day), month.query["company"]
     previews = Run.objects.light().filter(process="close_month", preview=True, date__range=days)
     own = (run for run in previews[:20] if (run.params.get("company") or "") == company)
@@ -214,8 +216,7 @@ def _preview(request: HttpRequest, month: Month) -> Step:
     url = record_url(Run, latest.pk) if latest and may_view(request, Run) else ""
     is_done = bool(latest and latest.is_finished and not latest.has_errors)
     answers = {"_step": "preview", "date": month.last_day.isoformat(), "param-company": company, "page_id": uuid4()}
-    start_url = _start_url(request, "close_month", month)
-    return Step("Preview the close", text, is_done, "Preview", start_url, url=url, answers=answers)
+    return Step("Preview the close", text, is_done, "Preview", close.button_url, url=url, answers=answers)
 
 
 def _close(request: HttpRequest, month: Month, companies: list[Company], is_closed: bool) -> Step:
