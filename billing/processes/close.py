@@ -96,6 +96,7 @@ class CloseMonth(ContractProcess):
         months = reported(ctx, recognise(keys, last_day=_last_day(ctx.params, ctx.date), closing=closing))
         if closing or ctx.preview:
             add_money(ctx, "billed", ((each.currency, each.billed) for each in months))
+            add_money(ctx, "brought in", ((each.currency, each.brought_in) for each in months if each.brought_in))
             add_money(ctx, "recognised", ((each.currency, each.recognised) for each in months))
             add_money(ctx, "deferred", ((each.currency, max(each.balance, ZERO)) for each in months))
             add_money(ctx, "accrued", ((each.currency, max(-each.balance, ZERO)) for each in months))
