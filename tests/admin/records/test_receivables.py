@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from billing.models import Account, Collection, Company, PayerRule, Payment
+from billing.models import Account, Collection, Company, OpenItem, PayerRule, Payment
 from billing.receivables.debits import collect
 from tests.admin.records.pages import act, listed, rows, said, save, url, words
 from tests.admin.visitors import find, press, send, sign_in, text
@@ -203,3 +203,12 @@ def test_money_out_for_a_credit_is_not_taken_for_the_return_of_a_paid_invoice(cl
     owes("CN-1", -10)
     accept(clerk, pay(-10, "Refund of CN-1"))
     assert still_open() == {}
+
+
+def test_a_refund_is_entered_from_the_credit_that_it_pays_out(clerk):
+    owes("INV-1", 100), pay(105, "INV-1", id="more"), match()
+    owes("CN-1", -10, on="2026-01-20")
+    OpenItem.objects.filter(number="CN-1").update(held=True)
+    for number, left in [("CN-1", {"more": -5}), ("more", {})]:
+        save(clerk.get(find(clerk.get(url(item(number))), "//a[.='Enter a refund']/@href")[0]))
+        assert still_open() == left
