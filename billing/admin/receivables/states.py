@@ -36,7 +36,7 @@ def _state(item: Any) -> tuple[str, str]:
     if item.open:
         if item.held:
             return "Disputed", "warning"
-        is_part_paid = item.open + (item.credited or 0) < item.total
+        is_part_paid = item.kind == Kind.INVOICE and item.open + (item.credited or 0) < item.total
         if item.due_date < today():
             return "Part paid, overdue" if is_part_paid else "Overdue", "danger"
         return "Part paid" if is_part_paid else "Open", ""
@@ -45,7 +45,7 @@ def _state(item: Any) -> tuple[str, str]:
     if item.kind != Kind.INVOICE or not item.total:
         return "Settled", "off"
     if item.written_off:
-        return "Written off", "off"
+        return "Written off" if item.written_off + (item.credited or 0) == item.total else "Rest written off", "off"
     return ("Credited", "off") if item.credited == item.total else ("Paid", "completed")
 
 

@@ -212,3 +212,14 @@ def test_a_refund_is_entered_from_the_credit_that_it_pays_out(clerk):
     for number, left in [("CN-1", {"more": -5}), ("more", {})]:
         save(clerk.get(find(clerk.get(url(item(number))), "//a[.='Enter a refund']/@href")[0]))
         assert still_open() == left
+
+
+def test_a_state_tells_a_small_loss_from_a_whole_one_and_a_bank_charge_from_a_part_payment(clerk):
+    owes("INV-1", 100), owes("INV-2", 100), pay(98, "INV-1"), pay(100, "INV-2")
+    pay(-103, invoice="INV-2", id="back", on="2026-01-12"), match()
+    office.do("write_off", "2026-01-20", item("INV-1"))
+    badges = [
+        find(clerk.get(url(item(number))), "//h2/*[contains(@class, 'tr-badge')]/text()")
+        for number in ("INV-1", "back")
+    ]
+    assert badges == [["Rest written off"], ["Overdue"]]
