@@ -13,7 +13,7 @@ from billing.imports.reading.tables import check_size
 
 
 def kind_label(kind: str) -> str:
-    return kind.replace("_", " ").capitalize()
+    return kind.replace("_", " ").capitalize().replace("Vat", "VAT").replace("Mrr", "MRR")
 
 
 def _forms_field(label: str, described: dict[str, str]) -> forms.ChoiceField:
