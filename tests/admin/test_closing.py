@@ -109,6 +109,13 @@ def test_a_first_close_names_the_missing_rates_of_the_earlier_months_that_it_loc
     assert "USD to EUR for 2025-12-01" in close("2026-01")[0]
 
 
+def test_the_journal_beside_one_company_is_said_to_hold_the_others(viewer):
+    close("2026-01")
+    assert "all companies" not in text(viewer.get(reverse("month_end")), "closed")
+    office.company("OTHER")
+    assert "one file for all companies" in text(viewer.get(reverse("month_end"), {"company": "MAIN"}), "closed")
+
+
 def test_a_viewer_starts_nothing_and_a_stranger_sees_nothing(viewer):
     assert find(viewer.get(reverse("month_end")), "//*[@id='steps']//li/*[self::a or self::form]//text()") == ["Look"]
     assert viewer.post(reverse("month_end_run", args=["close_month"], query={"month": "2026-01"})).status_code == 403

@@ -136,6 +136,7 @@ def month_end_view(request: HttpRequest) -> HttpResponse:
         steps = [] if is_closed else [_attention(request), *_chores(request, month), _preview(request, month, close)]
         steps += [close, _journal(request, month, is_closed)]
         context = {"month": month_name(month.last_day), "steps": steps, **_history(request, companies)}
+        context["several_companies"] = Company.objects.count() > 1
         context["next"] = next((step for step in steps if step.is_to_do), None)
         if "patient" in request.GET and may_view(request, Document):
             context["lacking"] = _rates_lacking(still_open(companies, month.last_day), month.last_day)
