@@ -4,7 +4,7 @@ import pytest
 from django.urls import reverse
 
 from billing.admin.closing import common, month_end, mrr, vat
-from billing.models import Account, ClosedMonth, Company, ExchangeRate
+from billing.models import Account, ClosedMonth, Company, Document, ExchangeRate
 from tests import calendar
 from tests.admin.visitors import find, landed_on, run_page, send, sign_in, text
 from tests.billing import office
@@ -114,6 +114,13 @@ def test_the_journal_beside_one_company_is_said_to_hold_the_others(viewer):
     assert "all companies" not in text(viewer.get(reverse("month_end")), "closed")
     office.company("OTHER")
     assert "one file for all companies" in text(viewer.get(reverse("month_end"), {"company": "MAIN"}), "closed")
+
+
+def test_a_company_that_has_closed_the_month_does_not_keep_the_others_from_billing_it(clerk):
+    office.active("THEIRS", seller="OTHER")
+    close("2026-01", company="MAIN")
+    press(clerk, "Bill")
+    assert [document.contract.reference for document in Document.objects.all()] == ["THEIRS"]
 
 
 def test_a_viewer_starts_nothing_and_a_stranger_sees_nothing(viewer):

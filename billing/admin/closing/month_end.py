@@ -31,6 +31,7 @@ from billing.attention import KINDS
 from billing.attention.base import Horizon
 from billing.calc.errors import RuleError
 from billing.calc.months import month_code, month_end, month_name
+from billing.catalogue.open_days import OpenDays
 from billing.closing.conversion import rates_lacking
 from billing.closing.months import check_closable, reopen_month, still_open
 from billing.exports import EXPORTS
@@ -61,6 +62,7 @@ class Month:
         """By process."""
         own = Q(company=self.company) if self.company else Q()
         due = Contract.objects.filter(own, next_billing_date__lte=self.last_day)
+        due = due.exclude(company__in=OpenDays().closed_on(self.last_day))  # They would have the whole run refused.
         drafts = Document.objects.filter(own, status=Document.Status.DRAFT, date__lte=self.last_day)
         unsent: Any = KINDS["not_sent"].find(Horizon.of())
         waiting = Payment.objects.filter(own | Q(company=None) if own else own, status=Payment.Status.UNMATCHED)
@@ -295,5 +297,5 @@ def reopen_view(request: HttpRequest, month_id: int) -> HttpResponse:
             form.add_error(None, str(error))
         else:
             messages.success(request, f"{month_name(month.last_day)} is open again for {month.company}.")
-            return redirect("month_end")
+            return redirect(reverse("month_end", query=Month(month.company, month.last_day).query))
     return page(request, "reopen", title=f"Reopen {month_name(month.last_day)}", month=month, form=form)
