@@ -1,3 +1,4 @@
+import gc
 from unittest.mock import patch
 
 import pytest
@@ -6,6 +7,12 @@ from django.db.backends.postgresql.operations import DatabaseOperations
 from config import environment
 from tests.engine import Workers
 from tests.inbox import serving
+
+
+def pytest_collection_finish():
+    """As a command does, so that the collector does not walk all the imported code again and again."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture(autouse=True, scope="session")

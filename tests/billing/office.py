@@ -5,14 +5,18 @@ from decimal import Decimal
 from itertools import count
 
 from django.contrib.auth.models import Group, User
+from django.db import transaction
 
 from background.actors import Actor
 from background.selection import Selection
 from billing.calc.terms import EARLIEST_DATE
 from billing.changes.workflow import READY, take_step
 from billing.contracts.figures import refresh_drafts
+from billing.contracts.lifecycle import activate, generate_schedules
 from billing.contracts.usage import GivenUsage, record_usage
 from billing.invoicing.crediting import credit_part
+from billing.invoicing.documents import contracts_of
+from billing.invoicing.totals import recompute_totals
 from billing.models import (
     Account,
     ChangeLine,
@@ -27,8 +31,10 @@ from billing.models import (
     Product,
     TaxCode,
 )
+from billing.receivables.documents import complete_documents
 from billing.templatetags.billing_pages import working
 from billing.verify import find_faults
+from tests.calendar import not_before
 from tests.engine import run
 
 COMMAND = Actor("command", "tester")
@@ -80,8 +86,10 @@ def contract(reference="C1", *lines, buyer="A", seller="MAIN", currency="EUR", *
 
 
 def active(*args, on="2026-01-01", **kwargs):
+    """Set-up calls the operations itself, here and in `complete`: a run around each would take most of the time."""
     draft = contract(*args, **kwargs)
-    do("activate_contracts", on, draft)
+    activate([draft.pk], day=day(on), actor=COMMAND, only_automatic=False).required()
+    generate_schedules([draft.pk], day=day(on), months=12)
     return fresh(draft)
 
 
@@ -106,8 +114,12 @@ def errors(finished):
     return [(line.record, line.message) for line in finished.log.filter(level="error")]
 
 
+@transaction.atomic
 def complete(on):
-    do("complete_billing_document", on)
+    drafts = list(Document.objects.filter(status="draft").order_by("date", "id").values_list("id", flat=True))
+    with not_before(day(on)):
+        complete_documents(drafts, day=day(on), actor=COMMAND).required()
+    recompute_totals(contracts_of(drafts))
 
 
 def bill(on, **params):

@@ -92,8 +92,7 @@ def happen(chance, made, today):
     return None
 
 
-def activate_by_hand(made, today):
-    waiting = [row.split(",")[1] for row in attention(today, "kind record") if row.startswith("renewal_waiting")]
+def activate_by_hand(made, waiting, today):
     if mine := [reference for reference in waiting if reference.partition("-")[0] == made.reference]:
         for draft in Contract.objects.filter(reference__in=mine):
             office.do("activate_contracts", today, draft)
@@ -127,14 +126,15 @@ def test_every_day_of_service_is_billed_once_or_stands_in_sight(books, seed):
     office.do("activate_contracts", today)
     while today < LAST_EVENT:
         files = defaultdict(list)
+        waiting = [row.split(",")[1] for row in attention(today, "kind record") if row.startswith("renewal_waiting")]
         for made in (made for made in book if not made.leaves_on):
             if not made.is_automatic and chance.random() < 0.3:
-                activate_by_hand(made, today)
+                activate_by_hand(made, waiting, today)
             if chance.random() < 0.35 and (event := happen(chance, made, today)):
                 files[event[0]].append(event[1])
         for kind, rows in files.items():
             send(kind, today, *rows)
-        missed = chance.choice([9, 20, 29, 45, 80])
+        missed = chance.choice([9, 29, 45, 80, 110])
         # A renewal that missed days have made late is drafted by one day's routines, and activated by the next's.
         days(today + DAY, today + DAY * missed, *[today + DAY * (missed + 1)] * (missed > 29))
         today += DAY * (missed + 1)

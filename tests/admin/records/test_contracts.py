@@ -147,7 +147,8 @@ def test_only_drafts_are_deleted(clerk):
 
 
 def test_the_schedule_shows_what_is_billed_drafted_and_due(clerk):
-    contract = office.active("C1", {"start_date": "2025-12-01", "end_date": "2026-03-31"})
+    contract = office.contract("C1", {"start_date": "2025-12-01", "end_date": "2026-03-31"})
+    office.do("activate_contracts", "2026-01-01")
     office.bill("2025-12-01")
     office.credit("INV-000001", "2025-12-02", 30)
     office.complete("2025-12-02")

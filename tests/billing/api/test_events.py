@@ -22,7 +22,8 @@ def told(events):
 
 
 def test_a_contracts_life_is_told_in_order_with_the_records_as_the_api_gives_them(api):
-    contract = office.active(end_date="2026-01-31")
+    contract = office.contract(end_date="2026-01-31")
+    office.do("activate_contracts", "2026-01-01")
     office.change(contract, "2026-01-01", {"line": 1, "quantity": 2})
     office.bill("2026-01-01")
     desk.pay(200, "INV-000001", id="p1")

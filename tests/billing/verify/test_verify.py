@@ -52,9 +52,9 @@ CORRUPTIONS = {
     "Contract C1: its TCV is 7, but its lines give empty": "UPDATE billing_contract SET tcv = 7",
     "line 1: its schedules are not": "DELETE FROM billing_schedule WHERE period_start = '2026-05-01'",
     "schedules are not what its terms give": "UPDATE billing_schedule SET amount = 99",
-    "2 records were selected, but 1": "UPDATE background_run SET selected = 2 WHERE process = 'activate_contracts'",
+    "2 records were selected, but 1": "UPDATE background_run SET selected = 2 WHERE process = 'billing'",
     "1 records failed, but its log names 0": """
-        UPDATE background_run SET succeeded = 0, failed = 1 WHERE process = 'activate_contracts'""",
+        UPDATE background_run SET succeeded = 0, failed = 1 WHERE process = 'billing'""",
 }
 
 
