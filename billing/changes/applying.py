@@ -1,6 +1,5 @@
 """Applying change requests, for real or on trial."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from billing.changes.requests import open_requests, request_fact
 from billing.changes.saving import Planned, in_rounds, save_plans
 from billing.contracts.subscriptions import Terms, lock_subscriptions
 from billing.db.contracts import LoadedContract
+from billing.db.json import as_json
 from billing.db.sql import update_rows
 from billing.db.trial import trial
 from billing.history.trail import record
@@ -93,7 +93,7 @@ def _apply(
         result.warnings += [(request.contract_id, warning) for warning in plan.warnings]
         applied.append(AppliedChange(request, plan, effect_of(plan, [note for key in ids for note in notes[key]])))
     update_rows(
-        ChangeRequest, ["status", "effect"], [(each.request.pk, "applied", json.dumps(each.effect)) for each in applied]
+        ChangeRequest, ["status", "effect"], [(each.request.pk, "applied", as_json(each.effect)) for each in applied]
     )
     result.done += applied
     result.credit_notes += saved.credit_notes

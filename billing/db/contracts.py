@@ -1,6 +1,5 @@
 """The column maps of contracts, their lines, prices, schedules and usage."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from datetime import date
@@ -9,9 +8,12 @@ from operator import attrgetter
 from typing import NamedTuple, Self
 from uuid import UUID
 
+from orjson import loads
+
 from billing.calc.lines import Line, Price
 from billing.calc.money import ZERO
 from billing.calc.pricing import Structure
+from billing.db.json import as_json
 from billing.db.table import Column, Table
 from billing.models import Contract, ContractLine, LineVersion, Usage
 
@@ -25,11 +27,11 @@ class LateUsage(NamedTuple):
 
     @classmethod
     def from_json(cls, text: str) -> "LateUsage":
-        stored = json.loads(text)
+        stored = loads(text)
         return cls(frozenset(stored["lines"]), date.fromisoformat(stored["others_from"]))
 
     def as_json(self) -> str:
-        return json.dumps({"lines": sorted(self.line_ids), "others_from": str(self.others_from)})
+        return as_json({"lines": sorted(self.line_ids), "others_from": self.others_from})
 
 
 @dataclass(slots=True)
@@ -176,9 +178,9 @@ LINES = Table(
     own_terms=Column(
         "own_terms",
         decode=lambda line: (
-            line.own_terms and {name: date.fromisoformat(day) for name, day in json.loads(line.own_terms).items()}
+            line.own_terms and {name: date.fromisoformat(day) for name, day in loads(line.own_terms).items()}
         ),
-        encode=lambda line: line.own_terms and json.dumps(line.own_terms, default=str),
+        encode=lambda line: line.own_terms and as_json(line.own_terms),
     ),
 )
 VERSIONS = Table(LineVersion, StoredVersion, "v")

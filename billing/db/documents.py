@@ -1,16 +1,18 @@
 """The column maps of documents, their lines and their tax."""
 
 import datetime
-import json
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
+from orjson import loads
+
 from billing.calc.entries import Entry
-from billing.calc.money import ZERO, plain
+from billing.calc.money import ZERO
 from billing.calc.tax import Tax, Taxes
 from billing.calc.workings import Working
+from billing.db.json import as_json
 from billing.db.table import Column, Table
 from billing.models import Document, DocumentLine, DocumentTax, LineTax
 
@@ -60,16 +62,16 @@ class StoredShare(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _taxes_as_json(taxes: Taxes) -> str:
-    return json.dumps([[code, plain(rate), category] for code, rate, category in taxes])
+    return as_json(taxes)
 
 
 @lru_cache(maxsize=1024)
 def taxes_from_json(text: str) -> Taxes:
-    return tuple(Tax(code, Decimal(rate), category) for code, rate, category in json.loads(text))
+    return tuple(Tax(code, Decimal(rate), category) for code, rate, category in loads(text))
 
 
 def _working_as_json(entry: Entry) -> str | None:
-    return None if entry.working.repeats(entry.quantity, entry.unit_price) else json.dumps(entry.working.as_stored())
+    return None if entry.working.repeats(entry.quantity, entry.unit_price) else as_json(entry.working.as_stored())
 
 
 DOCUMENTS = Table(Document, Header, "d")
@@ -83,7 +85,7 @@ ENTRIES = Table(
         "calculation",
         sql="(CASE e.working WHEN '' THEN e.calculation ELSE to_jsonb(e.working) END)::text",
         decode=lambda entry: Working.from_stored(
-            entry.working and json.loads(entry.working), entry.quantity, entry.unit_price
+            entry.working and loads(entry.working), entry.quantity, entry.unit_price
         ),
         encode=_working_as_json,
     ),

@@ -1,6 +1,5 @@
 """Rows as tuples. Model instances cost several times what a bill run spends on its rules."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
@@ -10,12 +9,15 @@ from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
+import orjson
 from django.contrib.postgres.fields import ArrayField
 from django.db import connection, transaction
 from django.db.models import NOT_PROVIDED, CharField, JSONField, Model, TextField
 from psycopg import Copy
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.sql import quote
+
+from billing.db.json import as_json
 
 Row = tuple[Any, ...]
 
@@ -43,7 +45,7 @@ def execute(sql: str, *params: Any) -> int:
 
 def as_array(values: Iterable[date | Decimal | int | UUID | None]) -> str:
     """Ids, dates or numbers as an array parameter, which the SQL must cast. Quicker than having a list adapted."""
-    return "{" + ",".join(map(str, values)).replace("None", "NULL") + "}"
+    return "{" + orjson.dumps(list(values), default=str).decode()[1:-1] + "}"
 
 
 @lru_cache(maxsize=256)
@@ -140,13 +142,13 @@ def _as_column(field: Any, name: str, values: Sequence[Any]) -> tuple[str, str, 
     """A function that gives these values as rows, its parameter, and their assignment. JSON is quicker than a list."""
     if isinstance(field, CharField | TextField):
         # A cast to the column's own type would cut text that is too long, where an assignment refuses it.
-        return "jsonb_array_elements_text(%s::jsonb)", json.dumps(values), f"{name} = new.{name}"
+        return "jsonb_array_elements_text(%s::jsonb)", as_json(values), f"{name} = new.{name}"
     if isinstance(field, JSONField):
         texts = ",".join([text or "null" for text in values])
         return "jsonb_array_elements(%s::jsonb)", f"[{texts}]", f"{name} = NULLIF(new.{name}, 'null')"
     if isinstance(field, ArrayField):
         array = f"ARRAY(SELECT jsonb_array_elements_text(new.{name}))"
-        return "jsonb_array_elements(%s::jsonb)", json.dumps(values), f"{name} = {array}"
+        return "jsonb_array_elements(%s::jsonb)", as_json(values), f"{name} = {array}"
     return f"unnest(%s::{field.cast_db_type(connection)}[])", as_array(values), f"{name} = new.{name}"
 
 

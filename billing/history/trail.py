@@ -1,6 +1,5 @@
 """Writing the trail. An operation records what it did in its own transaction."""
 
-import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 from django.db.models import Model
 
 from background.actors import Actor
-from billing.calc.money import plain
+from billing.db.json import as_json
 from billing.db.sql import as_array, execute
 from billing.db.table import Column, Table
 from billing.models import Event
@@ -19,7 +18,6 @@ from billing.models import Event
 Values = Mapping[str, Any]
 
 _SUBJECTS = {"apitoken": "api_token", "group": "role", "pricing": "pricing", "usage": "usage"}
-_as_json = json.JSONEncoder(default=lambda value: plain(value) if isinstance(value, Decimal) else str(value)).encode
 
 
 class Fact(NamedTuple):
@@ -38,8 +36,8 @@ _EVENTS = Table(
     Event,
     Fact,
     "event",
-    old=Column("old", encode=lambda fact: _as_json(fact.old) if fact.old else None),
-    new=Column("new", encode=lambda fact: _as_json(fact.new) if fact.new else None),
+    old=Column("old", encode=lambda fact: as_json(fact.old) if fact.old else None),
+    new=Column("new", encode=lambda fact: as_json(fact.new) if fact.new else None),
 )
 _watcher: ContextVar[Callable[[Fact], None] | None] = ContextVar("watcher", default=None)
 

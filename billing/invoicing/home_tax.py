@@ -1,11 +1,11 @@
 """A document's tax in its company's currency."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 
 from billing.calc.money import ZERO
+from billing.db.json import as_json
 from billing.db.sql import as_array, fetch, update_rows
 from billing.invoicing.checking import CheckedDraft
 from billing.invoicing.outlines import frozen_rates
@@ -34,5 +34,5 @@ def freeze_exchange_rates(drafts: Sequence[CheckedDraft]) -> None:
                 by_rate[own] -= tax
                 by_rate[rate] += tax
         home_tax = sum((rate.convert(tax) for rate, tax in by_rate.items()), ZERO)
-        rows.append((header.id, json.dumps(own.as_stored()), home_tax))
+        rows.append((header.id, as_json(own.as_stored()), home_tax))
     update_rows(Document, ["exchange_rate", "home_tax"], rows)

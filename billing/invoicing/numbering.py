@@ -1,6 +1,5 @@
 """Taking numbers from series, and freezing the documents that get them."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -9,6 +8,7 @@ from django.db import IntegrityError
 from background.actors import Actor
 from billing.calc.errors import RuleError
 from billing.calc.numbering import document_number
+from billing.db.json import as_json
 from billing.db.sql import as_array, execute
 from billing.invoicing.checking import CheckedDraft
 from billing.invoicing.ledger_accounts import ledger_accounts_for
@@ -60,4 +60,4 @@ def _copies(block: list[CheckedDraft]) -> tuple[str, str, str]:
     seller = block[0].outline.parties.seller
     seller = seller._replace(currency=seller.home_currency(block[0].header.date))
     buyers = [draft.outline.parties.buyer.frozen(Account) for draft in block]
-    return json.dumps(seller.frozen(Company)), as_array(draft.header.id for draft in block), json.dumps(buyers)
+    return as_json(seller.frozen(Company)), as_array(draft.header.id for draft in block), as_json(buyers)

@@ -1,6 +1,5 @@
 """SEPA direct debits: which invoices are collected, gathering them into collections, and taking them out again."""
 
-import json
 import secrets
 from collections import defaultdict
 from collections.abc import Collection as Several
@@ -17,6 +16,7 @@ from django.utils import timezone
 
 from background.actors import Actor
 from billing.calc.errors import NotEligible, RuleError
+from billing.db.json import as_json
 from billing.db.receivables import DEBITS, Debit, Item
 from billing.db.sql import as_array, copy_rows, execute
 from billing.history.permissions import check_may
@@ -98,7 +98,7 @@ def collect(item_ids: Sequence[int], *, on: date, prenotice_days: int, actor: Ac
                 item.id,
                 item.account_id,
                 item.open,
-                json.dumps(debtors[item.account_id], default=str),
+                as_json(debtors[item.account_id]),
             )
             for position, item in enumerate(items, taken + 1)
         ]

@@ -55,7 +55,10 @@ def test_what_buyers_ask_for_and_the_tax_in_euros_are_printed():
 def scanned(document):
     pdf = render_pdf(desk.content(document))
     page = subprocess.run(["pdftoppm", "-r", "120", "-gray", "-"], input=pdf, capture_output=True, check=True).stdout
-    return [code.bytes.decode().split("\n") for code in zxingcpp.read_barcodes(Image.open(BytesIO(page)))]
+    codes = zxingcpp.read_barcodes(Image.open(BytesIO(page)), text_mode=zxingcpp.TextMode.HexECI)
+    assert all(bytes.fromhex(code.text).startswith(b"]Q1BCD") for code in codes), "that is, with no ECI mark"
+    assert all(code.ec_level == "M" for code in codes)
+    return [code.bytes.decode().split("\n") for code in codes]
 
 
 def test_a_euro_invoice_has_a_payment_code_that_a_scanner_reads():
