@@ -1,5 +1,6 @@
 """Writing plans: the contracts and their lines, and all that follows from them."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -84,16 +85,27 @@ def save_plans(plans: Sequence[Planned], locked: dict[int, LoadedContract], *, d
     result = Consequences(usage_left_over=rehome_usage([(planned.plan.terms, line) for planned, line in moved], actor))
     result.discarded = discard(outdated, locked, actor)
     touched = [(each.change.after, line, since) for each in billed for line, since in each.touched]
+    was_due_on = {each.change.after.id: each.change.after.next_billing_date for each in billed}
     reopen(touched)
     revalue(touched, day, moved={line.id for _, line in moved})
     count_mrr((each.change.after for each in billed), instead_of=filter(None, (each.change.before for each in billed)))
     _refresh_figures([each.change.after for each in billed if not each.touched])
     # A line is never billed to beyond its end, even where moving the end moves no money.
     recompute_totals(each.change.after.id for each in billed if _moved(each.change))
-    result.credit_notes = _credit_old_terms(billed, day, actor)
+    result.credit_notes, only_credited = _credit_old_terms(billed, day, actor)
     # An earlier end is settled by its credit, whereas a new price leaves something to bill.
     pass_over_settled((each.change.after for each in billed if each.change.before and _moved(each.change)), day)
+    _pass_over_credited([(contract, was_due_on[contract.id]) for contract in only_credited], day)
     return result
+
+
+def _pass_over_credited(contracts: Sequence[tuple[LoadedContract, date | None]], day: date) -> None:
+    """A cut is settled by its credit too, up to the date on which the contract was due anyway."""
+    by_last_day = defaultdict(list)
+    for contract, due_on in contracts:
+        by_last_day[min(day, due_on - DAY) if due_on else day].append(contract)
+    for last_day, alike in by_last_day.items():
+        pass_over_settled(alike, last_day)
 
 
 def _refresh_figures(contracts: Sequence[LoadedContract]) -> None:
@@ -212,19 +224,25 @@ def _save_drafts_and_successors(changes: Sequence[TermChange], actor: Actor) -> 
     )
 
 
-def _credit_old_terms(billed: Sequence[_Billed], day: date, actor: Actor) -> list[DraftDocument]:
+def _credit_old_terms(
+    billed: Sequence[_Billed], day: date, actor: Actor
+) -> tuple[list[DraftDocument], list[LoadedContract]]:
+    """Also returns the credited contracts whose billed periods have nothing more to charge."""
     records = BillingHistory([(line, since, date.max) for each in billed for line, since in each.touched])
-    table, drafts = TaxTable(), []
+    table, drafts, only_credited = TaxTable(), [], []
     for planned, change, touched in billed:
-        contract, credits = change.after, []
+        contract, credits, has_charges = change.after, [], False
         for line, since in touched:
             try:
                 entries, _ = records.differences(line, records.billed_periods(line, since))
+                has_charges |= any(entry.kind == Kind.CHARGE for entry in entries)
                 entries = [entry for entry in entries if entry.kind == Kind.CREDIT]
                 set_taxes(entries, [line], table, day)
             except RuleError:
                 continue  # usage that cannot be priced, or a missing tax rate: Billing names it
             credits += entries
+        if credits and not has_charges:
+            only_credited.append(contract)
         if credits:
             parties = (contract.company_id, contract.account_id, contract.id)
             reason, order = planned.reason or "Change of contract", purchase_order_for(contract, credits)
@@ -243,7 +261,7 @@ def _credit_old_terms(billed: Sequence[_Billed], day: date, actor: Actor) -> lis
     add_up(drafts, records.histories)
     keep_purchase_orders(drafts, records.histories)
     insert_documents(drafts, table, actor)
-    return drafts
+    return drafts, only_credited
 
 
 def in_rounds(contract_ids: Sequence[int]) -> Iterator[tuple[list[int], dict[int, Terms], dict[int, LoadedContract]]]:

@@ -33,6 +33,22 @@ def amend(on, **params):
     do("apply_change_requests", on)
 
 
+@pytest.mark.parametrize(
+    ("terms", "on", "next_bill"),
+    [
+        ({"quantity": 3}, "2026-03-20", "2026-04-01"),
+        ({"quantity": 3}, "2026-04-04", "2026-04-01"),
+        ({"unit_price": 110}, "2026-04-04", "2026-02-01"),
+    ],
+)
+def test_a_backdated_change_is_due_only_from_where_it_leaves_something_to_bill(terms, on, next_bill):
+    made = active(quantity=5)
+    bill("2026-03-01")
+    change(made, on, {"line": 1, "effective_date": day("2026-02-01"), **terms})
+    complete(on)
+    assert (fresh(made).next_billing_date, office.faults()) == (day(next_bill), [])
+
+
 def test_a_price_rise_credits_the_old_terms_and_bills_the_new():
     made = active(end_date="2026-12-31")
     bill("2026-01-01")
