@@ -311,7 +311,7 @@ class Migration(migrations.Migration):
                             ("unknown_invoice", "There is no such invoice in its company and currency."),
                             (
                                 "nothing_open",
-                                "Nothing that it names is open. It may be a duplicate, or was settled elsewhere.",
+                                "All that it names is already paid, credited, written off or settled elsewhere.",
                             ),
                             ("ambiguous", "What it names could be more than one invoice."),
                             (
@@ -330,6 +330,10 @@ class Migration(migrations.Migration):
                             (
                                 "not_a_return",
                                 "It is money out and names a document, but the bank has not marked it as a return.",
+                            ),
+                            (
+                                "whose_refund",
+                                "It is money out and names a credit, but the account that it went to is not known.",
                             ),
                             ("not_paid", "It takes back more than was paid for what it names."),
                             ("no_credit", "It refunds more than the account's credit."),

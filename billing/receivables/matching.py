@@ -155,7 +155,7 @@ class _Matcher:
             self.books.return_named(payment, invoices)
             return Reason.AS_RETURN
         if not clues.payer_id:
-            raise Waits(Reason.NOT_A_RETURN if named else Reason.MONEY_OUT)
+            raise Waits(Reason.WHOSE_REFUND if named else Reason.MONEY_OUT)
         book = self._book(payment, clues.payer_id)
         # Money that came later cannot be what went back, though a credit note may be written after its refund.
         credits = [item for item in self.books.credits(book) if not item.payment_id or item.date <= payment.date]

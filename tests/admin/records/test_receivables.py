@@ -37,7 +37,7 @@ def test_suggestions_come_the_likeliest_first(clerk):
     assert "INV-000042 (€100.00 open) INV-000043 (€77.00 open)" in suggested(clerk, pay(177, "Kd k1001"))[0]
     assert suggested(clerk, pay(77))[0].endswith("The only one of this amount")
     pay(100, "INV-000041"), match()
-    assert "return of INV-000041 (€100.00 paid)" in suggested(clerk, pay(-100, "INV-000041"))[0]
+    assert "return of INV-000041 (€100.00 settled)" in suggested(clerk, pay(-100, "INV-000041"))[0]
 
 
 def test_a_payment_that_the_bank_converted_is_entered_in_its_invoices_currency(clerk):

@@ -144,7 +144,7 @@ def test_it_waits_if_nothing_that_it_names_is_open():
     run = match()
     assert (still_open(), reason(twice), reason(unknown)) == ({"INV-2": 100}, "nothing_open", "unknown_invoice")
     assert (run.succeeded, run.skipped, ledger()["Bank"]) == (1, 2, 100)
-    assert run.log.filter(message__contains="may be a duplicate").exists()
+    assert run.log.filter(message__contains="already paid, credited, written off").exists()
 
 
 def test_the_payer_pays_the_oldest_of_that_amount_or_else_oldest_first():
@@ -232,6 +232,13 @@ def test_a_refund_needs_credit_for_all_of_it():
     refunds = [pay(-60, account="A"), pay(-15, payer_iban=IBAN), pay(-5, "Fee")]
     match()
     assert (still_open(), list(map(reason, refunds))) == ({"CN-1": -25}, ["no_credit", "refund", "money_out"])
+
+
+def test_a_refund_to_a_stranger_is_not_taken_for_an_unmarked_return():
+    owes("CN-1", -40)
+    refund = pay(-40, "Refund of CN-1")
+    match()
+    assert (still_open(), reason(refund)) == ({"CN-1": -40}, "whose_refund")
 
 
 def test_a_refund_is_not_covered_by_money_that_came_later():
