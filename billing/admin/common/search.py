@@ -11,7 +11,7 @@ from django.db.models.functions import Collate
 
 from background.folding import Folded, folded
 from billing.db.spellings import spellings
-from billing.models import Account, Contract, Document, NumberSeries, OpenItem
+from billing.models import Account, Contract, Document, NumberSeries, OpenItem, Payment
 from billing.models.parties import FOLDED_NAME, WORDS
 from billing.receivables.clues import key_prefixes
 from billing.receivables.numbers import key_of
@@ -86,6 +86,9 @@ class Search:
 
     def contract_ids(self) -> list[int]:
         return self._referred(Contract)
+
+    def payment_ids(self) -> list[int]:
+        return self._referred(Payment)
 
     def items(self, items: QuerySet[OpenItem], *, also: Callable[[], Q]) -> QuerySet[OpenItem]:
         """By number, with any punctuation or none, and with or without the letters that it begins with."""

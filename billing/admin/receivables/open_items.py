@@ -59,7 +59,7 @@ class OpenItemAdmin(ReadOnlyRecords, BigListAdmin):
     list_filter = (ItemsPaid, Age, filters.OfCompany, filters.InCurrency, filters.OfAccount)
     list_before_template = "admin/billing/openitem/list_top.html"
     search_fields = ["number"]
-    search_help_text = "Number or account"
+    search_help_text = "Number, payment id or account"
     actions = [process_action("collect_direct_debits"), process_action("write_off")]
     write_off = process_button("write_off", when=lambda item: item.open != 0, label="Write off")
     main_buttons = actions_detail = ("write_off",)
@@ -75,7 +75,9 @@ class OpenItemAdmin(ReadOnlyRecords, BigListAdmin):
         return super().changelist_view(request, {"may_remind": may_run(request, "send_payment_reminders")})
 
     def search(self, records: QuerySet[OpenItem], search: Search) -> QuerySet[OpenItem]:
-        return search.items(records, also=lambda: Q(account__in=search.account_ids()))
+        return search.items(
+            records, also=lambda: Q(account__in=search.account_ids()) | Q(payment__in=search.payment_ids())
+        )
 
     def get_urls(self) -> list[URLPattern]:
         return [

@@ -27,6 +27,14 @@ def accept(client, payment, **more):
     return send(page, form, choice=find(page, f"{form}//button[@name='choice']/@value")[0], **more)
 
 
+def test_a_return_is_found_among_open_items_by_its_payment_id(clerk):
+    owes("INV-1", 100)
+    pay(100, "INV-1")
+    pay(-103, invoice="INV-1", on="2026-01-12", id="Back/77", is_return=True)
+    match()
+    assert [listed(clerk, "openitem", q=term) for term in ("Back/77", "back", "Back/78")] == [["Back/77"]] * 2 + [[]]
+
+
 def test_suggestions_come_the_likeliest_first(clerk):
     office.account("K1001", name="Müller Druck GmbH")
     owes("INV-000041", 100, "B"), owes("INV-000042", 100, "K1001"), owes("INV-000043", 77, "K1001")
