@@ -5,10 +5,10 @@ from typing import Any
 from billing.attention import KINDS
 from billing.attention.base import Horizon
 from billing.exports.base import Export, Out, money
-from billing.models import Contract
+from billing.models import Company, Contract
 
 
-def _rows(since: date | None, through: date | None) -> Iterator[tuple[Any, ...]]:
+def _rows(since: date | None, through: date | None, company: Company | None) -> Iterator[tuple[Any, ...]]:
     horizon = Horizon.of(through)
     for kind in KINDS.values():
         for entry in kind.entries(horizon):

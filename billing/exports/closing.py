@@ -13,14 +13,14 @@ from billing.calc.terms import EARLIEST_DATE, LATEST_DATE
 from billing.closing import mrr
 from billing.closing.vat import VatReport, missing_rate
 from billing.db.sql import Row
-from billing.exports.base import BATCH, Export, Out, money, number
+from billing.exports.base import BATCH, Export, Out, money, number, of_company
 from billing.models import Company, Contract, Document
 from billing.models.closing import ClosedMonth, ClosingPosting, ContractRevenue
 
 
-def _revenue(since: date | None, through: date | None) -> Iterator[Row]:
+def _revenue(since: date | None, through: date | None, company: Company | None) -> Iterator[Row]:
     months = ClosedMonth.objects.closed().filter(last_day__range=(since or date.min, month_end(through or date.max)))
-    for month in months.order_by("last_day", "company_reference", "id").defer("rates"):
+    for month in months.filter(of_company(company)).order_by("last_day", "company_reference", "id").defer("rates"):
         rows = ContractRevenue.objects.filter(month=month).exclude(billed=0, recognised=0, balance=0, brought_in=0)
         columns = ("contract__reference", "currency", "billed", "recognised", "balance", "brought_in")
         name = (month_code(month.last_day), month.company_reference)
@@ -28,12 +28,14 @@ def _revenue(since: date | None, through: date | None) -> Iterator[Row]:
             yield *name, *row, max(ZERO, balance), max(ZERO, -balance), brought_in
 
 
-def _vat(since: date | None, through: date | None, *, by_tax_date: bool = False) -> Iterator[Row]:
+def _vat(
+    since: date | None, through: date | None, company: Company | None, *, by_tax_date: bool = False
+) -> Iterator[Row]:
     days = (since or date.min, through or date.max)
-    for company in Company.objects.order_by("id"):
-        report = VatReport(company)
+    for seller in [company] if company else Company.objects.order_by("id"):
+        report = VatReport(seller)
         month = report.homes.closed_with(days[1])
-        name = month.company_reference if month else company.reference
+        name = month.company_reference if month else seller.reference
         for key, taxable, tax, *_ in report.by_tax_date(*days) if by_tax_date else report.by_date(*days):
             if not key.lacking:
                 yield name, *key[:5], taxable, tax, key.currency, ""
@@ -43,15 +45,16 @@ def _vat(since: date | None, through: date | None, *, by_tax_date: bool = False)
             yield name, *key[:5], None, None, key.currency, f"{missing_rate(key)} {left_out}"
 
 
-def _mrr(since: date | None, through: date | None) -> Iterator[Row]:
+def _mrr(since: date | None, through: date | None, company: Company | None) -> Iterator[Row]:
     last = min(through or max(timezone.localdate(), since or date.min), LATEST_DATE)
     for month in mrr.report(since and max(since, EARLIEST_DATE), last):
         yield month_code(month.last_day), month.currency, month.opening, *month.moves.values(), month.closing
 
 
-def closing_rows(since: date | None, through: date | None) -> Iterator[Row]:
+def closing_rows(since: date | None, through: date | None, company: Company | None) -> Iterator[Row]:
     """The journal's rows for closed months."""
     postings = ClosingPosting.objects.filter(month__last_day__range=(since or date.min, through or date.max))
+    postings = postings.filter(of_company(company, "month__company"))
     order = ("month__last_day", "month__company_reference", "month_id", "currency", "product_reference", "-kind")
     for each in postings.select_related("month").defer("month__rates").order_by(*order).iterator(BATCH):
         day, accounts = each.month.last_day, (each.debit_account, each.credit_account)
@@ -78,6 +81,7 @@ REPORTS = [
         name="revenue",
         description="What each contract billed, recognised, deferred and accrued, by closed month",
         model=ContractRevenue,
+        company_by="month__company",
         reveals=[ClosedMonth, Contract],
         computed=_revenue,
         columns=[
@@ -89,6 +93,7 @@ REPORTS = [
         name="vat",
         description="Tax by the buyer's country, code and rate, in the company's currency, by the document's date",
         model=Document,
+        company_by="company",
         computed=_vat,
         columns=_VAT_COLUMNS,
     ),
@@ -96,6 +101,7 @@ REPORTS = [
         name="vat_by_tax_date",
         description="The same, by each line's tax date",
         model=Document,
+        company_by="company",
         computed=partial(_vat, by_tax_date=True),
         columns=_VAT_COLUMNS,
     ),

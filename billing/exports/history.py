@@ -13,7 +13,7 @@ from django.utils import timezone
 from background.models import Run, SettingChange
 from billing.db.sql import as_array, fetch
 from billing.exports.base import Export, Out
-from billing.models import Delivery, Event
+from billing.models import Company, Delivery, Event
 from billing.text.events import changed_values, headline
 
 _READ_AT_ONCE = 200  # An event may name thousands of records.
@@ -113,7 +113,7 @@ def _of_mail(attempts: Iterator[Any]) -> Iterator[HistoryRow]:
         )
 
 
-def _rows(since: date | None, through: date | None) -> Iterator[HistoryRow]:
+def _rows(since: date | None, through: date | None, company: Company | None) -> Iterator[HistoryRow]:
     events = Event.objects.annotate(contract_reference=F("contract__reference"))
     mail = Delivery.objects.annotate(
         number=F("document__number"), reference=Coalesce("contract__reference", "document__contract__reference")

@@ -73,6 +73,7 @@ IMPORTABLE = [
         name="contract_lines",
         description="Contract lines at their first prices, as a contracts file, by start date",
         model=ContractLine,
+        company_by="contract__company",
         only={"contract__status__in": Contract.Status.values},
         owners={Contract: "contract"},
         dated_by="start_date",
@@ -98,6 +99,7 @@ IMPORTABLE = [
         name="usage",
         description="Usage records, by date",
         model=Usage,
+        company_by="line__contract__company",
         dated_by="date",
         columns=_columns_of("usage", usage_id="reference", contract="line__contract__reference", line="line__number"),
     ),
@@ -105,6 +107,7 @@ IMPORTABLE = [
         name="changes",
         description="Change requests, by the day they were made",
         model=ChangeRequest,
+        company_by="contract__company",
         dated_by="created_at__date",
         rows_of=_change_rows,
         columns=[*_columns_of("changes"), *map(Out, ["status", "request"])],
@@ -113,7 +116,11 @@ IMPORTABLE = [
         name="accounts", description="Accounts", model=Account, columns=_columns_of("accounts", account="reference")
     ),
     Export(
-        name="companies", description="Companies", model=Company, columns=_columns_of("companies", company="reference")
+        name="companies",
+        description="Companies",
+        model=Company,
+        company_by="pk",
+        columns=_columns_of("companies", company="reference"),
     ),
     Export(
         name="products", description="Products", model=Product, columns=_columns_of("products", product="reference")
@@ -130,6 +137,7 @@ IMPORTABLE = [
         name="series",
         description="Current number series",
         model=NumberSeries,
+        company_by="company",
         only={"retired": False},
         columns=_columns_of("series", company="company__reference", next_number=F("first_number") + F("issued")),
     ),

@@ -9,34 +9,34 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from billing.calc.money import ZERO
-from billing.exports.base import BATCH, Export, Out, money, yes_or_no
-from billing.models import Allocation, Collection, DirectDebit, OpenItem, Payment
+from billing.exports.base import BATCH, Export, Out, money, of_company, yes_or_no
+from billing.models import Allocation, Collection, Company, DirectDebit, OpenItem, Payment
 from billing.receivables.balances import AGES, open_as_of
 
 _BOOK = ("account__reference", "company__reference", "currency")
 
 
-def _open(since: date | None, through: date | None) -> QuerySet[Any]:
-    return open_as_of(through).filter(date__gte=since or date.min)
+def _open(since: date | None, through: date | None, company: Company | None) -> QuerySet[Any]:
+    return open_as_of(through).filter(of_company(company), date__gte=since or date.min)
 
 
-def _open_items(since: date | None, through: date | None) -> Iterator[tuple[Any, ...]]:
+def _open_items(since: date | None, through: date | None, company: Company | None) -> Iterator[tuple[Any, ...]]:
     columns = ("number", *_BOOK, "date", "due_date", "total", "rest")
-    return _open(since, through).order_by("date", "id").values_list(*columns).iterator(BATCH)
+    return _open(since, through, company).order_by("date", "id").values_list(*columns).iterator(BATCH)
 
 
-def _ageing(since: date | None, through: date | None) -> Iterator[tuple[Any, ...]]:
+def _ageing(since: date | None, through: date | None, company: Company | None) -> Iterator[tuple[Any, ...]]:
     day = through or timezone.localdate()
     sums = {age.name: Sum("rest", filter=age.due_dates(day) & Q(total__gt=0), default=ZERO) for age in AGES}
     sums |= {"credit": Sum("rest", filter=Q(total__lt=0), default=ZERO), "balance": Sum("rest")}
-    books = _open(since, through).values(*_BOOK).annotate(**sums).order_by(*_BOOK)
+    books = _open(since, through, company).values(*_BOOK).annotate(**sums).order_by(*_BOOK)
     return books.values_list(*_BOOK, *sums).iterator(BATCH)
 
 
-def posting_rows(since: date | None, through: date | None) -> Iterator[tuple[Any, ...]]:
+def posting_rows(since: date | None, through: date | None, company: Company | None) -> Iterator[tuple[Any, ...]]:
     """The journal's rows for payments, write-offs and their reversals, with the accounts that they were made with."""
     postings = OpenItem.objects.exclude(ledger_account="").filter(
-        booked_on__range=(since or date.min, through or date.max)
+        of_company(company), booked_on__range=(since or date.min, through or date.max)
     )
     columns: tuple[str, ...] = ("booked_on", "number", "ledger_account", "receivable_account", "total", "currency")
     columns += ("company_reference", "account_reference")
@@ -56,6 +56,7 @@ RECEIVABLES = [
         name="payments",
         description="Payments with their status, by date",
         model=Payment,
+        company_by="company",
         dated_by="date",
         columns=[
             Out("payment_id", "reference"),
@@ -72,6 +73,7 @@ RECEIVABLES = [
         name="open_items",
         description="What is not settled, now or at the end of the last day",
         model=OpenItem,
+        company_by="company",
         computed=_open_items,
         columns=[
             *(Out("number"), *_book(), Out("date"), Out("due_date")),
@@ -82,6 +84,7 @@ RECEIVABLES = [
         name="allocations",
         description="What has been set against what, by the day from which it counts",
         model=Allocation,
+        company_by="debit__company",
         dated_by="date",
         columns=[
             Out("date"),
@@ -96,6 +99,7 @@ RECEIVABLES = [
         name="ageing",
         description="Each account's balance by days overdue, now or at the end of the last day",
         model=OpenItem,
+        company_by="company",
         computed=_ageing,
         columns=[*_book(), *(Out(name, written=money) for name in (*(age.name for age in AGES), "credit", "balance"))],
     ),
@@ -103,6 +107,7 @@ RECEIVABLES = [
         name="direct_debits",
         description="The debits of collections with their status, by collection date",
         model=DirectDebit,
+        company_by="collection__company",
         owners={Collection: "collection"},
         dated_by="collection__date",
         columns=[

@@ -14,6 +14,7 @@ from django.utils.http import content_disposition_header
 from billing.db.sql import execute, snapshot
 from billing.exports import EXPORTS
 from billing.exports.base import Export, Rows, money
+from billing.models import Company
 
 # Without it, Excel takes a CSV file for Windows-1252.
 BYTE_ORDER_MARK = "\ufeff"
@@ -26,13 +27,14 @@ def export_csv(
     since: date | None = None,
     through: date | None = None,
     status: str = "",
+    company: Company | None = None,
 ) -> Generator[str]:
     """All from one snapshot of the database, which is held until the generator ends or is closed."""
     export = EXPORTS[kind]
     with snapshot():
         execute("SET LOCAL cursor_tuple_fraction = 1")  # plan for all rows, not for the first few
         yield csv_text([[column.name for column in export.columns]])
-        for rows in export.batches(within=within, since=since, through=through, status=status):
+        for rows in export.batches(within=within, since=since, through=through, status=status, company=company):
             if rows:
                 yield csv_text(_written(export, rows))
 
@@ -44,15 +46,18 @@ def export_response(
     since: date | None = None,
     through: date | None = None,
     status: str = "",
+    company: Company | None = None,
 ) -> StreamingHttpResponse:
     """A download. The caller checks the user's permission."""
 
     def content() -> Generator[str]:
         yield BYTE_ORDER_MARK
-        with closing(export_csv(kind, within=within, since=since, through=through, status=status)) as pieces:
+        pieces = export_csv(kind, within=within, since=since, through=through, status=status, company=company)
+        with closing(pieces):
             yield from pieces
 
-    name = "".join([kind, f"-from-{since}" if since else "", f"-to-{through}" if through else "", ".csv"])
+    whose = f"-{company.reference}" if company else ""
+    name = "".join([kind, whose, f"-from-{since}" if since else "", f"-to-{through}" if through else "", ".csv"])
     return StreamingHttpResponse(content(), headers=download_headers(name))
 
 

@@ -1,5 +1,7 @@
 """The Month end page, and the three reports with the records behind their figures."""
 
+import csv
+
 import pytest
 from django.urls import reverse
 
@@ -109,11 +111,22 @@ def test_a_first_close_names_the_missing_rates_of_the_earlier_months_that_it_loc
     assert "USD to EUR for 2025-12-01" in close("2026-01")[0]
 
 
-def test_the_journal_beside_one_company_is_said_to_hold_the_others(viewer):
+def test_a_link_to_a_file_keeps_to_the_company_of_its_page_or_row(viewer):
+    def companies_in_files(name, label, **query):
+        urls = find(viewer.get(reverse(name), query), f"//*[@id='content']//a[text()='{label}']/@href")
+        files = (viewer.get(url).getvalue().decode("utf-8-sig") for url in urls if "kind=" in url)
+        return [{row["company"] for row in csv.DictReader(file.splitlines())} for file in files]
+
+    office.active("THEIRS", seller="OTHER", tax_codes=["VAT"])
+    invoice("2026-01-01")
     close("2026-01")
-    assert "all companies" not in text(viewer.get(reverse("month_end")), "closed")
-    office.company("OTHER")
-    assert "one file for all companies" in text(viewer.get(reverse("month_end"), {"company": "MAIN"}), "closed")
+    assert companies_in_files("month_end", "Journal") == [{"MAIN"}, {"OTHER"}]
+    for name, label in {"month_end": "Download", "revenue_report": "Export", "vat_report": "Export"}.items():
+        assert companies_in_files(name, label, month="2026-01") == [{"MAIN", "OTHER"}]
+        assert companies_in_files(name, label, month="2026-01", company="OTHER") == [{"OTHER"}]
+    page = reverse("admin:billing_upload_export")
+    assert "journal-OTHER.csv" in viewer.get(page, {"kind": "journal", "company": "OTHER"})["Content-Disposition"]
+    assert "not kept by company" in viewer.get(page, {"kind": "mrr", "company": "OTHER"}).text
 
 
 def test_a_company_that_has_closed_the_month_does_not_keep_the_others_from_billing_it(clerk):

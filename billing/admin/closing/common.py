@@ -15,6 +15,7 @@ from background.admin.counting import count_up_to
 from background.admin.links import record_url
 from billing.admin.common.sections import Section
 from billing.exports import EXPORTS
+from billing.models import Company
 from billing.templatetags.billing_pages import money
 
 A_PAGE = 50
@@ -70,8 +71,9 @@ def link(record: Model, *, is_minor: bool = False) -> Cell:
     return Cell(str(record), record_url(type(record), record.pk), is_minor=is_minor)
 
 
-def export_url(kind: str, since: date, through: date) -> str:
-    return reverse("admin:billing_upload_export", query={"kind": kind, "since": since, "through": through})
+def export_url(kind: str, since: date, through: date, company: Company | None = None) -> str:
+    whose = {"company": company.reference} if company else {}
+    return reverse("admin:billing_upload_export", query={"kind": kind, "since": since, "through": through, **whose})
 
 
 def page(request: HttpRequest, name: str, **context: Any) -> HttpResponse:

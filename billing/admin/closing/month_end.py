@@ -138,7 +138,6 @@ def month_end_view(request: HttpRequest) -> HttpResponse:
         steps = [] if is_closed else [_attention(request), *_chores(request, month), _preview(request, month, close)]
         steps += [close, _journal(request, month, is_closed)]
         context = {"month": month_name(month.last_day), "steps": steps, **_history(request, companies)}
-        context["several_companies"] = Company.objects.count() > 1
         context["next"] = next((step for step in steps if step.is_to_do), None)
         if "patient" in request.GET and may_view(request, Document):
             context["lacking"] = _rates_lacking(still_open(companies, month.last_day), month.last_day)
@@ -233,16 +232,14 @@ def _close(request: HttpRequest, month: Month, companies: list[Company], is_clos
     return Step("Close", text, False, "Close", _start_url(request, "close_month", month))
 
 
-def _journal_url(request: HttpRequest, last_day: date) -> str:
+def _journal_url(request: HttpRequest, month: Month | ClosedMonth) -> str:
     may = request.user.has_perms(EXPORTS["journal"].permissions)
-    return export_url("journal", last_day.replace(day=1), last_day) if may else ""
+    return export_url("journal", month.last_day.replace(day=1), month.last_day, month.company) if may else ""
 
 
 def _journal(request: HttpRequest, month: Month, is_closed: bool) -> Step:
     text = "For your general ledger." if is_closed else "It is final once the month is closed."
-    return Step(
-        "Download the journal", text, False, "Download", _journal_url(request, month.last_day) if is_closed else ""
-    )
+    return Step("Download the journal", text, False, "Download", _journal_url(request, month) if is_closed else "")
 
 
 def _history(request: HttpRequest, companies: list[Company]) -> dict[str, Any]:
@@ -250,7 +247,7 @@ def _history(request: HttpRequest, companies: list[Company]) -> dict[str, Any]:
     shown = section(request, "closed", months.select_related("company").order_by("-last_day", "company__name"), 12)
     latest = {month.pk for month in months.latest_of_each().values()}
     for month in shown.rows:
-        month.journal_url = _journal_url(request, month.last_day)
+        month.journal_url = _journal_url(request, month)
         month.may_reopen = month.pk in latest and request.user.has_perm("billing.reopen_closedmonth")
     events = Event.objects.filter(subject="month", action="reopened", contract=None).order_by("-id")
     return {"closed": shown, "reopenings": events[:REOPENINGS_SHOWN] if may_view(request, Event) else []}

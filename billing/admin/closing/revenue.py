@@ -73,7 +73,7 @@ def revenue_view(request: HttpRequest) -> HttpResponse:
             "books": [
                 _book(list(months)) for _, months in groupby(ordered, attrgetter("month.company_id", "currency"))
             ],
-            "export": export_url("revenue", since.replace(day=1), through),
+            "export": export_url("revenue", since.replace(day=1), through, form.cleaned_data["company"]),
         }
     return page(request, "revenue", title="Revenue", form=form, **context)
 

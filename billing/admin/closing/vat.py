@@ -65,13 +65,14 @@ def vat_view(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {}
     if form.is_valid():
         asked = form.asked()
+        kind = "vat_by_tax_date" if asked.by_tax_date else "vat"
         with snapshot():
             returns = [_return(request, company, asked) for company in form.companies()]
         context = {
             "returns": returns,
             "when": "soon" if any(each.when == "soon" for each in returns) else "",
             "most": DOCUMENTS.most,
-            "export": export_url("vat_by_tax_date" if asked.by_tax_date else "vat", asked.since, asked.through),
+            "export": export_url(kind, asked.since, asked.through, form.cleaned_data["company"]),
         }
     return page(request, "vat", title="VAT", form=form, **context)
 

@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
 
+from billing.admin.closing.filters import company_field
 from billing.exports import EXPORTS
 from billing.imports.faults import BadFile
 from billing.imports.reading.options import DATE_ORDERS, DECIMAL_MARKS, Options
@@ -64,6 +65,7 @@ class UploadForm(forms.Form):
 
 class ExportForm(forms.Form):
     kind = forms.ChoiceField()
+    company = company_field()
     since = forms.DateField(label="From", required=False, input_formats=["%Y-%m-%d"])
     through = forms.DateField(label="To", required=False, input_formats=["%Y-%m-%d"], help_text="Both are included.")
     status = forms.ChoiceField(
@@ -84,4 +86,5 @@ class ExportForm(forms.Form):
 
     def limits(self) -> dict[str, Any]:
         has_status = EXPORTS[self.cleaned_data["kind"]].status_by
-        return {name: self.cleaned_data[name] for name in ("since", "through", *(["status"] if has_status else []))}
+        names = ("company", "since", "through", *(["status"] if has_status else []))
+        return {name: self.cleaned_data[name] for name in names}

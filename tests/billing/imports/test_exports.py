@@ -7,10 +7,13 @@ from django.core.management import CommandError, call_command
 from django.db import connections
 
 from background.selection import Selection
-from billing.exports import base
+from billing.exports import EXPORTS, base
 from billing.exports.writing import export_csv
 from billing.models import Account, Contract, Document, LineTax
+from tests.billing import office
+from tests.billing.closing.desk import close
 from tests.billing.imports.helpers import HEADER, counts, exported, load
+from tests.billing.receivables.desk import match, pay
 from tests.engine import launch, run
 
 
@@ -55,6 +58,34 @@ def test_documents_lines_and_schedules(billed):
     ]
     schedules = exported("schedules", "contract line period_start amount billed")
     assert {"C1,1,2026-02-01,10.10,10.10", "C3,1,2026-01-02,1000,0", "C3,2,2026-01-02,,0"} <= set(schedules)
+
+
+def test_the_files_of_the_companies_divide_the_whole_between_them(db):
+    def rows(kind, *options):
+        call_command("export_data", kind, *options, stdout=(written := io.StringIO()))
+        return written.getvalue().splitlines()[1:]
+
+    for seller in ("MAIN", "OTHER"):
+        lines = ({}, {"billing_type": "usage"})
+        made = office.active(f"C-{seller}", *lines, seller=seller, tax_codes=[office.tax("VAT", 20)])
+        office.use(made, "2026-01-05", 1, line=2)
+        office.request(made, end_date="2026-06-30")
+        pay(50, account="A", company=seller)
+    office.bill("2026-01-01")
+    match("2026-01-31")
+    close("2026-01")
+    for kind, export in EXPORTS.items():
+        if not export.company_by:
+            assert "company" not in [column.name for column in export.columns]
+            with pytest.raises(CommandError, match=f"The {kind} export is not kept by company"):
+                rows(kind, "--company", "MAIN")
+            continue
+        ours, theirs = (rows(kind, "--company", seller) for seller in ("MAIN", "OTHER"))
+        assert sorted(ours + theirs) == sorted(rows(kind)), kind
+        assert (ours and theirs) or kind == "direct_debits", kind
+        assert "OTHER" not in "".join(ours), kind
+    with pytest.raises(CommandError, match="There is no company NONE"):
+        rows("journal", "--company", "NONE")
 
 
 def test_taxes_are_complete_with_or_without_a_stored_breakdown(billed):
