@@ -18,7 +18,7 @@ from billing.admin.common.search import Search
 from billing.admin.common.widgets import Choices
 from billing.admin.contracts.forms import ContractForm, ContractLineInline, draft_from
 from billing.admin.contracts.page import contract_context
-from billing.admin.contracts.renewal import RenewalForm, renewal_standing
+from billing.admin.contracts.renewal import RenewalForm, renewal_standing, where_notice_went
 from billing.admin.files.exports import export_action
 from billing.calc.errors import RuleError
 from billing.changes.renewal_terms import GivenTerms, set_renewal_terms
@@ -183,7 +183,8 @@ class ContractAdmin(ReadFirstAdmin, BigListAdmin):
         if form.is_valid():
             result = set_renewal_terms([form.given()], day=today(), actor=actor_of(request))
             if not result.refused:
-                messages.success(request, "Saved.")
+                notice = where_notice_went(contract) if form.cleaned_data["do_not_renew"] else ""
+                messages.success(request, notice or "Saved.")
                 return redirect(page_url(contract))
             for _, error in result.refused:
                 show_on_form(error, form, [])

@@ -33,6 +33,16 @@ def renewal_standing(contract: Contract) -> RenewalStanding:
     )
 
 
+def where_notice_went(contract: Contract) -> str:
+    """Notice on a term whose renewal has begun stops a later one, of which this term's page shows nothing."""
+    last = contract
+    while follower := renewals().filter(renews=last).first():
+        last = follower
+    if last == contract or not last.do_not_renew:
+        return ""
+    return f"The notice is on {last}, which follows this contract. That runs to its end and is not renewed."
+
+
 class RenewalForm(forms.ModelForm):
     accept_late_notice = forms.BooleanField(
         required=False, widget=UnfoldBooleanWidget, help_text="Take the notice though the last day for it has passed."

@@ -27,6 +27,15 @@ def test_the_page_names_the_last_day_for_notice_and_later_notice_must_be_accepte
     assert sign_in("viewer").get(url(term("C1"), "renewal")).status_code == 403
 
 
+def test_notice_on_a_term_whose_renewal_has_begun_says_where_it_went(clerk):
+    subscribe()
+    days("2026-12-31", "2027-01-01")
+    with calendar.on("2027-01-04"):
+        send(clerk.get(url(term("C1"), "renewal")), do_not_renew="on")
+        assert "The notice is on C1-R1" in text(clerk.get(url(term("C1"))))
+    assert terms("do_not_renew") == ["no", "yes"]
+
+
 def test_a_contract_that_had_ended_when_it_was_activated_is_not_said_to_renew(clerk):
     subscribe(on="2027-01-04")
     assert "does not renew by itself" in text(clerk.get(url(term("C1"))), "renewal")
