@@ -136,6 +136,14 @@ def test_a_company_that_has_closed_the_month_does_not_keep_the_others_from_billi
     assert [document.contract.reference for document in Document.objects.all()] == ["THEIRS"]
 
 
+def test_sending_is_the_next_step_only_with_a_mail_server(clerk, settings):
+    invoice("2026-01-01")
+    assert next_step(clerk) == ["Preview"]
+    assert "No mail server is set up" in text(clerk.get(reverse("month_end")), "steps")
+    settings.EMAIL_CONFIGURED = True
+    assert next_step(clerk) == ["Send"]
+
+
 def test_a_viewer_starts_nothing_and_a_stranger_sees_nothing(viewer):
     assert find(viewer.get(reverse("month_end")), "//*[@id='steps']//li/*[self::a or self::form]//text()") == ["Look"]
     assert viewer.post(reverse("month_end_run", args=["close_month"], query={"month": "2026-01"})).status_code == 403

@@ -7,6 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 from django import forms
+from django.conf import settings
 from django.contrib import admin, messages
 from django.db.models import Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
@@ -185,6 +186,8 @@ def _chores(request: HttpRequest, month: Month) -> list[Step]:
                 continue
             start_url = _start_url(request, name, month) if count else ""
             step = Step(chore.title, chore.text, count == 0, chore.title, start_url, count, chore.url)
+            if name == "send_documents" and count and not settings.EMAIL_CONFIGURED:
+                step = replace(step, text=f"No mail server is set up. {step.text}", button_url="")
             steps.append(_matching(request, step, chore.records) if name == "match_payments" else step)
     return steps
 
