@@ -7,7 +7,7 @@ import argparse
 import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from xml.sax.saxutils import escape
 
 from benchmarks.payers import Payers, Transfer
@@ -28,7 +28,7 @@ OUTCOMES = """
 """
 
 
-def statement(transfers: list[Transfer]) -> Iterator[str]:
+def statement(transfers: Iterable[Transfer]) -> Iterator[str]:
     yield '<Document xmlns="urn:iso:std:iso:20022:tech:xsd:camt.053.001.08"><BkToCstmrStmt><Stmt><Id>1</Id>'
     yield f"<Acct><Id><IBAN>{IBAN}</IBAN></Id></Acct>"
     for number, each in enumerate(transfers):

@@ -4,9 +4,10 @@ import statistics
 from pathlib import Path
 from zipfile import ZipFile
 
-from benchmarks import admin_pages, api_requests, chart, copying, growth, webhook_kills
+from benchmarks import admin_pages, api_requests, chart, copying, growth, month_end, webhook_kills
 from benchmarks.bench import Bench
 from benchmarks.books import FIRST_MONTH, MixedBook, PlainBook
+from benchmarks.matching import IBAN
 from benchmarks.scratch import Failure
 
 EXPORTS = ("contracts", "schedules", "documents", "lines", "taxes", "journal")
@@ -22,7 +23,7 @@ def report(what: str, count: int, seconds: float, unit: str = "invoices") -> Non
 
 
 def processes(contracts: int) -> None:
-    """All 13 processes in each of their modes, then exports and verify."""
+    """The processes of contracts and documents in each of their modes, then exports and verify."""
     for mode in ("--mode=queueable", "--mode=batch"):
         book = PlainBook(contracts, end="2023-12-15")
         with Bench.of(book, mode) as bench:
@@ -54,13 +55,14 @@ def _rest_of_the_year(bench: Bench, mode: str) -> None:
 
 
 def pages(contracts: int) -> None:
-    """A bill run, the time for one contract, and the admin's pages."""
+    """A month from bill run to close, then the admin's pages and the time for one contract."""
     book = PlainBook(contracts)
     with Bench.of(book) as bench:
         report("Bill run", contracts, bench.bill_run(FIRST_MONTH))
         bench.expect_billed(book, months=1)
         bench.time("export documents", "export_data", "documents")
         bench.time("verify", "verify")
+        month_end.collect_and_close(bench, book)
         admin_pages.measure(bench.scratch, month(2))
 
 
@@ -112,12 +114,13 @@ def sizes(contracts: int) -> None:
 
 
 def documents(contracts: int) -> None:
-    """PDFs and e-invoices of up to 1,000 invoices, in one process."""
-    with Bench.of(PlainBook(min(contracts, 1000))) as bench:
+    """PDFs and e-invoices of up to 3,000 invoices in one process, then sending them by mail."""
+    with Bench.of(PlainBook(min(contracts, 3000))) as bench:
         address = "Werkstraße 1,04109,Leipzig,DE"
-        columns = "name,address,postcode,city,country"
-        bench.scratch.load("companies", [f"company,{columns},tax_id", f"MAIN,Benchmark Ltd,{address},DE123456788"])
-        buyers = (f"A{number},Buyer {number},{address}" for number in range(1, bench.contracts + 1))
+        columns = "name,email,address,postcode,city,country"
+        seller = f"MAIN,Benchmark Ltd,billing@example.com,{address},DE123456788,{IBAN}"
+        bench.scratch.load("companies", [f"company,{columns},tax_id,iban", seller])
+        buyers = (f"A{n},Buyer {n},buyer{n}@example.com,{address}" for n in range(1, bench.contracts + 1))
         bench.scratch.load("accounts", [f"account,{columns}", *buyers])
         bench.bill_run(FIRST_MONTH, quietly=True)
         for form in ("pdf", "factur-x", "xml"):
@@ -126,6 +129,7 @@ def documents(contracts: int) -> None:
             with ZipFile(file) as archive:
                 if len(archive.namelist()) != bench.contracts:
                     raise Failure(f"{len(archive.namelist())} files of {form}, not {bench.contracts}.")
+        month_end.send(bench)
 
 
 def api(contracts: int) -> None:

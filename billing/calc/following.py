@@ -10,8 +10,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from billing.calc.changes import ended
-from billing.calc.lines import Line, Version
-from billing.calc.prices import FIELDS, afresh, differing, moved, on, since, taken_from, with_prices
+from billing.calc.lines import Line, Version, on
+from billing.calc.prices import FIELDS, afresh, differing, moved, since, taken_from, with_prices
 from billing.calc.renewal import service_end
 from billing.calc.terms import DAY, parse_term
 

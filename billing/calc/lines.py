@@ -61,6 +61,14 @@ class Version(NamedTuple):
     agreed: bool = False  # for after the line's end, where this price takes the place of a renewal's uplift
 
 
+def on(versions: Sequence[Version], day: date) -> Version:
+    """The one in force on this day, or else the first."""
+    for version in reversed(versions):
+        if version.starts <= day:
+            return version
+    return versions[0]
+
+
 @dataclass(slots=True)
 class Line:
     id: int  # 0 until it is saved
@@ -158,7 +166,7 @@ class Line:
         return 1, 1
 
     def version_on(self, day: date) -> Version:
-        return next((version for version in reversed(self.versions) if version.starts <= day), self.versions[0])
+        return on(self.versions, day)
 
 
 _columns_of = attrgetter(*(each.name for each in fields(Line) if not each.kw_only))

@@ -5,7 +5,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from billing.calc.lines import Line, Price, Version, opening_versions, set_versions
+from billing.calc.lines import Line, Price, Version, on, opening_versions, set_versions
 from billing.calc.money import ZERO
 from billing.calc.pricing import moved_price
 from billing.calc.terms import DAY
@@ -45,10 +45,6 @@ def price_fields(
 def moved(price: Price, percent: Decimal, places: int) -> Price:
     unit_price, structure = moved_price(price.unit_price, price.structure, percent, places)
     return price._replace(unit_price=unit_price, structure=structure)
-
-
-def on(series: Series, day: date) -> Version:
-    return next((version for version in reversed(series) if version.starts <= day), series[0])
 
 
 def since(series: Series, day: date) -> list[Version]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
+from functools import lru_cache
 from inspect import signature
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
@@ -12,6 +14,12 @@ from billing.db.sql import Row, copy_rows, new_ids, update_rows
 
 Record = TypeVar("Record")
 Other = TypeVar("Other")
+
+
+@lru_cache(maxsize=4096)
+def _day_as_text(day: date | None) -> str | None:
+    """Rows repeat a few days, and writing one out takes five times as long as looking it up."""
+    return day.isoformat() if day else None
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,7 @@ class Table(Generic[Record]):
         self.model, self._record = model, record
         attributes = [name for name, each in signature(record).parameters.items() if each.kind != each.KEYWORD_ONLY]
         self._columns = {name: unusual.get(name) or Column(name) for name in attributes}
+        self._days = {field.column for field in model._meta.concrete_fields if field.get_internal_type() == "DateField"}
         self.select = ", ".join(column.sql or f"{alias}.{column.name}" for column in self._columns.values())
 
     def read(self, rows: Iterable[Row]) -> list[Record]:
@@ -64,6 +73,7 @@ class Table(Generic[Record]):
         """`further` columns have a value for each record, or `repeat` one."""
         if records:
             values = self.values(records) | further
+            values |= {name: map(_day_as_text, values[name]) for name in values.keys() & self._days}
             copy_rows(self.model, list(values), zip(*values.values(), strict=False))
 
     def update(self, records: Sequence[Record], *attributes: str, **further: Iterable[Any]) -> None:

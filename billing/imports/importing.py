@@ -59,7 +59,8 @@ def import_file(
             if dry_run:
                 transaction.set_rollback(True)
             elif importer.summary.written >= BATCH_ROWS // 10:
-                # The next run is planned from these statistics, and autovacuum may be minutes away.
+                # The next run is planned from these statistics. Autovacuum makes finer ones, but may be minutes away.
+                execute("SET LOCAL default_statistics_target = 10")
                 execute(f"ANALYZE (SKIP_LOCKED) {', '.join(model._meta.db_table for model in importer.tables)}")
             return importer.summary
     except BadFile as refusal:
@@ -110,6 +111,7 @@ def _import_table(
             # After each batch, or millions of checks would queue up for the commit.
             with nullcontext() if dry_run or faults else checking_constraints():
                 coming = next(batches, None)
+                importer.look_back()
         importer.take_rest()
     if faults:
         raise BadFile(faults)

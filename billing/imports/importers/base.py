@@ -65,6 +65,9 @@ class Importer:
     def take(self, records: list[Record]) -> None:
         raise NotImplementedError
 
+    def look_back(self) -> None:
+        """Add to the summary what there is to say of the last batch, while the database checks that."""
+
     def take_rest(self) -> None:
         """Whatever was kept back until all the other records were in."""
 

@@ -90,6 +90,7 @@ class Contracts(Importer):
         super().__init__(**arguments)
         self.catalogue = Catalogue(self.summary, self.actor)
         self.drafts_written = False
+        self.last_written: list[_Wanted] = []
         self.already_due, self.obstacles = AlreadyDue(self.today), ObstaclesAhead(self.today)
         self.implied = self._implied_by(self.given)
 
@@ -99,7 +100,7 @@ class Contracts(Importer):
     def take(self, records: list[Record]) -> None:
         wanted = self._read(records)
         result = save_drafts([each.draft for each in wanted], today=self.today, actor=self.actor)
-        self._note_drafts([wanted[saved.position] for saved in result.done if saved.effect != Effect.UNCHANGED])
+        self.last_written = [wanted[saved.position] for saved in result.done if saved.effect != Effect.UNCHANGED]
         # All that a file can change of an active contract is how it renews.
         renewing = {at: terms for at, _, _ in result.done if (terms := _new_terms(wanted[at]))}
         others = [saved for saved in result.done if saved.position not in renewing]
@@ -225,12 +226,11 @@ class Contracts(Importer):
             take_over(line, cells["next_bill_date"])
         return line
 
-    def _note_drafts(self, written: list[_Wanted]) -> None:
-        """What the user should know of them before activating."""
-        self.drafts_written |= bool(written)
-        self.obstacles.add([each.draft for each in written])
+    def look_back(self) -> None:
+        """What the user should know of the drafts before activating."""
+        self.drafts_written |= bool(self.last_written)
         remark = self.summary.remark
-        for draft, rows, stored in written:
+        for draft, rows, stored in self.last_written:
             self.already_due.add(draft.lines, draft.currency)
             if not draft.do_not_renew and renewal_date(draft.lines):
                 if not draft.auto_renew:
@@ -244,6 +244,7 @@ class Contracts(Importer):
                 dated = (line for line in draft.lines if rows[line.number].cells.get("next_bill_date"))
                 late = (line for line in dated if line.metered or line.timing != Timing.ADVANCE)
                 remark("Lines billed in arrears, whose next_bill_date starts the period to bill", _named(draft, late))
+        self.obstacles.add([each.draft for each in self.last_written])  # Last, since its queries wait for the checks.
 
 
 def _values(record: Record) -> list[object]:
