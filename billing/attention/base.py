@@ -1,15 +1,17 @@
 """What an entry under Needs attention is, and what a kind of them must provide."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from itertools import chain
 from typing import Any, NamedTuple
 
 from django.db.models import Model, QuerySet
 from django.utils import timezone
 
-from background.keys import batched
+from billing.db.capacity import in_scopes
+from billing.db.sql import reading_by_index
 
 _AT_ONCE = 1000
 
@@ -51,5 +53,11 @@ class Kind:
 
     def entries(self, horizon: Horizon) -> Iterator[Entry]:
         found = self.find(horizon)
-        for batch in batched(found if isinstance(found, list) else found.iterator(_AT_ONCE), _AT_ONCE):
-            yield from self.describe(batch, horizon)
+        return self.entries_for(found if isinstance(found, list) else found.iterator(_AT_ONCE), horizon)
+
+    def entries_for(self, records: Iterable[Any], horizon: Horizon) -> Iterator[Entry]:
+        def described(scope: list[Any]) -> list[Entry]:
+            with reading_by_index():
+                return self.describe(scope, horizon)
+
+        return chain.from_iterable(in_scopes(records, described, most=_AT_ONCE))

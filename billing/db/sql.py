@@ -84,6 +84,15 @@ def use_indexes(*, allow_bitmaps: bool = False) -> None:
     execute("SELECT set_config(name, 'off', true) FROM unnest(%s::text[]) name", plans)
 
 
+@contextmanager
+def reading_by_index() -> Iterator[None]:
+    """The same, for a block that only reads. After it, the planner has its freedom back."""
+    with transaction.atomic():
+        use_indexes()
+        yield
+        transaction.set_rollback(True)
+
+
 def new_ids(model: type[Model], count: int) -> list[int]:
     sequence = f"(SELECT pg_get_serial_sequence({quote(model._meta.db_table)}, 'id')::regclass)"
     return fetch(f"SELECT ARRAY(SELECT nextval({sequence}) FROM generate_series(1, %s))", count)[0][0]

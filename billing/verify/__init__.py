@@ -2,13 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
-
-from django.db import transaction
 
 from billing.contracts.loading import load_contracts
-from billing.db.capacity import ScopeTooLarge, limited
-from billing.db.sql import snapshot, use_indexes
+from billing.db.capacity import in_scopes, limited
+from billing.db.sql import reading_by_index, snapshot
 from billing.models import Contract
 from billing.verify import closing, contracts, daily_totals, documents, receivables, runs, series
 from billing.verify.trust import Trust
@@ -35,11 +32,9 @@ def subjects(trust: Trust) -> Iterator[Subject]:
 def audit(scope: Sequence[Subject], trust: Trust) -> dict[Subject, list[str]]:
     """By subject, one sentence for each thing that is off, naming the record. The caller takes a snapshot."""
     found = defaultdict(list)
-    with transaction.atomic():
-        use_indexes()
+    with reading_by_index():
         for subject, fault in _record_faults([each for each in scope if each not in _WHOLE_BOOK], trust):
             found[subject].append(fault)
-        transaction.set_rollback(True)  # What follows reads whole tables, and needs the planner's freedom back.
     with limited(False):
         for name in filter(_WHOLE_BOOK.__contains__, scope):
             found[name] += _WHOLE_BOOK[name](trust)
@@ -56,18 +51,8 @@ def _record_faults(scope: Sequence[Subject], trust: Trust) -> Iterator[tuple[Sub
 
 
 def find_faults(*, everything: bool = False) -> Iterator[str]:
-    """The whole audit in this process. Scopes shrink where records have long histories, and slowly grow back."""
+    """The whole audit in this process."""
     with snapshot():
         trust = Trust(everything=everything)
-        left, size = subjects(trust), SCOPE
-        waiting: list[Subject] = []
-        while waiting := [*waiting, *islice(left, SCOPE - len(waiting))]:
-            scope = waiting[:size]
-            try:
-                with limited(len(scope) > 1):
-                    found = audit(scope, trust)
-            except ScopeTooLarge:
-                size = len(scope) // 2
-                continue
+        for found in in_scopes(subjects(trust), lambda scope: audit(scope, trust), most=SCOPE):
             yield from (fault for faults in found.values() for fault in faults)
-            waiting, size = waiting[size:], min(SCOPE, size + size // 16 + 1)

@@ -5,8 +5,10 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from background.process import public_processes
+from billing.contracts.billed import BillingHistory as History
 from billing.models import Contract, Document
 from tests.billing import office
+from tests.billing.changes.desk import attention
 from tests.billing.office import do
 from tests.billing.receivables.test_scale import LIFE as RECEIVABLES_LIFE
 
@@ -137,6 +139,16 @@ def test_verify_misses_no_contract_as_its_scopes_shrink(monkeypatch):
     monkeypatch.setattr("billing.db.capacity.MOST_ROWS", 2)
     assert (office.faults(), len(at_once)) == (at_once, 5)
     do("update_total_billed", "2026-03-01")
+
+
+def test_attention_takes_fewer_contracts_at_once_where_they_are_far_behind(monkeypatch):
+    for number in range(5):
+        office.active(f"C{number}")
+    at_once, priced = attention("2026-03-01"), []
+    monkeypatch.setattr("billing.db.capacity.MOST_ROWS", 6)
+    monkeypatch.setattr("billing.invoicing.due.BillingHistory", lambda lines: priced.append(lines) or History(lines))
+    assert (attention("2026-03-01"), len(at_once)) == (at_once, 5)
+    assert max(map(len, priced)) == 2
 
 
 @pytest.mark.parametrize("completed", [False, True])

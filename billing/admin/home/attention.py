@@ -133,7 +133,8 @@ class Group(NamedTuple):
 
 def _rows(request: HttpRequest, kind: Kind, records: list[Any], horizon: Horizon) -> list[Row]:
     link, mend = _LINKS.get(kind.name, _page), _MENDS[kind.name]
-    return [Row(entry, link(entry.subject), mend(request, entry.subject)) for entry in kind.describe(records, horizon)]
+    entries = kind.entries_for(records, horizon)
+    return [Row(entry, link(entry.subject), mend(request, entry.subject)) for entry in entries]
 
 
 def groups(request: HttpRequest, seconds_each: float) -> list[Group]:

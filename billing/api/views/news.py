@@ -112,7 +112,7 @@ def _records(kind: Kind, horizon: Horizon, after: str, most: int) -> list[tuple[
 
 
 def _entries(kind: Kind, records: list[Any], horizon: Horizon) -> Iterator[Json]:
-    for entry in kind.describe(records, horizon) if records else ():
+    for entry in kind.entries_for(records, horizon):
         yield {
             "kind": kind.name,
             "record": entry.record,
