@@ -31,6 +31,7 @@ def pytest_load_initial_conftests(early_config):
     if not os.environ.get("DATABASE_URL"):
         server = PrivateServer(home)
         early_config.add_cleanup(server.stop)
-        with patch.dict(FIXED, fsync="off"):  # Its data is thrown away.
+        # Its data is thrown away, and statistics taken between two tests would have the planner scan whole tables.
+        with patch.dict(FIXED, fsync="off", autovacuum="off"):
             server.start()
         os.environ["DATABASE_URL"] = server.url

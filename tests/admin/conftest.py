@@ -1,4 +1,6 @@
+import os
 import shutil
+from unittest.mock import patch
 
 import pytest
 from django.db import connections
@@ -40,18 +42,27 @@ def administrator(db):
     return sign_in("administrator")
 
 
-@pytest.fixture
-def page(transactional_db, live_server, monkeypatch):
-    """Signed in as an administrator. A console error, or a request to any other site, fails the test."""
-    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")  # Playwright keeps an event loop in this thread.
-    user, faults = sign_in("administrator").user, []
-    user.set_password(PASSWORD)
-    user.save()
+@pytest.fixture(scope="module")
+def browser(django_db_setup, live_server):
     chromium = shutil.which("chromium")
     assert chromium, "Install Chromium: scripts/setup --tests"
     expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
-        page = browser.new_page(base_url=live_server.url, viewport={"width": 1400, "height": 1100})
+    with (
+        patch.dict(os.environ, DJANGO_ALLOW_ASYNC_UNSAFE="1"),  # Playwright keeps an event loop in this thread.
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=chromium) as browser,
+    ):
+        yield browser
+        connections.close_all()  # Under that event loop, this thread had a connection of its own.
+
+
+@pytest.fixture
+def page(browser, transactional_db, live_server):
+    """Signed in as an administrator. A console error, or a request to any other site, fails the test."""
+    user, faults = sign_in("administrator").user, []
+    user.set_password(PASSWORD)
+    user.save()
+    with browser.new_page(base_url=live_server.url, viewport={"width": 1400, "height": 1100}) as page:
         page.set_default_timeout(PATIENCE_MS)
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error))
@@ -63,6 +74,5 @@ def page(transactional_db, live_server, monkeypatch):
         page.get_by_role("button", name="Log in").click()
         page.wait_for_url("**/admin/")
         yield page
-        connections.close_all()  # Under that event loop, this thread had a connection of its own.
     # htmx logs these when a page is left while a part of it is loading.
     assert [fault for fault in faults if fault not in ("htmx:afterRequest", "htmx:sendAbort")] == []

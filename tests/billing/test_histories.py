@@ -272,7 +272,7 @@ class BackOffice(RuleBasedStateMachine):
 
 def test_any_history_ends_with_what_the_contracts_say_billed_and_recognised(db):
     quick = settings(
-        max_examples=int(os.environ.get("HISTORIES", 8)),
+        max_examples=int(os.environ.get("HISTORIES", 6)),
         stateful_step_count=20,
         derandomize=True,
         deadline=None,

@@ -116,6 +116,7 @@ def check_revenue():
     assert office.faults() == []
 
 
+@pytest.mark.django_db(transaction=True)  # In one transaction, every old version of a row would have to be read.
 @pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", 1))))
 def test_every_day_of_service_is_billed_once_or_stands_in_sight(books, seed):
     chance, today = Random(seed), START

@@ -10,7 +10,7 @@ def empty(tmp_path):
     installation.server.stop()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def private(tmp_path_factory):
     """A migrated private database, made by two first commands at once.
 
