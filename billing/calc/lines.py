@@ -100,8 +100,9 @@ class Line:
     places: int = 2
     versions: tuple[Version, ...] = ()  # those in force, by date; the first starts with the line
     superseded: tuple[Version, ...] = ()  # by later ones of the same day
-    # What `valuation.amounts` has worked out. Prices change only on a fresh copy, which `but` starts without these.
-    known_amounts: dict[tuple[periods.Period, str], Decimal] = field(default_factory=dict, init=False, compare=False)
+    # What `valuation.amounts` has worked out, by period and policy; under None, a full period at the last price.
+    # Prices change only on a fresh copy, which `but` starts without these.
+    known_amounts: dict[object, Decimal] = field(default_factory=dict, init=False, compare=False)
 
     def but(self, **changes: Any) -> "Line":
         """A copy with these values, which `dataclasses.replace` takes five times as long to make."""
@@ -197,7 +198,7 @@ def in_force(versions: Sequence[Version]) -> tuple[Version, ...]:
 
 def span(lines: Sequence[Line]) -> tuple[date, date | None]:
     """A contract spans its lines. If all are cancelled, it ends the day before it starts."""
-    start = min(line.start for line in lines)
+    start = min([line.start for line in lines])
     ends = [line.last_day for line in lines if not line.cancelled]
     return start, None if None in ends else max(filter(None, ends), default=start - DAY)
 

@@ -158,13 +158,13 @@ def usage_parts(line: Line, period: Period, usage: UsageByDay, *, settled: Decim
 
 def amounts(line: Line, periods: Sequence[Period], kept: KeptPolicies) -> list[Decimal]:
     """What each of these recurring or one-off periods is worth."""
-    found, standard, last_price = [], None, line.versions[-1].price
+    found, standard, last_price = [], line.known_amounts.get(None), line.versions[-1].price
     steady_from = line.versions[-1].starts if line.charges_per_period[1] == 1 else date.max
     for period in periods:
         # After the last change every full period costs the same, which spares pricing years of them.
         if period.days == period.full_days and period.start >= steady_from:
             if standard is None:
-                standard, _ = _full_period(line, period, last_price.of(last_price.quantity))
+                standard = line.known_amounts[None] = _full_period(line, period, last_price.of(last_price.quantity))[0]
             found.append(standard)
             continue
         key = period, kept.get((line.id, period.start), line.proration)

@@ -88,9 +88,11 @@ def price_values(price: Price) -> dict[str, Any]:
 
 def values_by_line(lines: Iterable[Line]) -> dict[str, Any]:
     """With the later prices of each."""
-    return {
-        f"line {line.number}": line_values(line)
-        | {f"price from {version.starts}": price_values(version.price) for version in line.versions[1:]}
-        | ({"kept_through": line.kept_through} if line.kept_through else {})
-        for line in lines
-    }
+    by_line = {}
+    for line in lines:
+        values = by_line[f"line {line.number}"] = line_values(line)
+        for version in line.versions[1:]:
+            values[f"price from {version.starts}"] = price_values(version.price)
+        if line.kept_through:
+            values["kept_through"] = line.kept_through
+    return by_line

@@ -44,9 +44,10 @@ class VerifyBooks(Process):
             ctx.reject(subject, "\n".join([*faults[:MOST_NAMED], *more]))
 
     def _failed_before(self, keys: list[verify.Subject]) -> list[verify.Subject]:
+        if not (failures := Failure.objects.filter(process=self.name)).exists():
+            return []
         by_text = {as_text(key): key for key in keys}
-        failures = Failure.objects.filter(process=self.name, key__in=by_text)
-        return [by_text[text] for text in failures.values_list("key", flat=True)]
+        return [by_text[text] for text in failures.filter(key__in=by_text).values_list("key", flat=True)]
 
     def describe(self, keys: list[verify.Subject]) -> dict[int, str]:
         return references_of(Contract, (key for key in keys if isinstance(key, int)))
