@@ -12,6 +12,7 @@ from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 from benchmarks.scratch import Failure, Scratch, wait_until
 
+SECTIONS = "billing|background|auth|attention|month-end|revenue|vat|mrr"
 SEARCHES = ("C1234", "A77", "INV-0000", "INV-000777", "nothing+matches")
 TYPED_FILTERS = ("currency=USD", "currency=EUR", "date_from=2023-01-01&date_to=2023-01-31")
 REPEATS, SLOWEST_SHOWN, GOAL_SECONDS = 3, 12, 0.3
@@ -43,7 +44,7 @@ class Browser:
 
 def _paths(browser: Browser) -> Iterator[str]:
     yield "/admin/"
-    for page in browser.links("/admin/", r"/admin/(?:billing|background|auth)/[^\"]*"):
+    for page in browser.links("/admin/", rf"/admin/(?:{SECTIONS})/[^\"]*"):
         yield page
         if "?" in page or page.count("/") != 4:
             continue

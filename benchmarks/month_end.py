@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
 
+import psycopg
 from aiosmtpd.controller import Controller
 from aiosmtpd.handlers import Sink
 
@@ -15,7 +16,7 @@ from benchmarks.payers import Transfer
 
 PAID_ON, LAST_DAY = date(2023, 1, 20), "2023-01-31"
 UNPAID_EVERY, UNCLEAR_EVERY = 10, 100
-EXPORTS = ("payments", "open_items", "ageing", "revenue", "vat", "mrr", "attention")
+EXPORTS = ("payments", "open_items", "ageing", "revenue", "vat", "mrr")
 
 
 def collect_and_close(bench: Bench, book: PlainBook) -> None:
@@ -30,15 +31,18 @@ def collect_and_close(bench: Bench, book: PlainBook) -> None:
     bench.expect("sum(recognised) FROM billing_contractrevenue", book.monthly_net)
     for kind in EXPORTS:
         bench.time(f"export {kind}", "export_data", kind)
+    bench.time("export attention", "export_data", "attention", f"--to={LAST_DAY}")
     bench.time("verify, with the month closed", "verify")
 
 
 def _transfers(bench: Bench) -> Iterator[Transfer]:
-    for serial, number, total in bench.scratch.sql("SELECT serial, number, total FROM billing_document ORDER BY id"):
-        if serial % UNPAID_EVERY:
-            yield Transfer("", PAID_ON, total, f"Invoice {number}", "", "")
-        elif not serial % UNCLEAR_EVERY:
-            yield Transfer("", PAID_ON, total, "Thank you", "", "")
+    """Streamed, since a command's peak of memory counts that of the process that starts it."""
+    with psycopg.connect(bench.scratch.server.url) as connection:
+        for serial, number, total in connection.cursor().stream("SELECT serial, number, total FROM billing_document"):
+            if serial % UNPAID_EVERY:
+                yield Transfer("", PAID_ON, total, f"Invoice {number}", "", "")
+            elif not serial % UNCLEAR_EVERY:
+                yield Transfer("", PAID_ON, total, "Thank you", "", "")
 
 
 def send(bench: Bench) -> None:
