@@ -27,13 +27,6 @@ def quick_flush():
         yield
 
 
-@pytest.fixture(autouse=True, scope="session")
-def quick_client():
-    """The test client would copy the context of each of a page's hundreds of templates."""
-    with patch("django.test.client.copy", lambda context: context):
-        yield
-
-
 @pytest.fixture
 def idle_workers(transactional_db):
     """Real supervised workers on the test database, for the test to start."""

@@ -102,7 +102,9 @@ def addresses():
 
 
 @pytest.fixture
-def books(db):
+def books(db, monkeypatch):
+    # The test client would copy the context of each of a page's hundreds of templates.
+    monkeypatch.setattr("django.test.client.store_rendered_templates", lambda *args, **kwargs: None)
     fill_books(1, 1)
 
 

@@ -48,14 +48,14 @@ def reopen(month, company="MAIN"):
 
 
 def complete(on):
-    drafts = list(Document.objects.filter(status="draft").values_list("pk", flat=True))
+    drafts = list(Document.objects.filter(status="draft").order_by("pk").values_list("pk", flat=True))
     complete_documents(drafts, day=day(on), actor=COMMAND).required()
 
 
 def invoice(*dates):
     """Bill and complete, without the engine."""
     for on in map(day, dates):
-        due = Contract.objects.filter(next_billing_date__lte=on).values_list("pk", flat=True)
+        due = Contract.objects.filter(next_billing_date__lte=on).order_by("pk").values_list("pk", flat=True)
         bill(list(due), day=on, through=on, pay_by=None, actor=COMMAND)
         complete(on)
 
